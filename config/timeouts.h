@@ -1,0 +1,56 @@
+// A listener's timeouts, and the arithmetic that lets any of them be off.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string_view>
+
+namespace idlegate {
+
+using Duration = std::chrono::steady_clock::duration;
+using TimePoint = std::chrono::steady_clock::time_point;
+
+inline constexpr Duration kOff = Duration::max();
+inline constexpr TimePoint kNever = TimePoint::max();
+
+// `start + delay` for values that are not negative, and kNever where that would wrap.
+constexpr TimePoint After(TimePoint start, Duration delay) {
+  return delay >= kNever - start ? kNever : start + delay;
+}
+
+struct Timeouts {
+  Duration heartbeat = kOff;
+  Duration idle = kOff;
+  Duration client_idle = kOff;
+  Duration lifetime = kOff;
+  double lifetime_jitter = 0.1;  // A fraction of `lifetime`.
+  Duration handshake = std::chrono::seconds(10);
+  Duration connect = std::chrono::seconds(5);
+  Duration upstream = std::chrono::seconds(30);
+  Duration write = std::chrono::seconds(60);
+  Duration half_close = std::chrono::seconds(60);
+  Duration linger = std::chrono::seconds(5);
+};
+
+struct TimeoutKey {
+  std::string_view name;
+  Duration Timeouts::* field;
+};
+
+// The timeouts that the admin API or the auth hook may set for one session.
+inline constexpr std::array<TimeoutKey, 8> kOverridableTimeouts{{
+    {"heartbeat", &Timeouts::heartbeat},
+    {"idle", &Timeouts::idle},
+    {"client_idle", &Timeouts::client_idle},
+    {"lifetime", &Timeouts::lifetime},
+    {"upstream", &Timeouts::upstream},
+    {"write", &Timeouts::write},
+    {"half_close", &Timeouts::half_close},
+    {"linger", &Timeouts::linger},
+}};
+
+// In the order of kOverridableTimeouts.
+using TimeoutOverrides = std::array<std::optional<Duration>, kOverridableTimeouts.size()>;
+
+}  // namespace idlegate

@@ -1,0 +1,1 @@
+# Each module uses only the ones before it.

@@ -1,0 +1,57 @@
+// Everything that a loop asks of the operating system, so that a simulation can stand in for it.
+#pragma once
+
+#include <sys/epoll.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "config/timeouts.h"
+#include "server/net/address.h"
+
+namespace idlegate {
+
+// How far a peer has taken what was written to it.
+struct SendProgress {
+  uint64_t acknowledged = 0;  // Bytes, since the connection began.
+  uint64_t waiting = 0;       // Bytes written and not acknowledged.
+  uint32_t window = 0;
+  // Bytes wait and none is in flight: the peer's host answers, but its reader is behind.
+  bool window_closed = false;
+};
+
+// One for each loop, used from that loop's thread. Failures come back as negative errno values.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // The real one: epoll, with a timerfd for deadlines.
+  static std::unique_ptr<Kernel> Linux();
+
+  virtual TimePoint Now() = 0;
+  // Adds `fd` to the epoll set, or changes what it is watched for.
+  virtual int Watch(int fd, uint32_t events, uint64_t token) = 0;
+  virtual void Unwatch(int fd) = 0;
+  // Returns how many of `events` it filled. A deadline of TimePoint::min() only polls.
+  virtual size_t Wait(std::span<epoll_event> events, TimePoint deadline) = 0;
+  virtual void SleepUntil(TimePoint deadline) = 0;
+
+  virtual int Accept(int listener, Address& peer) = 0;
+  // Starts a connection. EPOLLOUT says that it stands, EPOLLERR that it failed.
+  virtual int Connect(const Address& to) = 0;
+  virtual void KeepAlive(int fd, Duration idle) = 0;
+  virtual Address LocalAddress(int fd) = 0;
+  virtual int TakeError(int fd) = 0;
+  virtual ssize_t Read(int fd, std::span<char> into) = 0;
+  virtual ssize_t Write(int fd, std::string_view bytes) = 0;
+  virtual SendProgress Progress(int fd) = 0;
+  virtual void ShutdownWrite(int fd) = 0;
+  virtual void Close(int fd) = 0;
+  // Closes with a reset.
+  virtual void Abort(int fd) = 0;
+};
+
+}  // namespace idlegate

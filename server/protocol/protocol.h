@@ -1,0 +1,162 @@
+// What a session needs to know of a wire protocol: bytes in, frames out, and no I/O.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "config/config.h"
+#include "server/net/address.h"
+#include "server/protocol/close_reason.h"
+
+namespace idlegate {
+
+enum class Side : uint8_t { kClient, kUpstream };
+
+constexpr Side Other(Side side) { return side == Side::kClient ? Side::kUpstream : Side::kClient; }
+
+inline constexpr std::array kSides{Side::kClient, Side::kUpstream};
+
+template <typename T>
+struct PerSide : std::array<T, 2> {
+  constexpr T& operator[](Side side) { return this->data()[static_cast<size_t>(side)]; }
+  constexpr const T& operator[](Side side) const { return this->data()[static_cast<size_t>(side)]; }
+};
+
+// Where a framer stands in one side's stream. It starts as zeros and each protocol gives the
+// fields its own meaning, which is part of the handoff format.
+struct FramerState {
+  uint64_t count = 0;
+  uint32_t word = 0;
+  std::array<uint8_t, 4> flags{};
+};
+
+using ProtocolState = PerSide<FramerState>;
+
+// A place in a stream. A later one admits all that an earlier one does.
+enum class Boundary : uint8_t {
+  kMidFrame,
+  kFrame,    // Between the fragments of a message, where only control frames may go.
+  kMessage,  // Anything may go here.
+};
+
+enum class Fault : uint8_t { kNone, kMalformed, kBadText, kTooBig };
+
+// The next stretch of a stream. Only kData can be part of a frame.
+struct Piece {
+  enum class Kind : uint8_t {
+    kNeedMore,  // Undecided, within a few hundred bytes: offer them again with what follows.
+    kData,
+    kPing,
+    kPong,
+    kPingOrPong,
+    kLast,  // A frame that announces the end: WebSocket Close, MQTT DISCONNECT.
+    kError,
+  };
+
+  Kind kind = Kind::kNeedMore;
+  Boundary boundary = Boundary::kMessage;  // Where kData ends. kMessage ends a message.
+  Fault fault = Fault::kNone;
+  uint8_t trim = 0;  // Bytes of delimiter to drop from the end of the joined payloads.
+  size_t size = 0;   // Bytes of the input that it covers; not 0, but for kNeedMore and kError.
+  std::string_view payload;  // Of kData from a client, where the gateway is the server.
+};
+
+// A step of a protocol's opening exchange.
+struct Opening {
+  enum class Status : uint8_t {
+    kNeedMore,  // Offer the same bytes again with what follows.
+    kPass,      // `size` bytes are ordinary frames that come before the opening one.
+    kAccepted,
+    kRefused,  // For `reason`. From an upstream, see Protocol::ReadAnswer().
+    kProbe,    // A health check: send `to_client` and report nothing.
+  };
+
+  Status status = Status::kNeedMore;
+  size_t size = 0;  // Bytes consumed. What is left goes through Next().
+  CloseReason reason = CloseReason::kProtocolError;
+  std::string_view cause;   // For the log: a literal, with nothing of the client's in it.
+  std::string to_client;    // If accepted, it is sent once the client is admitted.
+  std::string to_upstream;  // Likewise.
+  std::optional<std::string> identity;  // If the listener's source is in these bytes.
+  std::optional<Address> address;       // From a trusted X-Forwarded-For.
+  // For the auth hook, and filled only where there is one.
+  std::string frame;
+  std::vector<std::pair<std::string, std::string>> fields;   // Such as "path" and "username".
+  std::vector<std::pair<std::string, std::string>> headers;  // With names in lower case.
+};
+
+// One listener's protocol. It is immutable and shared by all workers; each session brings its
+// own state. Functions that write a frame append it to `out`.
+class Protocol {
+ public:
+  struct Traits {
+    bool greets = false;            // A session starts with ReadGreeting().
+    bool awaits_answer = false;     // The upstream admits the client, through ReadAnswer().
+    bool talks_before_answer = false;  // The client's frames pass while the answer is awaited.
+    bool forwards_heartbeats = false;  // They pass end to end, and are only watched.
+    bool pings_client = false;         // Ping() can be used towards that side.
+    bool pings_upstream = false;
+    bool assembles_echo = false;  // An echo goes through Echo(), not back as it came.
+    bool unframed = false;        // Every byte of both sides is data.
+  };
+
+  static std::unique_ptr<const Protocol> For(std::shared_ptr<const ListenerConfig> config);
+  virtual ~Protocol() = default;
+
+  [[nodiscard]] const Traits& traits() const { return traits_; }
+
+  // `input` is not empty. It is changed, by unmasking, only where the gateway is the server. The
+  // frames found are the same for any split of the stream.
+  virtual Piece Next(ProtocolState& state, Side from, std::span<char> input) const = 0;
+
+  // `input` is all that the client has sent and no step has consumed. The cost of a call grows
+  // only with the bytes that are new. `ready` is what a health check is told.
+  virtual Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address& peer,
+                               bool ready) const = 0;
+  // Likewise for the upstream. After kRefused, send `to_client` and then what Next() finds in the
+  // upstream's stream, up to a kLast or its end; `reason` is kDenied. Where that is not so, the
+  // answer was malformed and Refuse() speaks for it. A refusal that is whole has `size` 0 left to
+  // find, which RefusalIsWhole() tells.
+  virtual Opening ReadAnswer(ProtocolState& state, std::string_view input) const = 0;
+  [[nodiscard]] virtual bool RefusalIsWhole(const ProtocolState& state) const = 0;
+  // Turns away a client whose greeting was accepted: an HTTP error, or a CONNACK.
+  virtual void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const = 0;
+
+  // A ping may go at Boundary::kFrame.
+  virtual void Ping(const ProtocolState& state, Side to, std::string& out) const = 0;
+  // Answers the whole frame `ping`, unless pongs are off. Returns where the answer may go.
+  virtual Boundary Pong(const ProtocolState& state, Side to, std::string_view ping,
+                        std::string& out) const = 0;
+  // Frames one message to the client. Returns why it cannot, or an empty view.
+  virtual std::string_view Message(const ProtocolState& state, std::string_view body,
+                                   std::string& out) const = 0;
+  // Frames the message that Next() has just ended, as the type that it came in.
+  virtual void Echo(const ProtocolState& state, std::string_view body, std::string& out) const = 0;
+  // Answers the client's whole kLast frame, where the gateway is the server.
+  virtual void AnswerLast(std::string_view frame, std::string& out) const = 0;
+  // The last words to a side after a verdict, if any: `goodbye`, a Close, a DISCONNECT. `at` is
+  // kFrame or kMessage.
+  virtual void Farewell(const ProtocolState& state, Side to, Boundary at, CloseReason reason,
+                        Fault fault, std::string& out) const = 0;
+
+  // What the opening exchange agreed, where that replaces the configured value.
+  [[nodiscard]] virtual Duration HeartbeatTimeout(const ProtocolState& state,
+                                                  Duration configured) const = 0;
+  [[nodiscard]] virtual Duration UpstreamInterval(const ProtocolState& state,
+                                                  Duration configured) const = 0;
+
+ protected:
+  explicit Protocol(const Traits& traits) : traits_(traits) {}
+
+ private:
+  Traits traits_;
+};
+
+}  // namespace idlegate

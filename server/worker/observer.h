@@ -1,0 +1,77 @@
+// What workers tell and ask the control loop.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "config/config.h"
+#include "server/net/address.h"
+#include "server/protocol/close_reason.h"
+#include "server/session/identity.h"
+
+namespace idlegate {
+
+// Rises from 1 within a boot. Users see it in hex, behind the boot.
+using SessionId = uint64_t;
+
+// The events of one session come in order, from one worker.
+struct SessionEvent {
+  enum class Type : uint8_t {
+    kOpen,
+    kMessage,
+    kClientFinished,  // Only for presence, between the two of a session with an identity.
+    kClose,
+    kClaimDropped,  // Only for presence: a session that was granted its claim will never open.
+  };
+
+  Type type = Type::kOpen;
+  CloseReason reason = CloseReason::kClientClosed;  // Of kClose.
+  Address address;
+  SessionId session = 0;
+  TimePoint time;
+  std::shared_ptr<const ListenerConfig> listener;
+  Identity identity;  // With its namespace, and valid UTF-8.
+  Duration duration{};
+  uint64_t bytes_in = 0;
+  uint64_t bytes_out = 0;
+  std::string payload;  // Of kMessage.
+};
+
+struct AuthRequest {
+  SessionId session = 0;
+  std::shared_ptr<const ListenerConfig> listener;
+  Address address;
+  Identity identity;  // What the client claims, without the namespace.
+  std::string frame;
+  std::vector<std::pair<std::string, std::string>> fields;
+  std::vector<std::pair<std::string, std::string>> headers;
+};
+
+struct AuthAnswer {
+  bool admitted = false;
+  std::optional<std::string> identity;  // Without the namespace.
+  TimeoutOverrides timeouts;
+};
+
+// Workers call these from their own threads, and none may block. Each `done` is called exactly
+// once, from any thread, unless the observer is destroyed first.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // Takes all of `events` and leaves it empty.
+  virtual void Publish(std::vector<SessionEvent>& events) = 0;
+  // While this holds, workers stop reading from senders of messages. They ask again shortly.
+  [[nodiscard]] virtual bool MessagesFull() const = 0;
+  virtual void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) = 0;
+  // For `duplicates: refuse`, after the events published so far. A granted identity is held for
+  // the session until its kOpen or kClaimDropped.
+  virtual void Claim(SessionId session, Identity identity, std::function<void(bool)> done) = 0;
+};
+
+}  // namespace idlegate
