@@ -1,0 +1,51 @@
+// The admin API and the status page, served from the control loop.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/admin/operations.h"
+
+namespace idlegate {
+
+class EventHub;
+class EventLoop;
+class Fleet;
+class SessionDirectory;
+
+// Used from the control loop. What it is given must outlive it.
+class AdminServer {
+ public:
+  struct Parts {
+    EventLoop& loop;
+    SessionDirectory& sessions;
+    Fleet& fleet;
+    EventHub& events;
+    Operations& operations;
+  };
+
+  // `listener` is bound, listening and non-blocking. It stays the caller's: the server never closes
+  // it or shuts it down. Nothing is accepted before StartAccepting(). Throws std::runtime_error.
+  AdminServer(const Parts& parts, int listener, std::string token);
+  // Cuts every connection. Answers that arrive later are dropped.
+  ~AdminServer();
+
+  void StartAccepting();
+  // Connections that were already accepted are still served.
+  void StopAccepting();
+
+  // Empty: none. Event streams that were opened under another token end.
+  void set_token(std::string token);
+
+  // For shutdown, and for the old process after a takeover. Stops accepting for good, answers the
+  // requests under way, ends each event stream after the events published so far, and then calls
+  // `done`: within a second, whatever the clients do. `done` must not destroy the server.
+  void Finish(std::function<void()> done);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace idlegate
