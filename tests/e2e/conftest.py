@@ -1,0 +1,70 @@
+"""Fixtures that start gateways, backends and third-party servers, and stop them after the test."""
+
+import contextlib
+import itertools
+import resource
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+
+def pytest_configure():
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+@pytest.fixture
+def own():
+    """own(thing) returns the thing, and closes it after the test and after every gateway."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def gateway(tmp_path, own):
+    """gateway(config, **options) starts the real binary: see harness.Gateway."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+
+        def start(config, *, wait=True, **options):
+            path = tmp_path / f"gateway{next(numbers)}.yaml"
+            started = harness.Gateway(config, path, **options)
+            stack.callback(started.close)
+            if wait:
+                started.wait_ready()
+            return started
+
+        yield start
+
+
+@pytest.fixture
+def backend(own):
+    """backend(script=harness.echo) starts an upstream: see harness.Backend."""
+    return lambda *args, **options: own(harness.Backend(*args, **options))
+
+
+@pytest.fixture
+def redis(own, tmp_path):
+    """redis(*arguments) starts a redis-server."""
+    return lambda *arguments: own(harness.start_redis(tmp_path, *arguments))
+
+
+@pytest.fixture
+def mosquitto(own, tmp_path):
+    """mosquitto(more_config) starts a broker that admits anyone."""
+    return lambda more_config="": own(harness.start_mosquitto(tmp_path, more_config))
+
+
+@pytest.fixture
+def haproxy(own, tmp_path):
+    """haproxy(sections) starts HAProxy; the sections must bind 127.0.0.1:{port}."""
+    return lambda sections: own(harness.start_haproxy(tmp_path, sections))
+
+
+@pytest.fixture(scope="session")
+def certs(tmp_path_factory):
+    """A certificate authority: see harness.Authority."""
+    return harness.Authority(tmp_path_factory.mktemp("certs"))
