@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "config/timeouts.h"
+#include "server/worker/stats.h"
 
 namespace idlegate {
 
@@ -28,6 +29,7 @@ class Operations {
   // takes the `drain` setting. Returns at once, with the span that it chose.
   virtual Duration Drain(std::optional<Duration> over) = 0;
   [[nodiscard]] virtual bool ready() const = 0;
+  [[nodiscard]] virtual FleetStats Stats() const = 0;
   [[nodiscard]] virtual std::vector<ProcessCounter> Counters() const = 0;
 
  protected:
