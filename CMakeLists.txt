@@ -44,6 +44,7 @@ function(idlegate_module name)
   target_link_libraries(idlegate_${name} PUBLIC ${arg_USES})
 endfunction()
 
+add_subdirectory(timer)
 add_subdirectory(server)
 
 if(BUILD_TESTING)

@@ -1,0 +1,44 @@
+// Lets any thread post work to a loop, and add or cancel timers on that loop's timer.
+#pragma once
+
+#include <idlegate/timer.h>
+#include <idlegate/timer/remote_handle.h>
+#include <idlegate/timer/task_queue.h>
+
+#include <memory>
+#include <utility>
+
+namespace idlegate {
+
+// The loop watches fd() and calls Drain() when it is readable. The timer must outlive the mailbox.
+template <class Queue>
+class BasicMailbox : public TaskQueue {
+ public:
+  explicit BasicMailbox(BasicTimer<Queue>& timer) : timer_(timer) {}
+
+  // Any thread. A delay counts from this call. The callback runs on the loop's thread.
+  RemoteHandle AddTimeout(Deadline when, Callback callback) {
+    auto timeout = std::make_shared<detail::RemoteTimeout>(this, std::move(callback));
+    Post([this, when, timeout] {
+      if (timeout->claimed()) return;
+      timeout->local = timer_.AddTimeout(when, [timeout] { timeout->Run(); });
+    });
+    return timeout;
+  }
+
+  // Any thread; does not wait for the loop. True: the callback will never run, and has been
+  // destroyed. False: it has started, and may still be running, or the handle is stale.
+  bool DelTimeout(const RemoteHandle& handle) {
+    const auto timeout = handle.lock();
+    if (timeout == nullptr || !timeout->Cancel(this)) return false;
+    Post([this, timeout] { timer_.DelTimeout(timeout->local); });
+    return true;
+  }
+
+ private:
+  BasicTimer<Queue>& timer_;
+};
+
+using Mailbox = BasicMailbox<MultimapQueue>;
+
+}  // namespace idlegate
