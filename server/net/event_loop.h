@@ -66,6 +66,7 @@ class EventLoop {
     std::shared_ptr<Handler> handler;
   };
 
+  size_t Wait(std::span<epoll_event> events);
   void Dispatch(const epoll_event& event);
 
   std::unique_ptr<Kernel> kernel_;

@@ -1,0 +1,81 @@
+#include "server/net/event_loop.h"
+
+#include <algorithm>
+#include <array>
+#include <system_error>
+
+namespace idlegate {
+namespace {
+
+// Budgets for one turn, so that neither sockets nor timers can starve the other.
+constexpr size_t kEventsPerTurn = 256;
+constexpr size_t kTimersPerTurn = 256;
+
+}  // namespace
+
+EventLoop::EventLoop(std::unique_ptr<Kernel> kernel) : kernel_(std::move(kernel)) {
+  Watch(mailbox_.fd(), EPOLLIN, [this](uint32_t) { mailbox_.Drain(); });
+}
+
+void EventLoop::Watch(int fd, uint32_t epoll_events, Handler handler) {
+  // The generation tells this descriptor from an earlier one with its number.
+  const auto known = watchers_.find(fd);
+  const uint64_t token = known != watchers_.end()
+                             ? known->second.token
+                             : Driver::kTokenLimit | uint64_t{++generation_} << 31 | uint64_t(fd);
+  if (const int error = kernel_->Watch(fd, epoll_events, token); error < 0) {
+    throw std::system_error(-error, std::generic_category(), "epoll_ctl");
+  }
+  watchers_[fd] = {token, std::make_shared<Handler>(std::move(handler))};
+}
+
+void EventLoop::Unwatch(int fd) {
+  if (watchers_.erase(fd) != 0) kernel_->Unwatch(fd);
+}
+
+void EventLoop::Run() {
+  stopping_ = false;
+  while (!stopping_) Turn();
+}
+
+void EventLoop::Stop() {
+  Post([this] { stopping_ = true; });
+}
+
+void EventLoop::Turn() {
+  std::array<epoll_event, kEventsPerTurn> events;
+  const size_t count = Wait(events);
+  turn_started_ = Now();
+  for (size_t i = 0; i < count; ++i) Dispatch(events[i]);
+
+  // The time from before the reads: whatever had arrived by then has now been heard.
+  timer_.HandleTimeout(turn_started_, kTimersPerTurn);
+  const bool timers_due = timer_.NextDeadline() <= turn_started_;
+  const bool driver_busy = driver_ != nullptr && driver_->EndTurn(timers_due);
+  work_left_ = driver_busy || timers_due || count == events.size();
+}
+
+size_t EventLoop::Wait(std::span<epoll_event> events) {
+  if (work_left_) return kernel_->Wait(events, TimePoint::min());
+  const TimePoint deadline = timer_.NextDeadline();
+  const Duration gather = driver_ != nullptr ? driver_->GatherDelay() : Duration::zero();
+  if (gather > Duration::zero()) {
+    // On a grid, so that the timer's milliseconds and the gathering share their wake-ups.
+    const TimePoint until = turn_started_ - turn_started_.time_since_epoch() % gather + gather;
+    kernel_->SleepUntil(std::min(until, deadline));
+    const size_t count = kernel_->Wait(events, TimePoint::min());
+    if (count != 0 || deadline <= until) return count;
+  }
+  return kernel_->Wait(events, deadline);
+}
+
+void EventLoop::Dispatch(const epoll_event& event) {
+  const uint64_t token = event.data.u64;
+  if (token < Driver::kTokenLimit) return driver_->OnEvent(token, event.events);
+  const auto watcher = watchers_.find(static_cast<int>(token & 0x7fff'ffff));
+  if (watcher == watchers_.end() || watcher->second.token != token) return;
+  const auto handler = watcher->second.handler;
+  (*handler)(event.events);
+}
+
+}  // namespace idlegate

@@ -1,0 +1,162 @@
+// The Kernel that makes real system calls.
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <ctime>
+#include <system_error>
+
+#include "server/net/kernel.h"
+#include "server/net/listen.h"
+#include "server/net/socket_options.h"
+#include "server/net/unique_fd.h"
+
+namespace idlegate {
+namespace {
+
+template <typename Result>
+Result OrErrno(Result result) {
+  return result < 0 ? -errno : result;
+}
+
+timespec ToTimespec(TimePoint time) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time.time_since_epoch());
+  return {seconds.count(), (time.time_since_epoch() - seconds).count()};
+}
+
+class LinuxKernel final : public Kernel {
+ public:
+  LinuxKernel()
+      : epoll_(epoll_create1(EPOLL_CLOEXEC)),
+        alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
+    // Edge-triggered, so that the alarm never has to be read.
+    if (!epoll_ || !alarm_ || Watch(alarm_.get(), EPOLLIN | EPOLLET, kAlarmToken) < 0) {
+      throw std::system_error(errno, std::generic_category(), "cannot create an event loop");
+    }
+  }
+
+  TimePoint Now() override { return std::chrono::steady_clock::now(); }
+
+  int Watch(int fd, uint32_t events, uint64_t token) override {
+    epoll_event event{.events = events, .data = {.u64 = token}};
+    const int added = OrErrno(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event));
+    return added != -EEXIST ? added : OrErrno(epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event));
+  }
+
+  void Unwatch(int fd) override { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
+
+  // epoll's own timeout runs late by a thousandth of its length, and sets a kernel timer on every
+  // call. A timerfd does neither.
+  size_t Wait(std::span<epoll_event> events, TimePoint deadline) override {
+    const bool poll = deadline <= TimePoint();
+    if (!poll && deadline != alarm_at_) {
+      const itimerspec setting{{}, deadline == kNever ? timespec{} : ToTimespec(deadline)};
+      timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+      alarm_at_ = deadline;
+    }
+    const int count =
+        epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), poll ? 0 : -1);
+    const auto filled = events.first(static_cast<size_t>(std::max(count, 0)));
+    const auto alarms = std::ranges::remove_if(
+        filled, [](const epoll_event& event) { return event.data.u64 == kAlarmToken; });
+    if (!alarms.empty()) alarm_at_ = kNever;
+    return filled.size() - alarms.size();
+  }
+
+  void SleepUntil(TimePoint deadline) override {
+    const timespec until = ToTimespec(deadline);
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, nullptr);
+  }
+
+  int Accept(int listener, Address& peer) override {
+    sockaddr_storage storage;
+    auto* address = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    const int fd = OrErrno(accept4(listener, address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (fd >= 0) peer = Address::FromSockaddr(address);
+    return fd;
+  }
+
+  int Connect(const Address& to) override {
+    sockaddr_storage storage;
+    const socklen_t size = to.ToSockaddr(storage);
+    UniqueFd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (!fd) return -errno;
+    SetRelayOptions(fd.get());
+    const int result = OrErrno(connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), size));
+    return result < 0 && result != -EINPROGRESS ? result : fd.Release();
+  }
+
+  void KeepAlive(int fd, Duration idle) override {
+    SetOption(fd, SOL_SOCKET, SO_KEEPALIVE, idle != kOff ? 1 : 0);
+    if (idle == kOff) return;
+    constexpr int64_t kKernelMaximum = 32767;
+    const auto seconds = static_cast<int>(
+        std::min(std::chrono::ceil<std::chrono::seconds>(idle).count(), kKernelMaximum));
+    // The probes together take about as long as the silence before them.
+    const int probes = std::clamp(seconds, 2, 4);
+    SetOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    SetOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, std::max(seconds / probes, 1));
+    SetOption(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
+  }
+
+  Address LocalAddress(int fd) override { return BoundAddress(fd); }
+
+  int TakeError(int fd) override {
+    int error = 0;
+    socklen_t size = sizeof error;
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) < 0 ? -errno : -error;
+  }
+
+  ssize_t Read(int fd, std::span<char> into) override {
+    return OrErrno(recv(fd, into.data(), into.size(), 0));
+  }
+
+  ssize_t Write(int fd, std::string_view bytes) override {
+    return OrErrno(send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL));
+  }
+
+  SendProgress Progress(int fd) override {
+    int queued = 0;
+    ioctl(fd, SIOCOUTQ, &queued);
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    const auto waiting = static_cast<uint32_t>(queued);
+    // A host answers window probes at a limited rate, so one or two may go unanswered.
+    const bool host_answers = info.tcpi_probes < 3;
+    return {.acknowledged = info.tcpi_bytes_acked,
+            .waiting = waiting,
+            .window = info.tcpi_snd_wnd,
+            .window_closed =
+                host_answers && info.tcpi_snd_wnd < std::min(info.tcpi_snd_mss, waiting)};
+  }
+
+  void ShutdownWrite(int fd) override { shutdown(fd, SHUT_WR); }
+
+  void Close(int fd) override { close(fd); }
+
+  void Abort(int fd) override {
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    close(fd);
+  }
+
+ private:
+  static constexpr uint64_t kAlarmToken = ~uint64_t{0};
+
+  UniqueFd epoll_;
+  UniqueFd alarm_;
+  TimePoint alarm_at_ = kNever;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> Kernel::Linux() { return std::make_unique<LinuxKernel>(); }
+
+}  // namespace idlegate
