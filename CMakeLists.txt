@@ -45,6 +45,7 @@ function(idlegate_module name)
 endfunction()
 
 add_subdirectory(timer)
+add_subdirectory(config)
 add_subdirectory(server)
 
 if(BUILD_TESTING)

@@ -1,0 +1,45 @@
+// One YAML document as a plain tree, with aliases and merges resolved and its size bounded.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/error.h"
+
+namespace idlegate::config {
+
+// The most that a file may hold, and the most that its aliases or variables may expand to.
+inline constexpr size_t kMaxFileSize = size_t{1} << 20;
+
+struct Node {
+  enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
+  struct Entry {
+    const Node* key;  // A scalar.
+    const Node* value;
+  };
+
+  Kind kind = Kind::kNull;
+  FilePosition position;
+  std::string text;
+  // The text was written with an escape such as \xC0, which YAML reads as a character, not a byte.
+  bool has_high_escape = false;
+  std::vector<const Node*> items;
+  std::vector<Entry> entries;  // Those written here, duplicates included, and then those merged in.
+};
+
+class Document {
+ public:
+  // Throws ConfigError.
+  Document(std::string_view bytes, const std::string& file_name);
+
+  [[nodiscard]] const Node& root() const { return nodes_.front(); }
+
+ private:
+  std::deque<Node> nodes_;
+};
+
+}  // namespace idlegate::config

@@ -1,0 +1,184 @@
+#include "config/load.h"
+
+#include <fmt/core.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+
+#include "config/addresses.h"
+#include "config/listener.h"
+#include "config/text.h"
+#include "config/values.h"
+
+namespace idlegate::config {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMaxListeners = 1024;
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::optional<size_t> AsWorkers(const Value& value) {
+  if (Lower(Trim(value.Text())) == "auto") return std::nullopt;
+  return AsCount<1, 256>(value);
+}
+
+std::string AsSecret(const Value& value) {
+  std::string secret = AsText(value);
+  // `token: off` would otherwise guard the API with the word "off".
+  if (IsOff(secret)) throw BadValue{"cannot be off; leave the key out to have none"};
+  if (Trim(secret).size() != secret.size()) throw BadValue{"starts or ends with a space"};
+  return secret;
+}
+
+void ReadLog(Section& section, LogConfig& log) {
+  section.Read("level", log.level, [](const Value& value) {
+    return Lower(value.Text()) == "warning" ? LogLevel::kWarn : AsEnum<LogLevel>(value);
+  });
+  section.Read("format", log.json,
+               [](const Value& value) { return AsChoice(value, EnumWords("text", "json")) == 1; });
+}
+
+void ReadAdmin(Section& section, AdminConfig& admin) {
+  section.Require("listen", admin.listen, AsListenAddress, "such as 127.0.0.1:7001");
+  section.Read("token", admin.token, AsSecret);
+}
+
+void ReadEvents(Section& section, EventsConfig& events) {
+  section.Read("stdout", events.to_stdout, AsBool);
+  section.Read("history", events.history, [](const Value& value) {
+    return value.IsOff() ? 0 : AsCount<0, 100'000'000>(value);
+  });
+  section.EnterIfOn("webhook", "{url: https://example.com/events}", [&](Section& s) {
+    WebhookConfig& webhook = events.webhook.emplace();
+    s.Require("url", webhook.url, AsHttpUrl, "where to post the events");
+    s.Read("secret", webhook.secret, AsSecret);
+  });
+  section.EnterIfOn("redis", "{url: redis://127.0.0.1:6379}", [&](Section& s) {
+    RedisConfig& redis = events.redis.emplace();
+    s.Require("url", redis.url, AsRedisUrl, "such as redis://127.0.0.1:6379");
+    s.Read("prefix", redis.prefix, AsText);
+  });
+}
+
+void ReadProcess(Section& section, Config& config) {
+  section.Read("workers", config.workers, AsWorkers);
+  if (section.Read("batch_delay", config.batch_delay, AsDelay) && config.batch_delay > 1s) {
+    section.Report("batch_delay", "must be at most 1s, since it delays every answer");
+  }
+  section.Read("drain_delay", config.drain_delay, AsDelay);
+  section.Read("drain", config.drain, AsDelay);
+  section.Read("max_buffered", config.max_buffered, AsSize);
+  if (!section.Read("node", config.node, AsText)) config.node = HostName();
+  if (section.ReadUnlessOff("handoff", config.handoff, AsPath) &&
+      config.handoff.size() >= sizeof(sockaddr_un::sun_path)) {
+    section.Report("handoff", "the full path of a Unix socket holds at most 107 bytes");
+  }
+  section.Read("handoff_drain", config.handoff_drain, AsDelay);
+}
+
+bool SameSocket(const HostPort& a, const HostPort& b) { return a == b && a.port != 0; }
+
+// A namespace is only a prefix, so a claimed name can reach into any that extends its own.
+bool CanImpersonate(const IdentityConfig& claimant, const IdentityConfig& victim) {
+  return claimant.trust_client && victim.from != IdentitySource::kOff && !victim.trust_client &&
+         victim.name_space.starts_with(claimant.name_space);
+}
+
+// Checks `listener` against itself and all that was read before it.
+void CheckConflicts(Section& section, const ListenerConfig& listener, const Config& config) {
+  if (config.admin && SameSocket(listener.listen, config.admin->listen)) {
+    section.Report("listen", "is also the address of admin.listen");
+  }
+  for (const HostPort& upstream : listener.upstreams) {
+    if (upstream == listener.listen) section.Report("upstream", "is this listener's own address");
+  }
+  for (const auto& other : config.listeners) {
+    if (SameSocket(listener.listen, other->listen)) {
+      section.Report("listen", "is also the address of the listener " + Quoted(other->name));
+    } else if (listener.name == other->name && !listener.name.empty()) {
+      section.Report("name", "two listeners are called " + Quoted(listener.name) +
+                                 "; give each a name of its own");
+    }
+    if (CanImpersonate(listener.identity, other->identity) ||
+        CanImpersonate(other->identity, listener.identity)) {
+      section.Report("identity",
+                     "shares identities with the listener " + Quoted(other->name) +
+                         ", but only one of them checks who a client is; give the one with "
+                         "trust_client a namespace of its own");
+    }
+  }
+}
+
+void ReadListeners(const Value& list, Config& config) {
+  const std::vector<Value> items = list.Items();
+  if (list.node->kind != Node::Kind::kList || items.empty()) {
+    throw BadValue{"takes a list of at least one listener; start each with \"- listen: ...\""};
+  }
+  if (items.size() > kMaxListeners) throw BadValue{"holds more than 1024 listeners"};
+  for (const Value& item : items) {
+    item.Try([&](const Value& value) {
+      Section section(value, "{listen: 127.0.0.1:7000, protocol: raw, upstream: 127.0.0.1:9000}");
+      auto listener = std::make_shared<const ListenerConfig>(ReadListener(section));
+      CheckConflicts(section, *listener, config);
+      config.listeners.push_back(std::move(listener));
+    });
+  }
+}
+
+void ReadRoot(const Value& root, Config& config) {
+  Section section(root, "\"listeners:\" and a list below it");
+  ReadProcess(section, config);
+  section.Enter("log", "{level: info}", [&](Section& s) { ReadLog(s, config.log); });
+  section.EnterIfOn("admin", "{listen: 127.0.0.1:7001}",
+                    [&](Section& s) { ReadAdmin(s, config.admin.emplace()); });
+  section.Enter("events", "{stdout: true}", [&](Section& s) { ReadEvents(s, config.events); });
+  if (const auto listeners = section.Find("listeners")) {
+    listeners->Try([&](const Value& list) { ReadListeners(list, config); });
+  } else {
+    section.Report("listeners", "missing; the gateway needs at least one");
+  }
+  section.Finish("x-");  // Such keys are a place for anchors, as in a Compose file.
+}
+
+}  // namespace
+}  // namespace idlegate::config
+
+namespace idlegate {
+
+Config ParseConfig(std::string_view text, const std::string& file_name) {
+  const config::Document document(text, file_name);
+  std::error_code no_working_directory;
+  config::Reading reading{
+      .directory = std::filesystem::absolute(file_name, no_working_directory).parent_path()};
+  Config result;
+  config::Value{&document.root(), "", {}, &reading}.Try(
+      [&](const config::Value& root) { config::ReadRoot(root, result); });
+  if (reading.faults.empty()) return result;
+  std::ranges::stable_sort(reading.faults, {}, &ConfigFault::position);
+  throw ConfigError(file_name, std::move(reading.faults));
+}
+
+Config LoadConfig(const std::string& path) {
+  const auto close = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
+  std::string text(config::kMaxFileSize + 1, '\0');
+  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0) {
+    throw ConfigError(path, {{{}, "", fmt::format("cannot read it: {}", std::strerror(errno))}});
+  }
+  return ParseConfig(text, path);
+}
+
+}  // namespace idlegate

@@ -1,0 +1,27 @@
+// Reads a configuration file, and writes the settings back out.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "config/config.h"
+#include "config/error.h"
+
+namespace idlegate {
+
+// Throws ConfigError with every fault in the file. Opens no other file and resolves no name.
+Config LoadConfig(const std::string& path);
+
+// Likewise. `file_name` goes into the messages, and relative paths start from its directory.
+Config ParseConfig(std::string_view text, const std::string& file_name);
+
+// The effective settings as YAML, with secrets masked. It is itself a valid configuration.
+std::string DescribeConfig(const Config& config);
+
+// `url` with its credentials and its query masked, for a log.
+std::string MaskUrl(std::string_view url);
+
+// "127.0.0.1:80" or "[::1]:80".
+std::string FormatHostPort(const HostPort& address);
+
+}  // namespace idlegate
