@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <asio/ip/address.hpp>
 #include <asio/ip/network_v6.hpp>
 #include <optional>

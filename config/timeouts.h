@@ -11,7 +11,12 @@ namespace idlegate {
 using Duration = std::chrono::steady_clock::duration;
 using TimePoint = std::chrono::steady_clock::time_point;
 
+// In a namespace of its own, or GCC warns that the enums' kOff members shadow it.
+namespace durations {
 inline constexpr Duration kOff = Duration::max();
+}
+using namespace durations;
+
 inline constexpr TimePoint kNever = TimePoint::max();
 
 // `start + delay` for values that are not negative, and kNever where that would wrap.
