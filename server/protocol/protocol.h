@@ -93,18 +93,20 @@ struct Opening {
 };
 
 // One listener's protocol. It is immutable and shared by all workers; each session brings its
-// own state. Functions that write a frame append it to `out`.
+// own state. Functions that write a frame append it to `out`; by default they write nothing.
 class Protocol {
  public:
   struct Traits {
-    bool greets = false;            // A session starts with ReadGreeting().
-    bool awaits_answer = false;     // The upstream admits the client, through ReadAnswer().
+    bool greets = false;               // A session starts with ReadGreeting().
+    bool awaits_answer = false;        // The upstream admits the client, through ReadAnswer().
     bool talks_before_answer = false;  // The client's frames pass while the answer is awaited.
     bool forwards_heartbeats = false;  // They pass end to end, and are only watched.
     bool pings_client = false;         // Ping() can be used towards that side.
     bool pings_upstream = false;
-    bool assembles_echo = false;  // An echo goes through Echo(), not back as it came.
-    bool unframed = false;        // Every byte of both sides is data.
+    bool assembles_echo = false;    // An echo goes through Echo(), not back as it came.
+    bool unframed = false;          // Every byte of both sides is data.
+    bool opaque_upstream = false;   // The upstream's bytes are not parsed: kMidFrame says nothing.
+    bool fin_ends_message = false;  // An unfinished last frame is still a message.
   };
 
   static std::unique_ptr<const Protocol> For(std::shared_ptr<const ListenerConfig> config);
@@ -120,42 +122,49 @@ class Protocol {
   // only with the bytes that are new. `ready` is what a health check is told.
   virtual Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address& peer,
                                bool ready) const = 0;
-  // Likewise for the upstream. After kRefused, send `to_client` and then what Next() finds in the
-  // upstream's stream, up to a kLast or its end; `reason` is kDenied. Where that is not so, the
-  // answer was malformed and Refuse() speaks for it. A refusal that is whole has `size` 0 left to
-  // find, which RefusalIsWhole() tells.
-  virtual Opening ReadAnswer(ProtocolState& state, std::string_view input) const = 0;
-  [[nodiscard]] virtual bool RefusalIsWhole(const ProtocolState& state) const = 0;
-  // Turns away a client whose greeting was accepted: an HTTP error, or a CONNACK.
-  virtual void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const = 0;
+  // Likewise for the upstream. After kRefused for kDenied, send `to_client` and then, unless
+  // RefusalIsWhole(), what Next() finds in the upstream's stream up to a kLast or its end. For any
+  // other reason the answer was malformed, and Refuse() speaks for it.
+  virtual Opening ReadAnswer(ProtocolState& state, std::string_view input) const;
+  [[nodiscard]] virtual bool RefusalIsWhole(const ProtocolState& state) const;
+  // Turns away a client whose greeting was accepted: an HTTP error, a CONNACK, or `goodbye`.
+  virtual void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const;
 
   // A ping may go at Boundary::kFrame.
-  virtual void Ping(const ProtocolState& state, Side to, std::string& out) const = 0;
+  virtual void Ping(const ProtocolState& state, Side to, std::string& out) const;
   // Answers the whole frame `ping`, unless pongs are off. Returns where the answer may go.
   virtual Boundary Pong(const ProtocolState& state, Side to, std::string_view ping,
-                        std::string& out) const = 0;
+                        std::string& out) const;
   // Frames one message to the client. Returns why it cannot, or an empty view.
   virtual std::string_view Message(const ProtocolState& state, std::string_view body,
-                                   std::string& out) const = 0;
+                                   std::string& out) const;
   // Frames the message that Next() has just ended, as the type that it came in.
-  virtual void Echo(const ProtocolState& state, std::string_view body, std::string& out) const = 0;
+  virtual void Echo(const ProtocolState& state, std::string_view body, std::string& out) const;
   // Answers the client's whole kLast frame, where the gateway is the server.
-  virtual void AnswerLast(std::string_view frame, std::string& out) const = 0;
+  virtual void AnswerLast(std::string_view frame, std::string& out) const;
   // The last words to a side after a verdict, if any: `goodbye`, a Close, a DISCONNECT. `at` is
   // kFrame or kMessage.
   virtual void Farewell(const ProtocolState& state, Side to, Boundary at, CloseReason reason,
-                        Fault fault, std::string& out) const = 0;
+                        Fault fault, std::string& out) const;
 
   // What the opening exchange agreed, where that replaces the configured value.
   [[nodiscard]] virtual Duration HeartbeatTimeout(const ProtocolState& state,
-                                                  Duration configured) const = 0;
+                                                  Duration configured) const;
   [[nodiscard]] virtual Duration UpstreamInterval(const ProtocolState& state,
-                                                  Duration configured) const = 0;
+                                                  Duration configured) const;
 
  protected:
-  explicit Protocol(const Traits& traits) : traits_(traits) {}
+  Protocol(std::shared_ptr<const ListenerConfig> config, const Traits& traits)
+      : config_(std::move(config)), traits_(traits) {}
+
+  [[nodiscard]] const ListenerConfig& config() const { return *config_; }
+  // The `goodbye` text with its reason filled in, if there is one.
+  [[nodiscard]] std::optional<std::string> Goodbye(CloseReason reason) const;
+  // Whether a message of this size may be announced. Only one that is assembled has a limit.
+  [[nodiscard]] bool Admits(uint64_t message_size) const;
 
  private:
+  std::shared_ptr<const ListenerConfig> config_;
   Traits traits_;
 };
 

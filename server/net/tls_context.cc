@@ -1,0 +1,156 @@
+// Loads certificates and sets the options that all of a listener's TLS connections share.
+#include <openssl/err.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+#include <openssl/ssl.h>
+
+#include <array>
+#include <fstream>
+#include <iterator>
+#include <stdexcept>
+#include <system_error>
+
+#include "server/net/tls.h"
+
+namespace idlegate {
+namespace {
+
+constexpr size_t kTicketKeysSize = 80;
+
+// Throws with the first error in OpenSSL's queue, which is the root of the others.
+void Require(bool done, std::string_view what, const std::string& file = {}) {
+  if (done) return;
+  const unsigned long error = ERR_peek_error();
+  std::string message(what);
+  if (!file.empty()) message.append(" ").append(file);
+  if (ERR_SYSTEM_ERROR(error)) {
+    message.append(": ").append(std::generic_category().message(ERR_GET_REASON(error)));
+  } else if (const char* reason = ERR_reason_error_string(error)) {
+    message.append(": ").append(reason);
+  }
+  ERR_clear_error();
+  throw std::runtime_error(message);
+}
+
+void LoadKeyPair(SSL_CTX* context, const std::string& certificate, const std::string& key) {
+  // Without this OpenSSL would ask the terminal for the passphrase.
+  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
+  // The key goes first: a certificate that does not match then drops it, for the last check to see.
+  Require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1,
+          "cannot load an unencrypted PEM key from", key);
+  Require(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()) == 1,
+          "cannot load a PEM certificate from", certificate);
+  const bool paired = SSL_CTX_check_private_key(context) == 1;
+  ERR_clear_error();
+  Require(paired, "the key " + key + " does not match the certificate", certificate);
+}
+
+void Trust(SSL_CTX* context, const std::string& file) {
+  Require(SSL_CTX_load_verify_file(context, file.c_str()) == 1,
+          "cannot load PEM CA certificates from", file);
+  // What the user names is trusted, also if it is an intermediate.
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+}
+
+const unsigned char* Bytes(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+std::string AlpnList(const std::vector<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) {
+    Require(!name.empty() && name.size() <= UINT8_MAX, "an ALPN name has 1 to 255 bytes");
+    list.append(1, static_cast<char>(name.size())).append(name);
+  }
+  return list;
+}
+
+// The list belongs to OpenSSL's context, which handshakes keep alive past a reload.
+void ServeAlpn(SSL_CTX* context, const std::vector<std::string>& names) {
+  static const int kOwnedList = SSL_CTX_get_ex_new_index(
+      0, nullptr, nullptr, nullptr, [](void*, void* list, CRYPTO_EX_DATA*, int, long, void*) {
+        delete static_cast<std::string*>(list);
+      });
+  auto* list = new std::string(AlpnList(names));
+  SSL_CTX_set_ex_data(context, kOwnedList, list);
+  SSL_CTX_set_alpn_select_cb(
+      context,
+      [](SSL*, const unsigned char** chosen, unsigned char* chosen_size,
+         const unsigned char* offered, unsigned offered_size, void* argument) {
+        const auto& ours = *static_cast<const std::string*>(argument);
+        const int outcome =
+            SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size, Bytes(ours),
+                                  static_cast<unsigned>(ours.size()), offered, offered_size);
+        return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+      },
+      list);
+}
+
+// A resumed session skips verification, so a ticket is good only under the CA that checked it.
+void BindSessionsTo(SSL_CTX* context, const std::string& client_ca) {
+  std::ifstream file(client_ca);
+  const std::string authorities(std::istreambuf_iterator<char>(file), {});
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(Bytes(authorities), authorities.size(), digest.data());
+  SSL_CTX_set_session_id_context(context, digest.data(), digest.size());
+}
+
+}  // namespace
+
+TlsContext::TlsContext(bool server)
+    : context_(SSL_CTX_new(server ? TLS_server_method() : TLS_client_method())) {
+  Require(context_ != nullptr, "cannot set up TLS");
+  SSL_CTX_set_min_proto_version(context_, TLS1_2_VERSION);
+  SSL_CTX_set_options(context_, SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_mode(context_, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+  SSL_CTX_set_session_cache_mode(context_, SSL_SESS_CACHE_OFF);
+}
+
+TlsContext::~TlsContext() { SSL_CTX_free(context_); }
+
+std::shared_ptr<TlsContext> TlsContext::ForClients(const TlsConfig& config,
+                                                   std::string_view ticket_keys) {
+  ERR_clear_error();
+  std::shared_ptr<TlsContext> tls(new TlsContext(true));
+  SSL_CTX* context = tls->context_;
+  LoadKeyPair(context, config.certificate, config.key);
+  if (!config.client_ca.empty()) {
+    Trust(context, config.client_ca);
+    SSL_CTX_set_client_CA_list(context, SSL_load_client_CA_file(config.client_ca.c_str()));
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+    BindSessionsTo(context, config.client_ca);
+  }
+  if (!config.alpn.empty()) ServeAlpn(context, config.alpn);
+  std::string keys(ticket_keys);
+  Require(SSL_CTX_set_tlsext_ticket_keys(context, keys.data(), static_cast<long>(keys.size())) == 1,
+          "cannot use the session ticket keys");
+  SSL_CTX_set_num_tickets(context, 1);
+  return tls;
+}
+
+std::shared_ptr<TlsContext> TlsContext::ForUpstreams(const UpstreamTlsConfig& config) {
+  ERR_clear_error();
+  std::shared_ptr<TlsContext> tls(new TlsContext(false));
+  SSL_CTX* context = tls->context_;
+  tls->server_name_ = config.server_name;
+  if (!config.certificate.empty()) LoadKeyPair(context, config.certificate, config.key);
+  if (config.verify) {
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+    if (config.ca.empty()) {
+      Require(SSL_CTX_set_default_verify_paths(context) == 1, "cannot load the system's CAs");
+    } else {
+      Trust(context, config.ca);
+    }
+  }
+  const std::string list = AlpnList(config.alpn);
+  SSL_CTX_set_alpn_protos(context, Bytes(list), static_cast<unsigned>(list.size()));
+  return tls;
+}
+
+std::string TlsContext::NewTicketKeys() {
+  std::array<unsigned char, kTicketKeysSize> keys{};
+  Require(RAND_priv_bytes(keys.data(), keys.size()) == 1, "cannot make session ticket keys");
+  return {keys.begin(), keys.end()};
+}
+
+}  // namespace idlegate

@@ -1,0 +1,85 @@
+#include "server/protocol/first_frame.h"
+
+#include <algorithm>
+
+namespace idlegate {
+namespace {
+
+std::string ToHex(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const char byte : bytes) {
+    hex += kDigits[static_cast<uint8_t>(byte) >> 4];
+    hex += kDigits[byte & 0xF];
+  }
+  return hex;
+}
+
+// An odd number of digits, such as an IMEI's 15, is padded with a final F or else a leading 0.
+std::optional<std::string> FromBcd(std::string_view bytes) {
+  std::string digits = ToHex(bytes);
+  if (digits.ends_with('f')) {
+    digits.erase(digits.find_last_not_of('f') + 1);
+  } else if (digits.starts_with('0')) {
+    digits.erase(0, 1);
+  }
+  if (digits.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
+  return digits;
+}
+
+std::optional<std::string> Decode(IdentityEncoding encoding, std::string_view bytes) {
+  if (encoding == IdentityEncoding::kHex) return ToHex(bytes);
+  if (encoding == IdentityEncoding::kBcd) return FromBcd(bytes);
+  // A field of fixed size is padded.
+  return std::string(bytes.substr(0, bytes.find_last_not_of(std::string_view("\0 ", 2)) + 1));
+}
+
+}  // namespace
+
+Protocol::Traits FirstFrameTraits(const ListenerConfig& config) {
+  const HeartbeatConfig& heartbeat = config.heartbeat;
+  const bool unframed = config.protocol == ProtocolKind::kRaw;
+  const bool pings = !unframed && heartbeat.ping && !heartbeat.pong_off && !heartbeat.forward;
+  return {.greets = config.identity.from == IdentitySource::kFirstFrame ||
+                    (config.auth && config.dial == Dial::kFirstByte),
+          .forwards_heartbeats = heartbeat.forward,
+          .pings_client = pings,
+          .pings_upstream = pings,
+          .unframed = unframed,
+          .opaque_upstream = !unframed && heartbeat.forward,
+          .fin_ends_message = config.protocol == ProtocolKind::kLine};
+}
+
+std::optional<std::string> CutIdentity(const IdentityConfig& config, const FirstFrame& frame) {
+  if (config.from != IdentitySource::kFirstFrame) return std::nullopt;
+  if (config.size > 0) {
+    if (frame.bytes.size() < config.offset + config.size) return std::nullopt;
+    return Decode(config.encoding, frame.bytes.substr(config.offset, config.size));
+  }
+  std::string_view text = frame.bytes.substr(frame.header);
+  if (!text.starts_with(config.prefix)) return std::nullopt;
+  text.remove_prefix(config.prefix.size());
+  if (!config.separator.empty()) {
+    for (size_t field = 0; field < config.field; ++field) {
+      const size_t end = text.find(config.separator);
+      if (end == std::string_view::npos) return std::nullopt;
+      text.remove_prefix(end + config.separator.size());
+    }
+    const size_t end = text.find(config.separator);
+    if (end != std::string_view::npos) return std::string(text.substr(0, end));
+  }
+  if (!frame.whole) return std::nullopt;
+  return std::string(text);
+}
+
+Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame) {
+  Opening opening{.status = Opening::Status::kAccepted,
+                  .identity = CutIdentity(config.identity, frame)};
+  if (frame.heartbeat_size > 0 && !config.heartbeat.forward && !opening.identity) {
+    return {.status = Opening::Status::kPass, .size = frame.heartbeat_size};
+  }
+  if (config.auth) opening.frame = frame.bytes;
+  return opening;
+}
+
+}  // namespace idlegate

@@ -1,0 +1,32 @@
+// The greeting of the protocols that have none of their own: the first frame names the client.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "config/config.h"
+#include "server/protocol/protocol.h"
+
+namespace idlegate {
+
+// As much of a client's first frame as has come.
+struct FirstFrame {
+  // No more than this is waited for, or looked at.
+  static constexpr size_t kMaxSize = 4096;
+
+  std::string_view bytes;  // With its length header, and without its delimiter.
+  size_t header = 0;
+  bool whole = false;
+  size_t heartbeat_size = 0;  // Its size on the wire, if it is a heartbeat.
+};
+
+// The traits that raw, line and length have in common.
+Protocol::Traits FirstFrameTraits(const ListenerConfig& config);
+
+// Returns nothing if `frame` has no identity, or none yet.
+std::optional<std::string> CutIdentity(const IdentityConfig& config, const FirstFrame& frame);
+
+// Accepts the client on `frame`, which stays in the stream, or passes over a heartbeat.
+Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame);
+
+}  // namespace idlegate

@@ -1,0 +1,112 @@
+// `length`: frames that state their size in a header. FramerState::count is what is left of one.
+#include "server/protocol/bytes.h"
+#include "server/protocol/framed_protocol.h"
+
+namespace idlegate {
+namespace {
+
+class Length final : public FramedProtocol<Length> {
+ public:
+  explicit Length(const SharedListenerConfig& config)
+      : FramedProtocol(config), field_(config->length), header_(field_.offset + field_.size) {}
+
+  Piece Step(FramerState& state, std::string_view input) const {
+    if (state.count > 0) return TakePayload(state.count, input, 0);
+    if (input.size() < header_) return {};
+    const std::optional<uint64_t> body = ReadBodySize(input);
+    if (!body) return ErrorPiece();
+    if (const uint64_t size = header_ + *body; size <= HeartbeatConfig::kMaxFrame) {
+      if (input.size() < size) {
+        if (heartbeats().CouldBegin(input)) return {};
+      } else if (const auto kind = heartbeats().Classify(input.substr(0, size));
+                 kind != Piece::Kind::kData) {
+        return {.kind = kind, .size = size};
+      }
+    }
+    if (!config().relayed() && !Admits(*body)) return ErrorPiece(Fault::kTooBig);
+    state.count = *body;
+    return TakePayload(state.count, input, header_);
+  }
+
+  std::string_view Frame(const ProtocolState&, std::string_view body, std::string& out) const {
+    const std::optional<std::string> field = FieldFor(body.size());
+    if (!field) return "the length field cannot state the size of the message";
+    // What comes before the field is most often a constant, which a configured ping shows.
+    std::string lead;
+    if (config().heartbeat.ping) heartbeats().AppendPing(lead);
+    lead.resize(field_.offset);
+    out.append(lead).append(*field).append(body);
+    return {};
+  }
+
+  Opening ReadGreeting(ProtocolState&, std::string_view input, const Address&,
+                       bool) const override {
+    if (input.size() < header_) return {};
+    const std::optional<uint64_t> body = ReadBodySize(input);
+    if (!body) return Malformed("the length field gives an impossible frame size");
+    const uint64_t size = header_ + *body;
+    const size_t wanted = std::min<uint64_t>(size, FirstFrame::kMaxSize);
+    if (input.size() < wanted) return {};
+    const std::string_view bytes = input.substr(0, wanted);
+    const bool is_heartbeat =
+        size <= HeartbeatConfig::kMaxFrame && heartbeats().Classify(bytes) != Piece::Kind::kData;
+    return GreetWith(config(), {.bytes = bytes,
+                                .header = header_,
+                                .whole = wanted == size,
+                                .heartbeat_size = is_heartbeat ? size : 0});
+  }
+
+  void Ping(const ProtocolState&, Side, std::string& out) const override {
+    const size_t start = out.size();
+    heartbeats().AppendPing(out);
+    CorrectField(start, out);
+  }
+
+  Boundary Pong(const ProtocolState&, Side, std::string_view ping,
+                std::string& out) const override {
+    const size_t start = out.size();
+    if (heartbeats().AppendPong(ping, out)) CorrectField(start, out);
+    return Boundary::kMessage;
+  }
+
+ private:
+  // What follows the header that `frame` starts with. Nothing if that is negative or overflows.
+  [[nodiscard]] std::optional<uint64_t> ReadBodySize(std::string_view frame) const {
+    uint64_t value = ReadBigEndian({frame.data() + field_.offset, field_.size});
+    if (!field_.big_endian) value = __builtin_bswap64(value) >> (64 - 8 * field_.size);
+    int64_t size = 0;
+    if (__builtin_add_overflow(value, field_.adjust, &size) || size < 0) return std::nullopt;
+    return size;
+  }
+
+  [[nodiscard]] std::optional<std::string> FieldFor(size_t body_size) const {
+    uint64_t value = 0;
+    if (__builtin_sub_overflow(body_size, field_.adjust, &value) ||
+        value > UINT64_MAX >> (64 - 8 * field_.size)) {
+      return std::nullopt;
+    }
+    std::string field;
+    AppendBigEndian(value, field_.size, field);
+    if (!field_.big_endian) std::ranges::reverse(field);
+    return field;
+  }
+
+  // A wildcard or a copied tail may have left the heartbeat at `start` with the wrong length.
+  void CorrectField(size_t start, std::string& out) const {
+    if (out.size() - start < header_) return;
+    if (const auto field = FieldFor(out.size() - start - header_)) {
+      out.replace(start + field_.offset, field_.size, *field);
+    }
+  }
+
+  LengthConfig field_;
+  size_t header_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Protocol> MakeLength(const SharedListenerConfig& config) {
+  return std::make_unique<Length>(config);
+}
+
+}  // namespace idlegate

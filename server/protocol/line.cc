@@ -1,0 +1,153 @@
+// `line`: frames that end in a delimiter.
+#include "server/protocol/framed_protocol.h"
+
+namespace idlegate {
+namespace {
+
+constexpr size_t kNotFound = std::string_view::npos;
+constexpr std::string_view kCrLf = "\r\n";
+
+// Indexes of FramerState::flags.
+enum LineFlag : uint8_t {
+  kMidLine,     // The start of this line has passed as data.
+  kMatched,     // How many bytes of the delimiter ended the last piece.
+  kEndingSize,  // Of the last line's delimiter, which tells LF from CRLF. 0 before any line.
+};
+
+struct LineEnd {
+  size_t end = kNotFound;  // Just past the delimiter.
+  uint8_t delimiter_size = 0;
+};
+
+class Line final : public FramedProtocol<Line> {
+ public:
+  explicit Line(const SharedListenerConfig& config)
+      : FramedProtocol(config),
+        lf_or_crlf_(config->line_delimiter.empty()),
+        delimiter_(lf_or_crlf_ ? kCrLf : config->line_delimiter) {}
+
+  Piece Step(FramerState& state, std::string_view input) const {
+    const LineEnd found = FindEnd(state.flags[kMatched], input);
+    const bool starts_line = state.flags[kMidLine] == 0;
+    if (found.end == kNotFound) {
+      if (starts_line && CouldBeHeartbeat(input)) return {};
+      state.flags[kMidLine] = 1;
+      state.flags[kMatched] = MatchedAfter(state.flags[kMatched], input);
+      return {.kind = Piece::Kind::kData,
+              .boundary = Boundary::kMidFrame,
+              .size = input.size(),
+              .payload = input};
+    }
+    state.flags = {0, 0, found.delimiter_size, 0};
+    return {.kind = starts_line ? Classify(input, found) : Piece::Kind::kData,
+            .trim = found.delimiter_size,
+            .size = found.end,
+            .payload = {input.data(), found.end}};
+  }
+
+  std::string_view Frame(const ProtocolState& state, std::string_view body,
+                         std::string& out) const {
+    std::string line(body);
+    if (FindEnd(0, line).end == kNotFound) line += Ending(state, Side::kClient);
+    if (FindEnd(0, line).end != line.size()) return "the message has a line delimiter inside it";
+    out += line;
+    return {};
+  }
+
+  Opening ReadGreeting(ProtocolState&, std::string_view input, const Address&,
+                       bool) const override {
+    input = input.substr(0, FirstFrame::kMaxSize);
+    const LineEnd found = FindEnd(0, input);
+    if (found.end == kNotFound) {
+      return input.size() < FirstFrame::kMaxSize ? Opening{}
+                                                 : GreetWith(config(), {.bytes = input});
+    }
+    const bool is_data = Classify(input, found) == Piece::Kind::kData;
+    return GreetWith(
+        config(),
+        {.bytes = Body(input, found), .whole = true, .heartbeat_size = is_data ? 0 : found.end});
+  }
+
+  void Ping(const ProtocolState& state, Side to, std::string& out) const override {
+    heartbeats().AppendPing(out);
+    out += Ending(state, to);
+  }
+
+  Boundary Pong(const ProtocolState& state, Side to, std::string_view ping,
+                std::string& out) const override {
+    if (heartbeats().AppendPong(Body(ping, FindEnd(0, ping)), out)) out += Ending(state, to);
+    return Boundary::kMessage;
+  }
+
+ private:
+  static std::string_view Body(std::string_view line, LineEnd found) {
+    return line.substr(0, found.end - found.delimiter_size);
+  }
+
+  [[nodiscard]] Piece::Kind Classify(std::string_view line, LineEnd found) const {
+    if (found.end > HeartbeatConfig::kMaxFrame) return Piece::Kind::kData;
+    return heartbeats().Classify(Body(line, found));
+  }
+
+  // `matched` bytes of the delimiter came just before `input`.
+  [[nodiscard]] LineEnd FindEnd(size_t matched, std::string_view input) const {
+    if (!lf_or_crlf_) return FindDelimiter(matched, input);
+    const size_t at = input.find('\n');
+    if (at == kNotFound) return {};
+    const bool after_cr = at > 0 ? input[at - 1] == '\r' : matched > 0;
+    return {at + 1, static_cast<uint8_t>(after_cr ? 2 : 1)};
+  }
+
+  [[nodiscard]] LineEnd FindDelimiter(size_t matched, std::string_view input) const {
+    const auto size = static_cast<uint8_t>(delimiter_.size());
+    if (matched > 0) {
+      const std::string seam = Join(matched, input.substr(0, size - 1));
+      if (const size_t at = seam.find(delimiter_); at != kNotFound) {
+        return {at + size - matched, size};
+      }
+    }
+    const size_t at = input.find(delimiter_);
+    return at == kNotFound ? LineEnd{} : LineEnd{at + size, size};
+  }
+
+  [[nodiscard]] uint8_t MatchedAfter(size_t matched, std::string_view input) const {
+    const std::string tail =
+        Join(matched, input.substr(input.size() - std::min(input.size(), delimiter_.size() - 1)));
+    size_t size = delimiter_.size() - 1;
+    while (!tail.ends_with(delimiter_.substr(0, size))) --size;
+    return static_cast<uint8_t>(size);
+  }
+
+  [[nodiscard]] std::string Join(size_t matched, std::string_view more) const {
+    return std::string(delimiter_.substr(0, matched)).append(more);
+  }
+
+  // `start` has no whole delimiter, but it may end in part of one.
+  [[nodiscard]] bool CouldBeHeartbeat(std::string_view start) const {
+    if (start.size() >= HeartbeatConfig::kMaxFrame) return false;
+    for (size_t size = 1; size < delimiter_.size(); ++size) {
+      if (start.ends_with(delimiter_.substr(0, size)) &&
+          heartbeats().Classify(start.substr(0, start.size() - size)) != Piece::Kind::kData) {
+        return true;
+      }
+    }
+    return heartbeats().CouldBegin(start);
+  }
+
+  // The ending that `to` last used, else the client's.
+  [[nodiscard]] std::string_view Ending(const ProtocolState& state, Side to) const {
+    const Side model = state[to].flags[kEndingSize] != 0 ? to : Side::kClient;
+    return lf_or_crlf_ && state[model].flags[kEndingSize] == 1 ? "\n" : delimiter_;
+  }
+
+  bool lf_or_crlf_;
+  std::string_view delimiter_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Protocol> MakeLine(const SharedListenerConfig& config) {
+  return std::make_unique<Line>(config);
+}
+
+}  // namespace idlegate

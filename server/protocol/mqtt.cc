@@ -1,0 +1,263 @@
+// `mqtt`: versions 3.1, 3.1.1 and 5, in front of a broker.
+//
+// FramerState::count is what is left of a packet, and `word` the keep-alive in seconds that is in
+// force between that side and the gateway.
+#include "server/protocol/bytes.h"
+#include "server/protocol/framers.h"
+#include "server/protocol/mqtt_packet.h"
+
+namespace idlegate {
+namespace {
+
+// The most that a CONNECT, or a packet up to the CONNACK, may declare.
+constexpr size_t kMaxOpeningPacket = size_t{256} << 10;
+
+// Indexes of FramerState::flags.
+enum MqttFlag : uint8_t {
+  kVersion,
+  kStage,
+  kOwnKeepAlive,  // The broker was given the gateway's keep-alive, and not the client's.
+};
+
+enum MqttStage : uint8_t { kConnecting, kConnected, kDisconnecting };
+
+MqttVersion VersionOf(const FramerState& state) {
+  return static_cast<MqttVersion>(state.flags[kVersion]);
+}
+
+void AppendPacket(MqttType type, std::initializer_list<uint8_t> body, std::string& out) {
+  out += static_cast<char>(static_cast<int>(type) << 4);
+  out += static_cast<char>(body.size());
+  out.append(body.begin(), body.end());
+}
+
+// Section 3.14.2.1 of version 5.
+uint8_t DisconnectCode(CloseReason reason) {
+  using enum CloseReason;
+  switch (reason) {
+    case kProtocolError:
+      return 0x81;  // Malformed Packet.
+    case kDenied:
+      return 0x87;  // Not authorized.
+    case kShed:
+    case kOverloaded:
+      return 0x89;  // Server busy.
+    case kShutdown:
+      return 0x8B;  // Server shutting down.
+    case kHeartbeatTimeout:
+      return 0x8D;  // Keep Alive timeout.
+    case kReplaced:
+      return 0x8E;  // Session taken over.
+    case kKicked:
+    case kIdleTimeout:
+      return 0x98;  // Administrative action.
+    case kLifetime:
+      return 0xA0;  // Maximum connect time.
+    default:
+      return 0x80;  // Unspecified error.
+  }
+}
+
+// A packet of the opening exchange, which is read whole.
+struct OpeningPacket {
+  explicit OpeningPacket(std::string_view input) : header(MqttHeader::Read(input)) {
+    if (header.status == MqttHeader::Status::kDone &&
+        input.size() >= header.size + header.remaining) {
+      bytes = input.substr(0, header.size + header.remaining);
+    }
+  }
+
+  [[nodiscard]] bool too_large() const {
+    return header.status == MqttHeader::Status::kMalformed || header.remaining > kMaxOpeningPacket;
+  }
+  [[nodiscard]] std::string_view body() const { return bytes.substr(header.size); }
+
+  MqttHeader header;
+  std::string_view bytes;  // Empty until all have come.
+};
+
+class Mqtt final : public Protocol {
+ public:
+  explicit Mqtt(const SharedListenerConfig& config)
+      : Protocol(config, {.greets = true,
+                          .awaits_answer = true,
+                          .talks_before_answer = true,
+                          .forwards_heartbeats = config->heartbeat.upstream_interval == kOff,
+                          .pings_upstream = true}) {}
+
+  Piece Next(ProtocolState& state, Side from, std::span<char> input) const override {
+    return JoinMessages(state[from], View(input), [from](FramerState& side, std::string_view rest) {
+      return Step(side, from, rest);
+    });
+  }
+
+  Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address&,
+                       bool) const override {
+    if (input.empty()) return {};
+    const OpeningPacket packet(input);
+    if (packet.header.type != MqttType::kConnect) return Malformed("MQTT must start with CONNECT");
+    if (packet.too_large()) return Malformed("the CONNECT is over 256 KiB");
+    if (packet.bytes.empty()) return {};
+    const std::optional<MqttConnect> connect = MqttConnect::Parse(packet.body());
+    if (!connect || (packet.header.flags != 0 && connect->version != MqttVersion::k31)) {
+      return Malformed("the CONNECT is malformed");
+    }
+    if (connect->version == MqttVersion::kUnknown) {
+      Opening refusal = Malformed("the MQTT version is not 3.1, 3.1.1 or 5");
+      AppendPacket(MqttType::kConnack, {0, 0x01}, refusal.to_client);
+      return refusal;
+    }
+    for (FramerState& side : state) {
+      side.flags[kVersion] = static_cast<uint8_t>(connect->version);
+      side.word = static_cast<uint32_t>(ReadBigEndian(connect->keep_alive));
+    }
+    Opening opening = Describe(*connect, packet.bytes);
+    if (const Duration interval = config().heartbeat.upstream_interval; interval != kOff) {
+      FramerState& broker = state[Side::kUpstream];
+      broker.flags[kOwnKeepAlive] = 1;
+      broker.word = static_cast<uint32_t>(std::clamp<int64_t>(
+          std::chrono::ceil<std::chrono::seconds>(interval).count(), 1, UINT16_MAX));
+      std::string field;
+      AppendBigEndian(broker.word, 2, field);
+      opening.to_upstream.replace(connect->keep_alive.data() - input.data(), field.size(), field);
+    }
+    return opening;
+  }
+
+  Opening ReadAnswer(ProtocolState& state, std::string_view input) const override {
+    if (input.empty()) return {};
+    const MqttVersion version = VersionOf(state[Side::kUpstream]);
+    const OpeningPacket packet(input);
+    const bool is_auth = packet.header.type == MqttType::kAuth && version == MqttVersion::k5;
+    if (packet.header.type != MqttType::kConnack && !is_auth) {
+      return Malformed("the broker did not answer with CONNACK");
+    }
+    if (packet.too_large()) return Malformed("the broker's answer is over 256 KiB");
+    if (packet.bytes.empty()) return {};
+    if (is_auth) return {.status = Opening::Status::kPass, .size = packet.bytes.size()};
+    const std::optional<MqttConnack> connack = MqttConnack::Parse(packet.body(), version);
+    if (!connack) return Malformed("the broker's CONNACK is malformed");
+
+    Opening opening{.status = Opening::Status::kAccepted,
+                    .size = packet.bytes.size(),
+                    .to_client = std::string(packet.bytes)};
+    if (!connack->accepted) {
+      opening.status = Opening::Status::kRefused;
+      opening.reason = CloseReason::kDenied;
+      opening.cause = "the broker refused the client";
+      return opening;
+    }
+    for (FramerState& side : state) {
+      if (side.flags[kStage] == kConnecting) side.flags[kStage] = kConnected;
+    }
+    if (config().identity.from == IdentitySource::kClientId)
+      opening.identity = connack->assigned_id;
+    if (connack->keep_alive) {
+      FramerState& broker = state[Side::kUpstream];
+      broker.word = static_cast<uint32_t>(ReadBigEndian(*connack->keep_alive));
+      if (broker.flags[kOwnKeepAlive] != 0) {
+        // It overrides what the gateway asked for, which the client knows nothing of.
+        opening.to_client = connack->WithoutKeepAlive();
+      } else {
+        state[Side::kClient].word = broker.word;
+      }
+    }
+    return opening;
+  }
+
+  void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const override {
+    // Not authorized, or else Server unavailable.
+    const bool denied = reason == CloseReason::kDenied;
+    if (VersionOf(state[Side::kClient]) == MqttVersion::k5) {
+      AppendPacket(MqttType::kConnack, {0, static_cast<uint8_t>(denied ? 0x87 : 0x88), 0}, out);
+    } else {
+      AppendPacket(MqttType::kConnack, {0, static_cast<uint8_t>(denied ? 0x05 : 0x03)}, out);
+    }
+  }
+
+  void Ping(const ProtocolState& state, Side, std::string& out) const override {
+    if (!Disconnecting(state)) AppendPacket(MqttType::kPingreq, {}, out);
+  }
+
+  Boundary Pong(const ProtocolState& state, Side, std::string_view,
+                std::string& out) const override {
+    if (!Disconnecting(state)) AppendPacket(MqttType::kPingresp, {}, out);
+    return Boundary::kMessage;
+  }
+
+  // The broker gets no DISCONNECT, which would keep it from publishing the client's will.
+  void Farewell(const ProtocolState& state, Side to, Boundary, CloseReason reason, Fault,
+                std::string& out) const override {
+    if (to == Side::kClient && VersionOf(state[to]) == MqttVersion::k5 &&
+        state[to].flags[kStage] == kConnected && !Disconnecting(state)) {
+      AppendPacket(MqttType::kDisconnect, {DisconnectCode(reason)}, out);
+    }
+  }
+
+  [[nodiscard]] Duration HeartbeatTimeout(const ProtocolState& state,
+                                          Duration configured) const override {
+    const uint32_t keep_alive = state[Side::kClient].word;
+    return keep_alive == 0 ? configured : keep_alive * std::chrono::milliseconds(1500);
+  }
+
+  // A promise to the broker outlasts a reload that lengthens the interval or turns it off.
+  [[nodiscard]] Duration UpstreamInterval(const ProtocolState& state,
+                                          Duration configured) const override {
+    const FramerState& broker = state[Side::kUpstream];
+    if (broker.word == 0 || (configured == kOff && broker.flags[kOwnKeepAlive] == 0)) {
+      return configured;
+    }
+    return std::min<Duration>(configured, std::chrono::seconds(broker.word));
+  }
+
+ private:
+  static bool Disconnecting(const ProtocolState& state) {
+    return state[Side::kClient].flags[kStage] == kDisconnecting ||
+           state[Side::kUpstream].flags[kStage] == kDisconnecting;
+  }
+
+  static Piece Step(FramerState& state, Side from, std::string_view input) {
+    size_t header_size = 0;
+    if (state.count == 0) {
+      const MqttHeader header = MqttHeader::Read(input);
+      if (header.status == MqttHeader::Status::kNeedMore) return {};
+      const bool from_client = from == Side::kClient;
+      if (header.status == MqttHeader::Status::kMalformed || header.type == MqttType::kReserved ||
+          (from_client && !header.SuitsClient(VersionOf(state)))) {
+        return ErrorPiece();
+      }
+      if (header.type == (from_client ? MqttType::kPingreq : MqttType::kPingresp)) {
+        if (header.remaining != 0) return ErrorPiece();
+        return {.kind = from_client ? Piece::Kind::kPing : Piece::Kind::kPong, .size = header.size};
+      }
+      if (header.type == MqttType::kDisconnect) state.flags[kStage] = kDisconnecting;
+      state.count = header.remaining;
+      header_size = header.size;
+    }
+    Piece piece = TakePayload(state.count, input, header_size);
+    if (state.count == 0 && state.flags[kStage] == kDisconnecting) piece.kind = Piece::Kind::kLast;
+    return piece;
+  }
+
+  [[nodiscard]] Opening Describe(const MqttConnect& connect, std::string_view packet) const {
+    Opening opening{.status = Opening::Status::kAccepted,
+                    .size = packet.size(),
+                    .to_upstream = std::string(packet)};
+    if (config().identity.from == IdentitySource::kClientId) opening.identity = connect.client_id;
+    if (config().auth) {
+      opening.frame = packet;
+      opening.fields.emplace_back("client_id", connect.client_id);
+      if (connect.username) opening.fields.emplace_back("username", *connect.username);
+      if (connect.password) opening.fields.emplace_back("password", *connect.password);
+    }
+    return opening;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<const Protocol> MakeMqtt(const SharedListenerConfig& config) {
+  return std::make_unique<Mqtt>(config);
+}
+
+}  // namespace idlegate

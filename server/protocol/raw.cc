@@ -1,0 +1,52 @@
+// `raw`: a stream with no frames, in which every byte is data.
+#include "server/protocol/first_frame.h"
+#include "server/protocol/framers.h"
+
+namespace idlegate {
+namespace {
+
+class Raw final : public Protocol {
+ public:
+  explicit Raw(const SharedListenerConfig& config) : Protocol(config, FirstFrameTraits(*config)) {}
+
+  Piece Next(ProtocolState&, Side, std::span<char> input) const override {
+    return {.kind = Piece::Kind::kData, .size = input.size(), .payload = View(input)};
+  }
+
+  Opening ReadGreeting(ProtocolState&, std::string_view input, const Address&,
+                       bool) const override {
+    FirstFrame frame{.bytes = input.substr(0, FirstFrame::kMaxSize)};
+    if (input.empty()) return {};
+    const IdentityConfig& identity = config().identity;
+    if (identity.from != IdentitySource::kFirstFrame) return GreetWith(config(), frame);
+
+    const bool full = frame.bytes.size() == FirstFrame::kMaxSize;
+    bool hopeless = false;
+    if (identity.size > 0) {
+      hopeless = frame.bytes.size() >= identity.offset + identity.size;
+    } else {
+      // With no frames, only the end of a line can end a name that no separator does.
+      const size_t end = frame.bytes.find_first_of("\r\n");
+      frame = {.bytes = frame.bytes.substr(0, end), .whole = end != std::string_view::npos};
+      hopeless =
+          frame.whole || !identity.prefix.starts_with(input.substr(0, identity.prefix.size()));
+    }
+    Opening opening = GreetWith(config(), frame);
+    return opening.identity || hopeless || full ? opening : Opening{};
+  }
+
+  std::string_view Message(const ProtocolState&, std::string_view body,
+                           std::string& out) const override {
+    if (config().relayed()) return "a relayed raw stream has no place for a message";
+    out += body;
+    return {};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<const Protocol> MakeRaw(const SharedListenerConfig& config) {
+  return std::make_unique<Raw>(config);
+}
+
+}  // namespace idlegate

@@ -1,0 +1,29 @@
+// Checks UTF-8 as RFC 3629 defines it: no overlong form, no surrogate, nothing past U+10FFFF.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace idlegate {
+
+// What the next byte of a text must be.
+enum class Utf8State : uint8_t {
+  kWhole,
+  kOneMore,
+  kTwoMore,
+  kThreeMore,
+  kAfterE0,
+  kAfterED,
+  kAfterF0,
+  kAfterF4,
+  kInvalid,
+};
+
+// Goes on with a text that comes in parts. Fails at the first byte that cannot be right.
+Utf8State ScanUtf8(Utf8State state, std::string_view part);
+
+inline bool IsUtf8(std::string_view text) {
+  return ScanUtf8(Utf8State::kWhole, text) == Utf8State::kWhole;
+}
+
+}  // namespace idlegate

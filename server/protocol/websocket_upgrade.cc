@@ -1,0 +1,194 @@
+#include "server/protocol/websocket_upgrade.h"
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+
+#include "server/protocol/framers.h"
+
+namespace idlegate {
+namespace {
+
+constexpr std::string_view kForwardedFor = "X-Forwarded-For";
+constexpr std::string_view kBadRequest = "400 Bad Request";
+constexpr std::string_view kUpgradeRequired = "426 Upgrade Required";
+constexpr std::string_view kUpgradeOffer =
+    "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n";
+
+// Sixteen bytes in base64.
+bool IsNonce(std::string_view key) {
+  constexpr std::string_view kAlphabet =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  return key.size() == 24 && key.find_first_not_of(kAlphabet) == 22 && key.ends_with("==");
+}
+
+std::string AcceptValue(std::string_view key) {
+  const std::string salted = std::string(key) + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
+  std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
+  SHA1(reinterpret_cast<const unsigned char*>(salted.data()), salted.size(), digest.data());
+  std::array<unsigned char, 2 * SHA_DIGEST_LENGTH> text{};
+  return {text.data(), text.data() + EVP_EncodeBlock(text.data(), digest.data(), digest.size())};
+}
+
+// RFC 6455, section 4.2.1.
+std::optional<Opening> FindUpgradeFault(const HttpHead& request) {
+  if (request.method != "GET") {
+    return RefuseUpgrade("405 Method Not Allowed", "a WebSocket opens with GET", "Allow: GET\r\n");
+  }
+  if (!request.Lists("Upgrade", "websocket") || !request.Lists("Connection", "upgrade")) {
+    return RefuseUpgrade(kUpgradeRequired, "the request is not a WebSocket upgrade", kUpgradeOffer);
+  }
+  if (!request.is_1_1) return RefuseUpgrade(kBadRequest, "an upgrade needs HTTP/1.1");
+  if (!request.Only("Host")) return RefuseUpgrade(kBadRequest, "an upgrade needs one Host");
+  if (request.content_length.value_or(0) > 0 || request.Count("Transfer-Encoding") > 0) {
+    return RefuseUpgrade(kBadRequest, "an upgrade has no body");
+  }
+  if (request.Only("Sec-WebSocket-Version") != "13") {
+    return RefuseUpgrade(kUpgradeRequired, "Sec-WebSocket-Version is not 13", kUpgradeOffer);
+  }
+  if (!IsNonce(request.Only("Sec-WebSocket-Key").value_or(""))) {
+    return RefuseUpgrade(kBadRequest, "Sec-WebSocket-Key is not 16 bytes in base64");
+  }
+  return std::nullopt;
+}
+
+// The schemes are not compared, because a load balancer may have ended TLS.
+bool IsSameOrigin(std::string_view origin, std::string_view host) {
+  const size_t scheme_end = origin.find("://");
+  if (scheme_end == std::string_view::npos) return false;
+  const std::string_view usual_port = origin.starts_with("https:") ? ":443" : ":80";
+  origin.remove_prefix(scheme_end + 3);
+  for (std::string_view* authority : {&origin, &host}) {
+    if (authority->ends_with(usual_port)) authority->remove_suffix(usual_port.size());
+  }
+  return origin == host;
+}
+
+bool AllowsOrigin(const ListenerConfig& config, const HttpHead& request) {
+  const auto& allowed = config.websocket.origins;
+  if (request.Count("Origin") == 0 || (!allowed && config.relayed())) return true;
+  const std::string origin = AsciiLower(request.Only("Origin").value_or(""));
+  if (!allowed) return IsSameOrigin(origin, AsciiLower(*request.Only("Host")));
+  return std::ranges::any_of(*allowed, [&](const auto& it) { return it == "*" || it == origin; });
+}
+
+// Some load balancers add a port, as in "192.0.2.1:4711" or "[2001:db8::1]:4711".
+std::optional<Address> ParseHop(std::string_view hop) {
+  if (hop.starts_with('[')) return Address::Parse(hop.substr(1, hop.find(']') - 1));
+  const size_t colon = hop.find(':');
+  return Address::Parse(colon == hop.rfind(':') ? hop.substr(0, colon) : hop);
+}
+
+// Each trusted hop vouches for the entry before its own. Anyone may have written the rest.
+std::optional<Address> ForwardedAddress(const HttpHead& request, const Address& peer,
+                                        std::span<const Cidr> trusted) {
+  std::optional<Address> address;
+  for (auto hops = request.List(kForwardedFor); !hops.empty(); hops.pop_back()) {
+    if (!address.value_or(peer).In(trusted)) break;
+    const std::optional<Address> hop = ParseHop(hops.back());
+    if (!hop) break;
+    address = hop;
+  }
+  return address;
+}
+
+std::string RewriteRequest(const ListenerConfig& config, const HttpHead& request,
+                           const Address& client) {
+  std::vector<std::string_view> removed{kForwardedFor};
+  // A compressed heartbeat could not be recognised.
+  if (config.heartbeat.ping || config.heartbeat.pong) {
+    removed.emplace_back("Sec-WebSocket-Extensions");
+  }
+  std::string text = request.Without(removed);
+  return text.append(kForwardedFor).append(": ").append(client.IpText()).append("\r\n\r\n");
+}
+
+std::string AcceptRequest(const HttpHead& request) {
+  std::string text =
+      "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+      "Sec-WebSocket-Accept: ";
+  text.append(AcceptValue(*request.Only("Sec-WebSocket-Key"))).append("\r\n");
+  // Browsers give up if they offer subprotocols and none is chosen.
+  if (const auto offered = request.List("Sec-WebSocket-Protocol"); !offered.empty()) {
+    text.append("Sec-WebSocket-Protocol: ").append(offered.front()).append("\r\n");
+  }
+  return text.append("\r\n");
+}
+
+Opening AnswerHealthCheck(const HttpHead& request, bool ready) {
+  std::string answer = ready ? PlainHttpResponse("200 OK", "ready")
+                             : PlainHttpResponse("503 Service Unavailable", "draining");
+  if (request.method == "HEAD") answer.resize(HttpHead::FindEnd(answer, 0));
+  return {.status = Opening::Status::kProbe, .to_client = std::move(answer)};
+}
+
+}  // namespace
+
+Opening JudgeUpgradeRequest(const ListenerConfig& config, const HttpHead& request,
+                            const Address& peer, bool ready) {
+  const std::string& health_path = config.websocket.health_path;
+  if (!health_path.empty() && request.Path() == health_path &&
+      !request.Lists("Upgrade", "websocket")) {
+    return AnswerHealthCheck(request, ready);
+  }
+  if (std::optional<Opening> refusal = FindUpgradeFault(request)) return *std::move(refusal);
+  if (!AllowsOrigin(config, request)) {
+    Opening refusal = RefuseUpgrade("403 Forbidden", "the origin is not allowed");
+    refusal.reason = CloseReason::kDenied;
+    return refusal;
+  }
+
+  Opening opening{.status = Opening::Status::kAccepted,
+                  .address = ForwardedAddress(request, peer, config.websocket.forwarded_from)};
+  if (config.relayed()) {
+    opening.to_upstream = RewriteRequest(config, request, opening.address.value_or(peer));
+  } else {
+    opening.to_client = AcceptRequest(request);
+  }
+  if (config.identity.from == IdentitySource::kQuery) {
+    opening.identity = request.Query(config.identity.name);
+  } else if (config.identity.from == IdentitySource::kHeader) {
+    opening.identity = request.Only(config.identity.name);
+  }
+  if (config.auth) {
+    opening.fields.emplace_back("path", request.target);
+    for (const HttpHead::Field& field : request.fields) {
+      opening.headers.emplace_back(AsciiLower(field.name), field.value);
+    }
+  }
+  return opening;
+}
+
+Opening JudgeUpgradeResponse(const ListenerConfig& config, const HttpHead& response) {
+  Opening opening{.status = Opening::Status::kAccepted};
+  std::vector<std::string_view> removed;
+  if (config.identity.from == IdentitySource::kResponseHeader) {
+    opening.identity = response.Only(config.identity.name);
+    removed.emplace_back(config.identity.name);
+  }
+  if (response.status != 101) {
+    opening = {.status = Opening::Status::kRefused,
+               .reason = CloseReason::kDenied,
+               .cause = "the upstream refused the upgrade"};
+  } else if (!response.Lists("Upgrade", "websocket")) {
+    return Malformed("the upstream switched to a protocol other than WebSocket");
+  }
+  opening.to_client = response.Without(removed).append("\r\n");
+  return opening;
+}
+
+std::string PlainHttpResponse(std::string_view status, std::string_view text,
+                              std::string_view fields) {
+  std::string response = "HTTP/1.1 ";
+  response.append(status).append("\r\n").append(fields);
+  response.append("Connection: close\r\nContent-Type: text/plain\r\nContent-Length: ");
+  return response.append(std::to_string(text.size() + 1)).append("\r\n\r\n").append(text) += '\n';
+}
+
+Opening RefuseUpgrade(std::string_view status, std::string_view cause, std::string_view fields) {
+  return Malformed(cause, PlainHttpResponse(status, cause, fields));
+}
+
+}  // namespace idlegate
