@@ -17,3 +17,4 @@ function(idlegate_test name)
 endfunction()
 add_custom_target(threaded_tests)
 
+add_subdirectory(protocol)

@@ -1,0 +1,161 @@
+#include "tests/protocol/conversation.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+namespace idlegate::testing {
+namespace {
+
+// The longest WebSocket header, and a heartbeat.
+constexpr size_t kMostHeld = 14 + HeartbeatConfig::kMaxFrame;
+
+void Expect(bool holds, const char* rule) {
+  if (!holds) throw std::logic_error(rule);
+}
+
+void AddData(std::string_view bytes, Transcript& transcript) {
+  if (bytes.empty()) return;
+  if (transcript.empty() || !transcript.back().starts_with("data:")) {
+    transcript.emplace_back("data:");
+  }
+  transcript.back() += bytes;
+}
+
+}  // namespace
+
+Conversation::Conversation(const ListenerConfig& listener)
+    : config(std::make_shared<ListenerConfig>(listener)), protocol(Protocol::For(config)) {}
+
+Opening Conversation::Greet(std::string_view& stream, const Splitter& split) {
+  return Open(stream, split, [this](std::string_view input) {
+    return protocol->ReadGreeting(state, input, peer, ready);
+  });
+}
+
+Opening Conversation::Answer(std::string_view& stream, const Splitter& split) {
+  return Open(stream, split,
+              [this](std::string_view input) { return protocol->ReadAnswer(state, input); });
+}
+
+Opening Conversation::Open(std::string_view& stream, const Splitter& split,
+                           const std::function<Opening(std::string_view)>& step) {
+  for (size_t have = 0; have < stream.size();) {
+    have += std::min(split(), stream.size() - have);
+    while (have > 0) {
+      // A copy of the exact size lets the sanitizer see a read past its end.
+      const std::vector<char> input(stream.begin(), stream.begin() + have);
+      Opening opening = step({input.data(), input.size()});
+      if (opening.status == Opening::Status::kNeedMore) break;
+      Expect(opening.size <= have, "an opening takes no more than it was given");
+      const std::string_view taken = stream.substr(0, opening.size);
+      stream.remove_prefix(taken.size());
+      have -= taken.size();
+      if (opening.status != Opening::Status::kPass) return opening;
+      Expect(!taken.empty(), "a pass makes progress");
+      passed += taken;
+    }
+  }
+  return {};
+}
+
+Transcript Conversation::Read(Side from, std::string_view stream, const Splitter& split) {
+  Transcript transcript;
+  std::string held;
+  while (!stream.empty()) {
+    const std::string_view read = stream.substr(0, split());
+    stream.remove_prefix(read.size());
+    held += read;
+    std::vector<char> input(held.begin(), held.end());
+    size_t at = 0;
+    while (at < input.size()) {
+      const Piece piece = protocol->Next(state, from, std::span(input).subspan(at));
+      if (piece.kind == Piece::Kind::kNeedMore) break;
+      Expect(
+          piece.kind == Piece::Kind::kError || (piece.size > 0 && at + piece.size <= held.size()),
+          "a piece is part of the input");
+      if (!Record(from, piece, {input.data() + at, piece.size}, transcript)) return transcript;
+      at += piece.size;
+    }
+    held.assign(input.data() + at, input.size() - at);
+    Expect(held.size() <= kMostHeld, "only a header or a heartbeat is held back");
+  }
+  if (config->relayed()) AddData(held, transcript);
+  return transcript;
+}
+
+bool Conversation::Record(Side from, const Piece& piece, std::string_view bytes,
+                          Transcript& transcript) {
+  constexpr std::array kFaults{"no fault", "malformed", "bad text", "too big"};
+  switch (piece.kind) {
+    case Piece::Kind::kData:
+      if (config->relayed()) {
+        AddData(bytes, transcript);
+      } else if (message_ += piece.payload; piece.boundary == Boundary::kMessage) {
+        Expect(piece.trim <= message_.size(), "a delimiter is part of its message");
+        transcript.push_back("message:" + message_.substr(0, message_.size() - piece.trim));
+        message_.clear();
+      }
+      return true;
+    case Piece::Kind::kPing:
+    case Piece::Kind::kPingOrPong:
+      transcript.emplace_back(piece.kind == Piece::Kind::kPing ? "ping:" : "either:");
+      protocol->Pong(state, from, bytes, transcript.back());
+      return true;
+    case Piece::Kind::kPong:
+      transcript.emplace_back("pong");
+      return true;
+    case Piece::Kind::kLast:
+      if (config->relayed()) {
+        AddData(bytes, transcript);
+        transcript.emplace_back("last");
+      } else {
+        protocol->AnswerLast(bytes, transcript.emplace_back("last:"));
+      }
+      return false;
+    default:
+      transcript.emplace_back(kFaults.at(static_cast<size_t>(piece.fault)));
+      return false;
+  }
+}
+
+std::string Conversation::Ping(Side to) const {
+  std::string out;
+  protocol->Ping(state, to, out);
+  return out;
+}
+
+std::string Conversation::Message(std::string_view body) const {
+  std::string out;
+  return protocol->Message(state, body, out).empty() ? out : out + "refused";
+}
+
+std::string Conversation::Refuse(CloseReason reason) const {
+  std::string out;
+  protocol->Refuse(state, reason, out);
+  return out;
+}
+
+std::string Conversation::Farewell(Side to, CloseReason reason, Fault fault, Boundary at) const {
+  std::string out;
+  protocol->Farewell(state, to, at, reason, fault, out);
+  return out;
+}
+
+BytePattern Text(std::string_view text) {
+  return {std::string(text), std::vector<bool>(text.size())};
+}
+
+BytePattern HexPattern(std::string_view hex) {
+  std::string digits(hex);
+  std::erase(digits, ' ');
+  BytePattern pattern;
+  for (size_t at = 0; at < digits.size(); at += 2) {
+    const bool any = digits[at] == '?';
+    pattern.any.push_back(any);
+    pattern.bytes += static_cast<char>(any ? 0 : std::stoi(digits.substr(at, 2), nullptr, 16));
+  }
+  return pattern;
+}
+
+}  // namespace idlegate::testing

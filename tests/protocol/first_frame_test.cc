@@ -1,0 +1,85 @@
+#include "tests/protocol/any_split.h"
+
+namespace idlegate::testing {
+namespace {
+
+ListenerConfig Named(ProtocolKind protocol, IdentityConfig identity) {
+  identity.from = IdentitySource::kFirstFrame;
+  return {.protocol = protocol, .length = {.size = 1}, .identity = identity};
+}
+
+std::string NameIn(const ListenerConfig& config, std::string_view stream) {
+  const Opening opening = Greet(config, stream);
+  if (opening.status == Opening::Status::kNeedMore) return "(waiting)";
+  CHECK(opening.status == Opening::Status::kAccepted);
+  CHECK(opening.size == 0);
+  return opening.identity.value_or("(none)");
+}
+
+TEST_CASE("first frame: a prefix or a field names the client") {
+  for (const ProtocolKind protocol : {ProtocolKind::kLine, ProtocolKind::kRaw}) {
+    const ListenerConfig prefixed = Named(protocol, {.prefix = "HELLO "});
+    CHECK(NameIn(prefixed, "HELLO meter-7\r\nHELLO other\n") == "meter-7");
+    CHECK(NameIn(prefixed, "HELLO met") == "(waiting)");
+    CHECK(NameIn(prefixed, "data\nHELLO late\n") == "(none)");
+    const ListenerConfig fields = Named(protocol, {.separator = ",", .field = 1});
+    CHECK(NameIn(fields, "*HQ,8652,V1\n") == "8652");
+    CHECK(NameIn(fields, "*HQ,8652\n") == "8652");
+    CHECK(NameIn(fields, "*HQ\n,8652,") == "(none)");
+  }
+  CHECK(NameIn(Named(ProtocolKind::kLength, {.prefix = "id="}), "\x05id=42rest") == "42");
+}
+
+TEST_CASE("first frame: raw waits for no more than the identity") {
+  CHECK(NameIn(Named(ProtocolKind::kRaw, {.separator = ",", .field = 1}), "*HQ,8652,") == "8652");
+  CHECK(NameIn(Named(ProtocolKind::kRaw, {.offset = 1, .size = 2}), "\nab") == "ab");
+  CHECK(NameIn(Named(ProtocolKind::kRaw, {.offset = 1, .size = 2}), "\na") == "(waiting)");
+  CHECK(NameIn(Named(ProtocolKind::kRaw, {.prefix = "ID"}), "X") == "(none)");
+}
+
+TEST_CASE("first frame: a fixed field counts from the frame's first byte") {
+  const auto name = [](IdentityEncoding encoding, std::string_view hex) {
+    return NameIn(Named(ProtocolKind::kLength, {.offset = 2, .size = 3, .encoding = encoding}),
+                  Hex(hex));
+  };
+  CHECK(name(IdentityEncoding::kText, "04 01 612000") == "a");
+  CHECK(name(IdentityEncoding::kHex, "04 01 00ab1f") == "00ab1f");
+  CHECK(name(IdentityEncoding::kBcd, "04 01 001234") == "01234");
+  CHECK(name(IdentityEncoding::kBcd, "04 01 01234f") == "01234");
+  CHECK(name(IdentityEncoding::kBcd, "04 01 912345") == "912345");
+  CHECK(name(IdentityEncoding::kBcd, "04 01 01a345") == "(none)");
+  CHECK(name(IdentityEncoding::kHex, "02 01 00 ab1f") == "(none)");
+}
+
+TEST_CASE("first frame: heartbeats before it pass, unless they name the client") {
+  ListenerConfig config = Named(ProtocolKind::kLine, {.separator = " ", .field = 1});
+  config.heartbeat = {.ping = Text("PING"), .match = Match::kPrefix};
+  Conversation talk(config);
+  CHECK(Open(talk, Side::kClient, "PING\nPING\r\nHI a\n").identity == "a");
+  CHECK(talk.passed == "PING\nPING\r\n");
+  CHECK(NameIn(config, "PING b\n") == "b");
+  config.heartbeat.forward = true;
+  CHECK(NameIn(config, "PING\nHI a\n") == "(none)");
+}
+
+TEST_CASE("first frame: only 4 KiB are waited for, and a name cut short there is none") {
+  const std::string filler(4096, 'x');
+  for (const ProtocolKind protocol : {ProtocolKind::kLine, ProtocolKind::kRaw}) {
+    CHECK(NameIn(Named(protocol, {.separator = ","}), "a," + filler) == "a");
+    CHECK(NameIn(Named(protocol, {.prefix = "x"}), filler + "\n") == "(none)");
+  }
+  ListenerConfig config = Named(ProtocolKind::kLength, {.offset = 4, .size = 1});
+  config.length = {};
+  CHECK(NameIn(config, Hex("7fffffff") + filler) == "x");
+}
+
+TEST_CASE("first frame: the auth hook gets it, unless the upstream speaks first") {
+  ListenerConfig config{.protocol = ProtocolKind::kLine, .auth = AuthConfig{}};
+  CHECK(Conversation(config).protocol->traits().greets);
+  CHECK(Greet(config, "LOGIN secret\r\nmore").frame == "LOGIN secret");
+  config.dial = Dial::kAccept;
+  CHECK_FALSE(Conversation(config).protocol->traits().greets);
+}
+
+}  // namespace
+}  // namespace idlegate::testing
