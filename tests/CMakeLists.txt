@@ -18,3 +18,7 @@ endfunction()
 add_custom_target(threaded_tests)
 
 add_subdirectory(protocol)
+
+if(IDLEGATE_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

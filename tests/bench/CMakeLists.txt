@@ -1,0 +1,10 @@
+add_executable(bench_load load/backend.cc load/client.cc load/generator.cc load/link.cc
+               load/main.cc load/poller.cc load/script.cc)
+target_include_directories(bench_load PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(bench_load PRIVATE OpenSSL::SSL)
+
+add_executable(bench_floor floor.cc)
+
+# Everything that run.py starts.
+add_custom_target(benchmarks)
+add_dependencies(benchmarks bench_load bench_floor)

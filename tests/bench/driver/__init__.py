@@ -1,0 +1,1 @@
+"""The parts of the benchmark driver; run.py is its command line."""
