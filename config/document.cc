@@ -66,9 +66,10 @@ std::string_view LineAt(std::string_view text, size_t offset) {
 std::string HintFor(std::string_view line) {
   const size_t indent = line.find_first_not_of(' ');
   if (indent != kNone && line[indent] == '\t') return "; indent with spaces, not tabs";
+  if (line.find("\xC2\xA0") != kNone) return "; the line holds a non-breaking space";
+  if (line.starts_with("```")) return "; remove the ``` around the text";
   if (line.find("]:") != kNone) return "; put an IPv6 address in quotes: \"[::1]:7000\"";
   if (line.find("${") != kNone) return "; inside { } or [ ], put a ${NAME} in quotes";
-  if (line.find("\xC2\xA0") != kNone) return "; the line holds a non-breaking space";
   return "; check the indentation, and put a value with punctuation in quotes";
 }
 

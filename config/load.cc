@@ -50,9 +50,12 @@ void ReadLog(Section& section, LogConfig& log) {
                [](const Value& value) { return AsChoice(value, EnumWords("text", "json")) == 1; });
 }
 
-void ReadAdmin(Section& section, AdminConfig& admin) {
-  section.Require("listen", admin.listen, AsListenAddress, "such as 127.0.0.1:7001");
-  section.Read("token", admin.token, AsSecret);
+void ReadAdmin(Section& root, Config& config) {
+  root.EnterIfOn("admin", "{listen: 127.0.0.1:7001}", [&](Section& section) {
+    AdminConfig& admin = config.admin.emplace();
+    section.Require("listen", admin.listen, AsListenAddress, "such as 127.0.0.1:7001");
+    section.Read("token", admin.token, AsSecret);
+  });
 }
 
 void ReadEvents(Section& section, EventsConfig& events) {
@@ -137,12 +140,10 @@ void ReadListeners(const Value& list, Config& config) {
   }
 }
 
-void ReadRoot(const Value& root, Config& config) {
-  Section section(root, "\"listeners:\" and a list below it");
+void ReadRoot(Section& section, Config& config) {
   ReadProcess(section, config);
   section.Enter("log", "{level: info}", [&](Section& s) { ReadLog(s, config.log); });
-  section.EnterIfOn("admin", "{listen: 127.0.0.1:7001}",
-                    [&](Section& s) { ReadAdmin(s, config.admin.emplace()); });
+  ReadAdmin(section, config);
   section.Enter("events", "{stdout: true}", [&](Section& s) { ReadEvents(s, config.events); });
   if (const auto listeners = section.Find("listeners")) {
     listeners->Try([&](const Value& list) { ReadListeners(list, config); });
@@ -152,33 +153,47 @@ void ReadRoot(const Value& root, Config& config) {
   section.Finish("x-");  // Such keys are a place for anchors, as in a Compose file.
 }
 
+Config ReadDocument(std::string_view text, const std::string& file_name,
+                    void (*read)(Section&, Config&)) {
+  const Document document(text, file_name);
+  std::error_code no_working_directory;
+  Reading reading{.directory =
+                      std::filesystem::absolute(file_name, no_working_directory).parent_path()};
+  Config config;
+  Value{&document.root(), "", {}, &reading}.Try([&](const Value& root) {
+    Section section(root, "\"listeners:\" and a list below it");
+    read(section, config);
+  });
+  if (reading.faults.empty()) return config;
+  std::ranges::stable_sort(reading.faults, {}, &ConfigFault::position);
+  throw ConfigError(file_name, std::move(reading.faults));
+}
+
+// Reads one byte past the limit, so that Document can tell a file that is too large.
+std::string ReadFile(const std::string& path) {
+  const auto close = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
+  std::string text(kMaxFileSize + 1, '\0');
+  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0) {
+    throw ConfigError(path, {{{}, "", fmt::format("cannot read it: {}", std::strerror(errno))}});
+  }
+  return text;
+}
+
 }  // namespace
 }  // namespace idlegate::config
 
 namespace idlegate {
 
 Config ParseConfig(std::string_view text, const std::string& file_name) {
-  const config::Document document(text, file_name);
-  std::error_code no_working_directory;
-  config::Reading reading{
-      .directory = std::filesystem::absolute(file_name, no_working_directory).parent_path()};
-  Config result;
-  config::Value{&document.root(), "", {}, &reading}.Try(
-      [&](const config::Value& root) { config::ReadRoot(root, result); });
-  if (reading.faults.empty()) return result;
-  std::ranges::stable_sort(reading.faults, {}, &ConfigFault::position);
-  throw ConfigError(file_name, std::move(reading.faults));
+  return config::ReadDocument(text, file_name, config::ReadRoot);
 }
 
-Config LoadConfig(const std::string& path) {
-  const auto close = [](FILE* file) { std::fclose(file); };
-  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
-  std::string text(config::kMaxFileSize + 1, '\0');
-  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-  if (!file || std::ferror(file.get()) != 0) {
-    throw ConfigError(path, {{{}, "", fmt::format("cannot read it: {}", std::strerror(errno))}});
-  }
-  return ParseConfig(text, path);
+Config LoadConfig(const std::string& path) { return ParseConfig(config::ReadFile(path), path); }
+
+std::optional<AdminConfig> LoadAdminConfig(const std::string& path) {
+  return config::ReadDocument(config::ReadFile(path), path, config::ReadAdmin).admin;
 }
 
 }  // namespace idlegate

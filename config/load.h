@@ -1,6 +1,7 @@
 // Reads a configuration file, and writes the settings back out.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,9 @@ Config LoadConfig(const std::string& path);
 
 // Likewise. `file_name` goes into the messages, and relative paths start from its directory.
 Config ParseConfig(std::string_view text, const std::string& file_name);
+
+// Reads only `admin`, so that a client finds the running gateway despite a fault elsewhere.
+std::optional<AdminConfig> LoadAdminConfig(const std::string& path);
 
 // The effective settings as YAML, with secrets masked. It is itself a valid configuration.
 std::string DescribeConfig(const Config& config);

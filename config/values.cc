@@ -120,7 +120,7 @@ size_t AsSize(const Value& value) {
 double AsPercent(const Value& value) {
   constexpr int64_t kWhole = 1'000'000;
   const Quantity quantity(value);
-  if (IsOff(quantity.text) || quantity.text == "0") return 0;
+  if (IsOff(quantity.text)) return 0;
   const auto parts = quantity.Times(kWhole / 100, kWhole);
   if (!parts || quantity.unit != "%") {
     throw BadValue{Quoted(quantity.text) + " is not a percentage from 0% to 100%"};

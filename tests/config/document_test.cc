@@ -1,4 +1,8 @@
 // The file as people save it, and the corners of YAML.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
 #include <cstdlib>
 #include <random>
 
@@ -91,6 +95,8 @@ TEST_CASE("a line that is not YAML gets a hint") {
   CheckOneFault(Replaced(kClean, "127.0.0.1", "[::1]"), "\"[::1]:7000\"");
   CheckOneFault(Replaced(kClean, "    protocol", "\tprotocol"), "not tabs");
   CheckOneFault(Replaced(kClean, "30s", "${T}"), "put a ${NAME} in quotes");
+  CheckOneFault(Replaced(kClean, "protocol: ", "protocol:\u00A0"), "non-breaking space");
+  CheckOneFault("```yaml\n" + kClean + "```\n", "remove the ```");
   CheckOneFault(",", "a.yaml:1:1: not valid YAML");
   CheckOneFault(std::string("a: b\0", 5), "a.yaml:1:5: a control character");
   CheckOneFault("", "listeners: missing");
@@ -132,6 +138,16 @@ TEST_CASE("a file that cannot be read is a fault like any other") {
   CHECK_THROWS_WITH_AS(LoadConfig("/"), "/:1:1: cannot read it: Is a directory", ConfigError);
   CHECK_THROWS_WITH_AS(LoadConfig("/dev/zero"), "/dev/zero:1:1: the file is larger than 1MiB",
                        ConfigError);
+}
+
+TEST_CASE("the admin address can be read from a file with faults elsewhere") {
+  const int file = memfd_create("config", MFD_CLOEXEC);
+  const std::string path = "/proc/self/fd/" + std::to_string(file);
+  dprintf(file, "listeners: ${GW_UNSET}\nadmin:\n  listen: a:1\n");
+  CHECK(LoadAdminConfig(path)->listen == HostPort{"a", 1});
+  dprintf(file, "  tokn: b\n");
+  CHECK_THROWS_AS(LoadAdminConfig(path), ConfigError);
+  close(file);
 }
 
 TEST_CASE("a damaged file is refused with a position, or is accepted and describes itself") {
