@@ -14,7 +14,6 @@
 namespace idlegate::config {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr int kV4MappedBits = 96;
 
 std::optional<asio::ip::address> ParseIp(std::string_view text) {

@@ -18,7 +18,6 @@ namespace idlegate::config {
 namespace {
 
 constexpr size_t kMaxDepth = 32;
-constexpr size_t kNone = std::string_view::npos;
 
 struct Unreadable {
   FilePosition position;
@@ -63,10 +62,15 @@ std::string_view LineAt(std::string_view text, size_t offset) {
 }
 
 // What people most often mean by a line that is not YAML.
-std::string HintFor(std::string_view line) {
+std::string HintFor(std::string_view text, size_t offset) {
+  const std::string_view line = LineAt(text, offset);
   const size_t indent = line.find_first_not_of(' ');
   if (indent != kNone && line[indent] == '\t') return "; indent with spaces, not tabs";
-  if (line.find("\xC2\xA0") != kNone) return "; the line holds a non-breaking space";
+  // One after a colon makes the parser stumble only on the next line.
+  const std::string_view above = LineAt(text, std::max<size_t>(line.data() - text.data(), 1) - 1);
+  if (line.find("\u00A0") != kNone || above.find(":\u00A0") != kNone) {
+    return "; this line or the one above holds a non-breaking space";
+  }
   if (line.starts_with("```")) return "; remove the ``` around the text";
   if (line.find("]:") != kNone) return "; put an IPv6 address in quotes: \"[::1]:7000\"";
   if (line.find("${") != kNone) return "; inside { } or [ ], put a ${NAME} in quotes";
@@ -81,9 +85,10 @@ class TreeBuilder : public YAML::EventHandler {
     if (nodes_.empty()) return;
     // The parser also starts one at any token that it cannot place, and does so without end.
     const std::string_view line = LineAt(text_, mark.pos);
-    throw Unreadable{PositionOf(mark), line.starts_with("---")
-                                           ? "a second document starts here; a file holds one"
-                                           : "not valid YAML: unexpected text" + HintFor(line)};
+    throw Unreadable{PositionOf(mark),
+                     line.starts_with("---")
+                         ? "a second document starts here; a file holds one"
+                         : "not valid YAML: unexpected text" + HintFor(text_, mark.pos)};
   }
   void OnDocumentEnd() override {}
 
@@ -235,8 +240,8 @@ void Parse(const std::string& text, std::deque<Node>& nodes) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw Unreadable{PositionOf(error.mark), "not valid YAML: " + Quoted(error.msg) +
-                                                 HintFor(LineAt(text, error.mark.pos))};
+    throw Unreadable{PositionOf(error.mark),
+                     "not valid YAML: " + Quoted(error.msg) + HintFor(text, error.mark.pos)};
   }
 }
 

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <tuple>
 
 #include "config/addresses.h"
 #include "config/listener.h"
@@ -165,7 +166,8 @@ Config ReadDocument(std::string_view text, const std::string& file_name,
     read(section, config);
   });
   if (reading.faults.empty()) return config;
-  std::ranges::stable_sort(reading.faults, {}, &ConfigFault::position);
+  std::ranges::sort(reading.faults, {},
+                    [](const ConfigFault& fault) { return std::tie(fault.position, fault.key); });
   throw ConfigError(file_name, std::move(reading.faults));
 }
 

@@ -9,6 +9,7 @@
 
 namespace idlegate::config {
 
+inline constexpr size_t kNone = std::string_view::npos;
 inline constexpr std::string_view kDigits = "0123456789";
 inline constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz";
 
