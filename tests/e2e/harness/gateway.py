@@ -97,6 +97,7 @@ class Gateway:
 
     env: more environment. prefix: a command to run it under. arguments: such as ["--takeover"].
     descriptors: its descriptor limit. unread: "stdout", "stderr" (from `ready` on) or both.
+    binary: another build. command: what to run instead of `idlegate run -c FILE`.
     """
 
     def __init__(
@@ -110,15 +111,16 @@ class Gateway:
         descriptors=None,
         unread=(),
         binary=BINARY,
-        cwd=None,
+        command=None,
     ):
         self.config_path = path
         self.write_config(config)
         limit = ["prlimit", f"--nofile={descriptors}"] if descriptors else []
+        command = command or [binary, "run", "-c", path, *arguments]
         self.process = subprocess.Popen(
-            [*map(str, prefix), *limit, binary, "run", "-c", path, *arguments],
+            [*map(str, prefix), *limit, *command],
             env={**os.environ, **(env or {})},
-            cwd=cwd or path.parent,
+            cwd=path.parent,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

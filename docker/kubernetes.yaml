@@ -1,0 +1,96 @@
+# Two gateways in front of the Service `backend`. Push the image to your registry and name it below.
+#
+#   kubectl create secret generic idlegate --from-literal=token=$(openssl rand -hex 16)
+#   kubectl apply -f docker/kubernetes.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: idlegate
+data:
+  server.yaml: |
+    listeners:
+      - name: devices
+        listen: ${IDLEGATE_HOST}:7000
+        protocol: line
+        upstream: backend:9000
+        heartbeat: {interval: 20s}
+        timeouts: {heartbeat: 1m}
+    admin:
+      listen: ${IDLEGATE_HOST}:7001
+      token: ${IDLEGATE_ADMIN_TOKEN}
+    log: {format: json}
+    drain_delay: 10s  # For the load balancer to stop sending new clients.
+    drain: 60s  # Clients then move to the other pods evenly over this long.
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: idlegate
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {app: idlegate}
+  template:
+    metadata:
+      labels: {app: idlegate}
+    spec:
+      # Longer than drain_delay, drain and timeouts.linger together.
+      terminationGracePeriodSeconds: 90
+      automountServiceAccountToken: false
+      # They would add variables whose names start with IDLEGATE_.
+      enableServiceLinks: false
+      containers:
+        - name: idlegate
+          image: idlegate:0.1.0
+          env:
+            - name: IDLEGATE_ADMIN_TOKEN
+              valueFrom:
+                secretKeyRef: {name: idlegate, key: token}
+          ports:
+            - {name: devices, containerPort: 7000}
+            - {name: admin, containerPort: 7001}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            # `workers: auto` follows the CPU limit. Memory includes the kernel's, for sockets.
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {cpu: "2", memory: 1Gi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: config, mountPath: /etc/idlegate, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: idlegate}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: idlegate
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: idlegate}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: idlegate
+spec:
+  type: LoadBalancer
+  # Keeps the clients' addresses.
+  externalTrafficPolicy: Local
+  selector: {app: idlegate}
+  ports:
+    - {name: devices, port: 7000, targetPort: devices}
