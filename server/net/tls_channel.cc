@@ -101,7 +101,10 @@ TlsChannel::Status TlsChannel::Receive(std::string_view received, std::string& p
     size_t size = 0;
     if (SSL_read_ex(ssl_, record.data(), record.size(), &size) == 1) {
       plain.append(record.data(), size);
-    } else if (!SSL_want_read(ssl_) && SSL_get_error(ssl_, 0) != SSL_ERROR_ZERO_RETURN) {
+    } else if (SSL_want_read(ssl_)) {
+      // A session ticket or a key update leaves buffers behind.
+      if (!mid_record()) SSL_free_buffers(ssl_);
+    } else if (SSL_get_error(ssl_, 0) != SSL_ERROR_ZERO_RETURN) {
       return Fail();
     }
   }

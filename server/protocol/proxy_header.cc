@@ -22,7 +22,7 @@ constexpr uint8_t kV2Proxy = 0x21;
 constexpr uint8_t kV2Tcp4 = 0x11;
 constexpr uint8_t kV2Tcp6 = 0x21;
 
-constexpr ProxyHeader kMalformed{.status = Status::kMalformed};
+constexpr ProxyHeader kBadHeader{.status = Status::kMalformed};
 
 bool CouldStartWith(std::string_view input, std::string_view signature) {
   return signature.starts_with(input.substr(0, signature.size()));
@@ -45,9 +45,9 @@ std::optional<Address> ReadV1Address(std::string_view ip, std::string_view port_
 ProxyHeader ReadV1(std::string_view input) {
   const size_t line_feed = input.substr(0, kV1MaxSize).find('\n');
   if (line_feed == std::string_view::npos) {
-    return input.size() < kV1MaxSize ? ProxyHeader{} : kMalformed;
+    return input.size() < kV1MaxSize ? ProxyHeader{} : kBadHeader;
   }
-  if (input[line_feed - 1] != '\r') return kMalformed;
+  if (input[line_feed - 1] != '\r') return kBadHeader;
   ProxyHeader header{.status = Status::kDone, .size = line_feed + 1};
 
   std::string_view rest = input.substr(0, line_feed - 1).substr(kV1Signature.size());
@@ -55,15 +55,15 @@ ProxyHeader ReadV1(std::string_view input) {
   std::array<std::string_view, 4> words;
   for (std::string_view& word : words) {
     const size_t space = rest.find(' ');
-    if (space == std::string_view::npos) return kMalformed;
+    if (space == std::string_view::npos) return kBadHeader;
     word = rest.substr(0, space);
     rest.remove_prefix(space + 1);
   }
   const auto [family, source, destination, source_port] = words;
-  if (family != "TCP4" && family != "TCP6") return kMalformed;
+  if (family != "TCP4" && family != "TCP6") return kBadHeader;
   header.source = ReadV1Address(source, source_port, family == "TCP6");
   header.destination = ReadV1Address(destination, rest, family == "TCP6");
-  return header.source && header.destination ? header : kMalformed;
+  return header.source && header.destination ? header : kBadHeader;
 }
 
 Address ReadV2Address(std::string_view ip, std::string_view port) {
@@ -78,15 +78,15 @@ ProxyHeader ReadV2(std::string_view input) {
   const uint8_t command = ByteAt(input, 12);
   const uint8_t family = ByteAt(input, 13);
   const size_t size = kV2FixedSize + ReadBigEndian(input.substr(14, 2));
-  if ((command != kV2Local && command != kV2Proxy) || size > kV2MaxSize) return kMalformed;
-  if (command == kV2Proxy && (family >> 4 > 3 || (family & 0xF) > 2)) return kMalformed;
+  if ((command != kV2Local && command != kV2Proxy) || size > kV2MaxSize) return kBadHeader;
+  if (command == kV2Proxy && (family >> 4 > 3 || (family & 0xF) > 2)) return kBadHeader;
   if (input.size() < size) return {};
 
   ProxyHeader header{.status = Status::kDone, .size = size};
   if (command == kV2Local || (family != kV2Tcp4 && family != kV2Tcp6)) return header;
   const size_t ip = family == kV2Tcp4 ? 4 : 16;
   const std::string_view block = input.substr(kV2FixedSize, size - kV2FixedSize);
-  if (block.size() < 2 * ip + 4) return kMalformed;
+  if (block.size() < 2 * ip + 4) return kBadHeader;
   header.source = ReadV2Address(block.substr(0, ip), block.substr(2 * ip, 2));
   header.destination = ReadV2Address(block.substr(ip, ip), block.substr(2 * ip + 2, 2));
   return header;
@@ -120,7 +120,7 @@ std::string WriteV2(bool v4, const Address& source, const Address& destination) 
 
 ProxyHeader ReadProxyHeader(std::string_view input) {
   if (CouldStartWith(input, kV1Signature)) return ReadV1(input);
-  return CouldStartWith(input, kV2Signature) ? ReadV2(input) : kMalformed;
+  return CouldStartWith(input, kV2Signature) ? ReadV2(input) : kBadHeader;
 }
 
 std::string WriteProxyHeader(ProxyVersion version, const Address& source,
