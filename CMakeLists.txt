@@ -10,6 +10,7 @@ endif()
 
 option(BUILD_TESTING "Build the tests" ON)
 option(IDLEGATE_BENCHMARKS "Build the benchmarks" OFF)
+option(IDLEGATE_FUZZ "Build the fuzzers, which need Clang" OFF)
 option(IDLEGATE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,0 +1,25 @@
+# One libFuzzer program, whose --target=NAME chooses the parser. It needs Clang.
+add_executable(fuzz main.cc protocol_targets.cc ../protocol/conversation.cc)
+target_link_libraries(fuzz PRIVATE idlegate_config idlegate_protocol)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+foreach(module idlegate_config idlegate_protocol)
+  target_compile_options(${module} PRIVATE -fsanitize=fuzzer-no-link)
+  target_link_options(${module} INTERFACE -fsanitize=fuzzer-no-link)
+endforeach()
+
+# A short run with a fixed seed and no saved corpus. Further arguments are its first inputs.
+function(idlegate_fuzz target runs)
+  set(options -seed=1 -runs=${runs} -max_len=1024 -len_control=20 -timeout=30 -verbosity=0)
+  if(ARGN)
+    list(JOIN ARGN "," inputs)
+    list(APPEND options -seed_inputs=${inputs})
+  endif()
+  add_test(NAME fuzz_${target} COMMAND fuzz --target=${target} ${options})
+  set_tests_properties(fuzz_${target} PROPERTIES LABELS fuzz)
+endfunction()
+
+foreach(target raw line length websocket upgrade mqtt proxy)
+  idlegate_fuzz(${target} 5000)
+endforeach()
+file(GLOB examples ${PROJECT_SOURCE_DIR}/docs/examples/*.yaml)
+idlegate_fuzz(config 1000 ${PROJECT_SOURCE_DIR}/server.yaml ${examples})

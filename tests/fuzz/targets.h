@@ -1,0 +1,21 @@
+// The fuzz targets. Each throws std::logic_error when a property of its parser does not hold.
+#pragma once
+
+#include <stdexcept>
+#include <string_view>
+
+namespace idlegate::fuzz {
+
+inline void Require(bool holds, const char* property) {
+  if (!holds) throw std::logic_error(property);
+}
+
+void Raw(std::string_view input);
+void Line(std::string_view input);
+void Length(std::string_view input);
+void WebSocket(std::string_view input);
+void Upgrade(std::string_view input);
+void Mqtt(std::string_view input);
+void Proxy(std::string_view input);
+
+}  // namespace idlegate::fuzz
