@@ -1,0 +1,91 @@
+#include "server/admin/admin_server.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "server/admin/event_streams.h"
+#include "server/admin/handlers.h"
+#include "server/admin/http_server.h"
+#include "server/admin/liveness_check.h"
+#include "server/admin/routes.h"
+#include "server/net/listen.h"
+
+namespace idlegate {
+
+using namespace admin;
+
+class AdminServer::Impl final : public HttpHandler {
+ public:
+  Impl(const Parts& parts, int listener, std::string token)
+      : access{std::move(token), BoundAddress(listener).is_loopback()},
+        streams(parts.loop, parts.events),
+        http(parts.loop, listener, *this),
+        parts_(parts),
+        liveness_(parts.loop, parts.fleet) {}
+
+  std::optional<HttpResponse> Screen(const HttpRequest& request) override {
+    const RouteMatch match = FindRoute(request.method, request.path);
+    const Audience audience = match.route != nullptr ? match.route->audience : Audience::kOperator;
+    if (auto refusal = access.Refusal(request, audience)) return refusal;
+    if (match.route != nullptr) return std::nullopt;
+    if (match.allow.empty()) {
+      return ErrorResponse(HttpStatus::kNotFound, "there is no route " + request.path);
+    }
+    HttpResponse refusal = ErrorResponse(
+        HttpStatus::kMethodNotAllowed, fmt::format("{} takes only {}", request.path, match.allow));
+    refusal.allow = match.allow;
+    return refusal;
+  }
+
+  void Handle(const HttpRequest& request, const Respond& respond) override {
+    // A reload may have changed the token while the body arrived.
+    if (auto refusal = Screen(request)) return respond(std::move(*refusal));
+    const auto [route, subject, allow] = FindRoute(request.method, request.path);
+    // Probes, scrapers and browsers add parameters of their own, to get past caches.
+    if (route->audience == Audience::kOperator) {
+      CheckParameters(*route, request);
+      if (unanswered_.use_count() > kMaxUnanswered) {
+        throw HttpError(HttpStatus::kUnavailable, "too many requests are waiting for a worker");
+      }
+    }
+    const Respond counted = [respond, ticket = unanswered_](HttpResponse response) {
+      respond(std::move(response));
+    };
+    route->handler({request, subject, counted, parts_, streams, liveness_, http.stats()});
+  }
+
+  AccessPolicy access;
+  EventStreams streams;
+  HttpServer http;
+
+ private:
+  // A request that timed out is still in the mailbox of the stuck worker that it waited for.
+  static constexpr long kMaxUnanswered = 2 * HttpServer::kMaxConnections;
+
+  Parts parts_;
+  LivenessCheck liveness_;
+  std::shared_ptr<char> unanswered_ = std::make_shared<char>();  // Each holds a copy.
+};
+
+AdminServer::AdminServer(const Parts& parts, int listener, std::string token)
+    : impl_(std::make_unique<Impl>(parts, listener, std::move(token))) {}
+
+AdminServer::~AdminServer() = default;
+
+void AdminServer::StartAccepting() { impl_->http.StartAccepting(); }
+
+void AdminServer::StopAccepting() { impl_->http.StopAccepting(); }
+
+void AdminServer::set_token(std::string token) {
+  if (token == impl_->access.token) return;
+  impl_->access.token = std::move(token);
+  impl_->streams.EndAll();
+}
+
+void AdminServer::Finish(std::function<void()> done) {
+  impl_->streams.EndAll();
+  impl_->http.Finish(std::move(done));
+}
+
+}  // namespace idlegate

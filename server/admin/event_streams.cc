@@ -1,0 +1,137 @@
+#include "server/admin/event_streams.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "server/admin/parameters.h"
+#include "server/events/event_hub.h"
+#include "server/net/byte_queue.h"
+
+namespace idlegate::admin {
+namespace {
+
+// Readers are woken a few at a time. That gathers events into fewer writes, and spares the workers
+// the moment in which every reader on this machine wants a core.
+constexpr size_t kReadersPerWake = 4;
+constexpr std::chrono::milliseconds kWakeInterval{4};
+// Proxies close a stream that says nothing, and only a write finds a reader whose host has gone.
+constexpr std::chrono::seconds kKeepAliveInterval{15};
+
+}  // namespace
+
+class EventStreams::Reader final : public BodyStream {
+ public:
+  Reader(EventStreams& streams, uint64_t after) : streams_(streams), position_(after) {
+    // With an id from the start, a reader that reconnects before its first event misses nothing.
+    unsent_.Append(fmt::format("retry: 1000\nid: {}:{}\n\n", streams.events_.boot(), after));
+    streams_.Add(this);
+  }
+  ~Reader() override { streams_.Remove(this); }
+
+  std::optional<size_t> Read(std::span<char> into) override {
+    if (unsent_.empty()) Refill(into.size());
+    if (unsent_.empty() && position_ >= last_) return std::nullopt;
+    const size_t size = unsent_.view().copy(into.data(), into.size());
+    unsent_.Take(size);
+    return size;
+  }
+
+  void SendComment() {
+    if (unsent_.empty()) unsent_.Append(":\n\n");
+    wake();
+  }
+
+  void EndAfter(uint64_t seq) {
+    last_ = std::min(last_, seq);
+    wake();
+  }
+
+ private:
+  void Refill(size_t size) {
+    if (position_ >= last_) return;
+    const EventHub& events = streams_.events_;
+    const std::string id = "id: " + events.boot() + ":";
+    for (const EventPtr& event : events.ReadHistory(position_, size)) {
+      if (position_ >= last_) break;
+      position_ = event->seq;
+      if (event->type == EventType::kGap) ++streams_.gaps_;
+      unsent_.Append(id);
+      unsent_.Append(fmt::format_int(position_).c_str());
+      unsent_.Append("\ndata: ");
+      unsent_.Append(event->json);
+      unsent_.Append("\n\n");
+    }
+  }
+
+  EventStreams& streams_;
+  uint64_t position_;
+  uint64_t last_ = UINT64_MAX;
+  ByteQueue unsent_;
+};
+
+EventStreams::EventStreams(EventLoop& loop, EventHub& events)
+    : events_(events),
+      wake_(loop, [this] { WakeNext(); }),
+      keep_alive_(loop, [this] { KeepAlive(); }) {}
+
+std::shared_ptr<BodyStream> EventStreams::Open(const std::optional<std::string>& last_event_id) {
+  if (readers_.size() >= kMaxStreams) {
+    throw HttpError(HttpStatus::kTooManyRequests,
+                    fmt::format("{} event streams are open already", kMaxStreams));
+  }
+  const bool resumes = last_event_id && !last_event_id->empty();
+  return std::make_shared<Reader>(*this,
+                                  resumes ? ResumePoint(*last_event_id) : events_.last_seq());
+}
+
+void EventStreams::EndAll() {
+  for (Reader* reader : readers_) reader->EndAfter(events_.last_seq());
+}
+
+uint64_t EventStreams::ResumePoint(std::string_view last_event_id) const {
+  const size_t colon = last_event_id.find(':');
+  const auto seq = ParseWholeNumber(last_event_id.substr(colon + 1));
+  if (!seq) throw HttpError(HttpStatus::kBadRequest, "an event id is BOOT:SEQ or SEQ");
+  // The reader of an earlier boot is told so by this one's `start`, or by a gap.
+  const bool other_boot =
+      colon != std::string_view::npos && last_event_id.substr(0, colon) != events_.boot();
+  return other_boot || *seq > events_.last_seq() ? 0 : *seq;
+}
+
+void EventStreams::Add(Reader* reader) {
+  if (readers_.empty()) {
+    events_.Follow([this] { OnEvents(); });
+    keep_alive_.SetIn(kKeepAliveInterval);
+  }
+  readers_.push_back(reader);
+}
+
+void EventStreams::Remove(Reader* reader) {
+  std::erase(readers_, reader);
+  // The others have changed places, so a round that is under way could pass one over.
+  if (wakes_owed_ > 0) wakes_owed_ = readers_.size();
+  if (!readers_.empty()) return;
+  events_.Follow(nullptr);
+  keep_alive_.Cancel();
+}
+
+void EventStreams::OnEvents() {
+  wakes_owed_ = readers_.size();
+  if (!wake_.armed()) WakeNext();
+}
+
+void EventStreams::WakeNext() {
+  if (wakes_owed_ == 0) return;
+  for (size_t woken = 0; woken < kReadersPerWake && wakes_owed_ > 0; ++woken, --wakes_owed_) {
+    readers_[next_to_wake_++ % readers_.size()]->wake();
+  }
+  wake_.SetIn(kWakeInterval);
+}
+
+void EventStreams::KeepAlive() {
+  for (Reader* reader : readers_) reader->SendComment();
+  keep_alive_.SetIn(kKeepAliveInterval);
+}
+
+}  // namespace idlegate::admin

@@ -1,0 +1,26 @@
+#include "server/admin/http_message.h"
+
+#include <microhttpd.h>
+
+#include "server/admin/json_document.h"
+
+namespace idlegate::admin {
+
+std::optional<std::string> HttpRequest::Parameter(std::string_view name) const {
+  for (const auto& [key, value] : query) {
+    if (key == name) return value;
+  }
+  return std::nullopt;
+}
+
+HttpResponse ErrorResponse(HttpStatus status, std::string_view cause) {
+  return {.status = status, .body = JsonObject("error", cause)};
+}
+
+std::string PercentDecode(std::string_view text) {
+  std::string decoded(text);
+  decoded.resize(MHD_http_unescape(decoded.data()));
+  return decoded;
+}
+
+}  // namespace idlegate::admin
