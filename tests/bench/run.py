@@ -11,14 +11,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from driver import page, peer_rows, results
+from driver import operation_rows, page, peer_rows, results, wide_rows
 from driver.model import Row
 from driver.process import BenchError, pinned
 from driver.rig import FULL_SIZE, Bench
 from driver.tables import table
 
 ROOT = Path(__file__).resolve().parents[2]
-ROWS = {row.name: row for row in peer_rows.ROWS}
+ROWS = {row.name: row for row in peer_rows.ROWS + operation_rows.ROWS + wide_rows.ROWS}
 # Benchmarks that are programs of their own, and print their own tables.
 PROGRAMS = {"million": "million_bench", "timer": "timer_bench"}
 GROUPS = {
@@ -50,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--repeats", type=int, help="runs for each median (default: 1 to 3, by row)")
     add("--duration", type=float, default=1.5, help="seconds of steady load (%(default)s)")
     add("--clients", type=int, default=FULL_SIZE, help="scales all sizes (%(default)s)")
-    add("--build", type=Path, default=ROOT / "build-release", help="the build folder")
+    add("--build", type=Path, default=ROOT / "build", help="the build folder")
     add("--binary", type=Path, help="the idlegate to measure (default: the build folder's)")
     add("--attach", metavar="COMMAND", help="runs during each measurement; {pid} is the server")
     add("--docs", action="store_true", help="then rewrite docs/performance.md and its chart")

@@ -66,6 +66,11 @@ class Bench:
                 yield Rig(self, site, COMMANDS[subject](job, site), cores, load, servers)
 
 
+@dataclass
+class Reading:
+    seconds: float = 0
+
+
 class Rig:
     def __init__(
         self,
@@ -91,17 +96,24 @@ class Rig:
 
     def measure(self, verb: str, *numbers: float) -> Results:
         """Runs one command, and adds the server's `cpu` for each unit of its work."""
+        with self.cpu_meter() as cpu:
+            results = self.load.run(verb, *numbers)
+        return results | {"cpu": cpu.seconds / results["count"]}
+
+    @contextmanager
+    def cpu_meter(self) -> Iterator[Reading]:
+        """Meters the block, and whatever work it leaves the server with."""
+        reading = Reading()
+        self.server.settle()
         with self.observed():
             before = self.server.cpu_seconds()
-            results = self.load.run(verb, *numbers)
+            yield reading
             self.server.settle()
-            results["cpu"] = (self.server.cpu_seconds() - before) / results["count"]
-        return results
+            reading.seconds = self.server.cpu_seconds() - before
 
     def steady(self, verb: str, rate: float, duration: float) -> Results:
         """Measures a steady load, after a moment of it to warm the server up."""
         self.load.run(verb, max(rate * duration // 8, 1), rate)
-        self.server.settle()
         return self.measure(verb, max(rate * duration, 1), rate)
 
     def bytes_per_session(self, clients: int) -> float:

@@ -68,8 +68,9 @@ def idlegate(job: Job, site: Site) -> Command:
         listener["heartbeat"] = {"upstream_interval": "10m"}
     if job.tls:
         listener["tls"] = {"certificate": str(site.certificate), "key": str(site.certificate)}
+    listener.update(job.listener)
     listeners = [
-        {"listen": f"{IPv4Address('127.0.0.1') + i}:{site.port}", **listener, **job.listener}
+        listener | {"listen": f"{IPv4Address('127.0.0.1') + i}:{site.port}"}
         for i in range(job.listeners)
     ]
     # JSON is YAML.

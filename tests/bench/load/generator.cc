@@ -72,6 +72,11 @@ Results Generator::Connect(size_t count) {
   return {{"count", static_cast<double>(count)}};
 }
 
+Results Generator::ConnectUnanswered(size_t count) {
+  for (size_t i = 0; i < count; ++i) clients_.push_back(Dial());
+  return {{"count", static_cast<double>(count)}};
+}
+
 Results Generator::Ask(const Exchange& exchange, size_t count, double rate) {
   // Real clients do not speak in the order of the server's memory.
   std::ranges::shuffle(clients_, std::minstd_rand(1));

@@ -30,6 +30,8 @@ class Generator {
 
   // Adds `count` clients, which stay.
   Results Connect(size_t count);
+  // The same for a server that answers nothing, so without waiting for a welcome.
+  Results ConnectUnanswered(size_t count);
   // Sends `count` requests at `rate` a second, over all clients in a shuffled order.
   Results Ask(const Exchange& exchange, size_t count, double rate);
   // Sends `count` messages at `rate` a second, and expects no reply.
