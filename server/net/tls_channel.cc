@@ -52,6 +52,25 @@ SSL* NewConnection(SSL_CTX* context) {
   return ssl;
 }
 
+// OpenSSL keeps what only the handshake needed for the life of a connection: 4 KB of ephemeral
+// keys, and as much again for each of the peer's certificates. With no renegotiation all of that
+// can go, but for the names in the first certificate. Setting a key's type frees its contents.
+void DropHandshakeState(SSL* ssl) {
+  for (const int which : {SSL_CTRL_GET_TMP_KEY, SSL_CTRL_GET_PEER_TMP_KEY}) {
+    if (EVP_PKEY* key = nullptr; SSL_ctrl(ssl, which, 0, static_cast<void*>(&key)) == 1) {
+      EVP_PKEY_set_type(key, EVP_PKEY_X25519);
+      EVP_PKEY_free(key);
+    }
+  }
+  if (const X509* certificate = SSL_get0_peer_certificate(ssl)) {
+    EVP_PKEY_set_type(X509_get0_pubkey(certificate), EVP_PKEY_X25519);
+  }
+  for (STACK_OF(X509) * chain : {SSL_get_peer_cert_chain(ssl), SSL_get0_verified_chain(ssl)}) {
+    while (X509* certificate = sk_X509_pop(chain)) X509_free(certificate);
+  }
+  SSL_free_buffers(ssl);
+}
+
 std::string ToUtf8(const ASN1_STRING* text) {
   unsigned char* bytes = nullptr;
   const int size = ASN1_STRING_to_UTF8(&bytes, text);
@@ -92,7 +111,7 @@ TlsChannel::Status TlsChannel::Receive(std::string_view received, std::string& p
   if (!established_) {
     if (SSL_do_handshake(ssl_) != 1) return SSL_want_read(ssl_) ? Status::kOpen : Fail();
     established_ = true;
-    SSL_free_buffers(ssl_);
+    DropHandshakeState(ssl_);
   }
   std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
   const auto closed = [this] { return (SSL_get_shutdown(ssl_) & SSL_RECEIVED_SHUTDOWN) != 0; };
