@@ -1,4 +1,6 @@
 idlegate_module(net
   SOURCES address.cc event_loop.cc linux_kernel.cc listen.cc
-  USES idlegate::timer Threads::Threads)
+  USES idlegate::timer idlegate_config Threads::Threads)
 idlegate_module(tls SOURCES tls_channel.cc tls_context.cc USES idlegate_net OpenSSL::SSL)
+# Asio brings the C library's TCP header, which clashes with the kernel's fuller one.
+set_source_files_properties(address.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -21,6 +21,13 @@ struct SendProgress {
   uint32_t window = 0;
   // Bytes wait and none is in flight: the peer's host answers, but its reader is behind.
   bool window_closed = false;
+  TimePoint at;  // From after the look, so that a stall is never counted against the peer.
+};
+
+struct Spliced {
+  ssize_t read = 0;  // As from Read(), except that an urgent byte can make it 0 or -EAGAIN.
+  size_t unsent = 0;
+  int write_error = 0;
 };
 
 // One for each loop, used from that loop's thread. Failures come back as negative errno values.
@@ -47,11 +54,16 @@ class Kernel {
   virtual int TakeError(int fd) = 0;
   virtual ssize_t Read(int fd, std::span<char> into) = 0;
   virtual ssize_t Write(int fd, std::string_view bytes) = 0;
+  // Reads from one socket and writes to the other without a copy. `unsent` is as large as the
+  // read may be, and gets what `to` would not take, for Write() to deal with.
+  virtual Spliced Splice(int from, int to, std::span<char> unsent) = 0;
   virtual SendProgress Progress(int fd) = 0;
   virtual void ShutdownWrite(int fd) = 0;
   virtual void Close(int fd) = 0;
   // Closes with a reset.
   virtual void Abort(int fd) = 0;
+  // Another process may hold copies of the sockets, so closing one must end it explicitly.
+  virtual void AssumeSharedSockets() = 0;
 };
 
 }  // namespace idlegate

@@ -1,4 +1,5 @@
 // The Kernel that makes real system calls.
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -7,9 +8,11 @@
 #include <sys/timerfd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <ctime>
 #include <system_error>
+#include <tuple>
 
 #include "server/net/kernel.h"
 #include "server/net/listen.h"
@@ -35,9 +38,15 @@ class LinuxKernel final : public Kernel {
       : epoll_(epoll_create1(EPOLL_CLOEXEC)),
         alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
     // Edge-triggered, so that the alarm never has to be read.
-    if (!epoll_ || !alarm_ || Watch(alarm_.get(), EPOLLIN | EPOLLET, kAlarmToken) < 0) {
+    std::array<int, 2> ends{-1, -1};
+    if (!epoll_ || !alarm_ || pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC) < 0 ||
+        Watch(alarm_.get(), EPOLLIN | EPOLLET, kAlarmToken) < 0) {
       throw std::system_error(errno, std::generic_category(), "cannot create an event loop");
     }
+    pipe_out_ = UniqueFd(ends[0]);
+    pipe_in_ = UniqueFd(ends[1]);
+    // Best effort: a smaller pipe only means shorter splices.
+    fcntl(pipe_in_.get(), F_SETPIPE_SZ, kPipeSize);
   }
 
   TimePoint Now() override { return std::chrono::steady_clock::now(); }
@@ -121,6 +130,20 @@ class LinuxKernel final : public Kernel {
     return OrErrno(send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL));
   }
 
+  // The pipe is shared by all of the loop's connections, so each call leaves it empty.
+  Spliced Splice(int from, int to, std::span<char> unsent) override {
+    constexpr unsigned kFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
+    Spliced result{OrErrno(splice(from, nullptr, pipe_in_.get(), nullptr, unsent.size(), kFlags))};
+    if (result.read <= 0) return result;
+    const ssize_t sent =
+        OrErrno(splice(pipe_out_.get(), nullptr, to, nullptr, result.read, kFlags));
+    if (sent < 0 && sent != -EAGAIN) result.write_error = static_cast<int>(sent);
+    if (sent < result.read) {
+      result.unsent = std::max<ssize_t>(read(pipe_out_.get(), unsent.data(), unsent.size()), 0);
+    }
+    return result;
+  }
+
   SendProgress Progress(int fd) override {
     int queued = 0;
     ioctl(fd, SIOCOUTQ, &queued);
@@ -130,29 +153,44 @@ class LinuxKernel final : public Kernel {
     const auto waiting = static_cast<uint32_t>(queued);
     // A host answers window probes at a limited rate, so one or two may go unanswered.
     const bool host_answers = info.tcpi_probes < 3;
-    return {.acknowledged = info.tcpi_bytes_acked,
-            .waiting = waiting,
-            .window = info.tcpi_snd_wnd,
-            .window_closed =
-                host_answers && info.tcpi_snd_wnd < std::min(info.tcpi_snd_mss, waiting)};
+    return {
+        .acknowledged = info.tcpi_bytes_acked,
+        .waiting = waiting,
+        .window = info.tcpi_snd_wnd,
+        .window_closed = host_answers && info.tcpi_snd_wnd < std::min(info.tcpi_snd_mss, waiting),
+        .at = Now()};
   }
 
   void ShutdownWrite(int fd) override { shutdown(fd, SHUT_WR); }
 
-  void Close(int fd) override { close(fd); }
-
-  void Abort(int fd) override {
-    const linger at_once{.l_onoff = 1, .l_linger = 0};
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  void Close(int fd) override {
+    if (shared_sockets_) {
+      Unwatch(fd);
+      shutdown(fd, SHUT_RDWR);
+    }
     close(fd);
   }
 
+  void Abort(int fd) override {
+    if (shared_sockets_) Unwatch(fd);
+    // Disconnecting resets at once, whoever else holds the socket.
+    const sockaddr nowhere{.sa_family = AF_UNSPEC};
+    std::ignore = connect(fd, &nowhere, sizeof nowhere);
+    close(fd);
+  }
+
+  void AssumeSharedSockets() override { shared_sockets_ = true; }
+
  private:
   static constexpr uint64_t kAlarmToken = ~uint64_t{0};
+  static constexpr int kPipeSize = 1 << 20;
 
   UniqueFd epoll_;
   UniqueFd alarm_;
+  UniqueFd pipe_out_;
+  UniqueFd pipe_in_;
   TimePoint alarm_at_ = kNever;
+  bool shared_sockets_ = false;
 };
 
 }  // namespace

@@ -7,14 +7,10 @@
 #include <memory>
 #include <system_error>
 
+#include "config/load.h"
 #include "server/net/socket_options.h"
 
 namespace idlegate {
-
-std::string HostPortText(const HostPort& where) {
-  const bool v6 = where.host.find(':') != std::string::npos;
-  return (v6 ? "[" + where.host + "]" : where.host) + ":" + std::to_string(where.port);
-}
 
 std::vector<Address> Resolve(const HostPort& where) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -48,7 +44,7 @@ UniqueFd Listen(const HostPort& where) {
       listen(fd.get(), INT_MAX) < 0) {
     const int error = errno;
     throw std::system_error(error, std::generic_category(),
-                            "cannot listen on " + HostPortText(where));
+                            "cannot listen on " + FormatHostPort(where));
   }
   return fd;
 }

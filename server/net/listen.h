@@ -1,7 +1,6 @@
 // Name lookups and listening sockets. These block, so no worker calls them.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "config/config.h"
@@ -9,9 +8,6 @@
 #include "server/net/unique_fd.h"
 
 namespace idlegate {
-
-// "example.com:80" or "[::1]:80".
-std::string HostPortText(const HostPort& where);
 
 // All of the host's addresses, in the system's order. Throws std::runtime_error with the cause.
 std::vector<Address> Resolve(const HostPort& where);
