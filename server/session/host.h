@@ -1,0 +1,47 @@
+// The effects of a session, which whoever runs it carries out.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "server/net/kernel.h"
+#include "server/protocol/protocol.h"
+
+namespace idlegate {
+
+// No call may come back into the session: what follows from one is a later input.
+class Host {
+ public:
+  // Takes all of `bytes`, and keeps what the socket will not.
+  virtual void Send(Side to, std::string_view bytes) = 0;
+  [[nodiscard]] virtual size_t Buffered(Side to) const = 0;
+  // Counts what is buffered as waiting too.
+  virtual SendProgress Progress(Side to) = 0;
+  [[nodiscard]] virtual bool InputWaiting(Side from) const = 0;
+  // Ends the stream, after what is buffered.
+  virtual void Finish(Side to) = 0;
+  virtual void Release(Side side, bool reset) = 0;
+  virtual void Dial() = 0;
+
+  // The bytes that all sessions hold are at their cap.
+  [[nodiscard]] virtual bool Congested() const = 0;
+  [[nodiscard]] virtual bool MessagesFull() const = 0;
+  [[nodiscard]] virtual bool Ready() const = 0;
+  // Applies the listener's limits to the client's address, which is now final.
+  virtual bool AdmitAddress() = 0;
+  virtual void Authorize(const Opening& opening) = 0;
+  virtual void Claim() = 0;
+
+  virtual void ReportOpen() = 0;
+  virtual void ReportMessage(std::string payload) = 0;
+  virtual void ReportClientFinished() = 0;
+  virtual void ReportClose(CloseReason reason) = 0;
+  virtual void ReportProbe() = 0;
+  virtual void ReportFailedHandshake(CloseReason reason, std::string_view cause) = 0;
+
+ protected:
+  ~Host() = default;
+};
+
+}  // namespace idlegate

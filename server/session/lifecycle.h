@@ -1,0 +1,46 @@
+// How a session begins and ends. Close() is the one way out, and reports it.
+#pragma once
+
+#include <string_view>
+
+#include "server/session/step.h"
+
+namespace idlegate::lifecycle {
+
+// The first of these that happens makes a connection a session and dials its upstream: the client
+// speaks, or has stayed this long.
+inline constexpr Duration kProbeTime = std::chrono::seconds(1);
+
+void Open(Step& step);
+void Dial(Step& step);
+// Both of the above, as far as they are still to do.
+void Arrive(Step& step);
+
+// Notes who was first, before `side` is marked as having finished.
+void Finishing(Step& step, Side side);
+// The reason for an end that the peers made, with `otherwise` if neither had finished before.
+[[nodiscard]] CloseReason PeersReason(const Session& session, CloseReason otherwise);
+
+struct Ending {
+  enum class By : uint8_t {
+    kGateway,  // A verdict: farewells are sent, and `timeouts.linger` bounds the rest.
+    kPeer,     // What was read is delivered, for as long as its reader takes it.
+    kReset,    // Likewise, and then the other side is reset.
+    kSilence,  // As kGateway, for a connection that was counted already.
+  };
+
+  CloseReason reason;
+  By by = By::kGateway;
+  std::string_view cause = {};  // For the log of a failed handshake.
+  Fault fault = Fault::kNone;
+};
+void Close(Step& step, const Ending& ending);
+// The frame that the farewell waited for has ended.
+void FinishFarewell(Step& step);
+
+// After a step's output is flushed: passes FINs on, and frees sockets that are done.
+void Settle(Step& step);
+// Frees both sockets now.
+void Abandon(Step& step);
+
+}  // namespace idlegate::lifecycle

@@ -1,0 +1,224 @@
+#include "server/session/liveness.h"
+
+#include <algorithm>
+
+#include "server/session/lifecycle.h"
+#include "server/session/output.h"
+#include "server/session/output_watch.h"
+#include "server/session/pings.h"
+
+namespace idlegate::liveness {
+namespace {
+
+void Consider(Verdict& first, TimePoint at, CloseReason reason) {
+  if (at < first.at) first = {at, reason};
+}
+
+bool HeartbeatClockRuns(const Session& session) {
+  return session.phase == Phase::kRunning && !session.client().paused && !session.half_closed();
+}
+
+TimePoint NextPing(const Step& step, Side to) {
+  const Session& session = step.session;
+  if (to == Side::kUpstream) {
+    const bool runs =
+        session.phase == Phase::kRunning && session.upstream().connected && !session.half_closed();
+    return runs ? session.upstream_sent.Plus(step.timing.upstream_interval) : kNever;
+  }
+  if (!HeartbeatClockRuns(session)) return kNever;
+  return (session.asked.set() ? session.last_ping : session.heard).Plus(step.timing.interval);
+}
+
+// A client that is pinged has the usual time to answer, however late the ping.
+TimePoint HeartbeatDeadline(const Step& step) {
+  const Session& session = step.session;
+  const Timing& timing = step.timing;
+  const TimePoint deadline = session.heard.Plus(timing.heartbeat);
+  if (timing.interval == kOff || deadline == kNever || !output::Accepts(step, Side::kClient)) {
+    return deadline;
+  }
+  const TimePoint asked = session.asked.set() ? session.asked.time() : step.now;
+  return std::max(deadline, After(asked, timing.heartbeat - timing.interval));
+}
+
+// The jitter comes from the id, so that it needs no room and survives a reload.
+TimePoint LifetimeDeadline(const Step& step) {
+  const Timing& timing = step.timing;
+  if (timing.lifetime == kOff) return kNever;
+  constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+  const double share = static_cast<double>(step.session.id * kGoldenRatio >> 11) / 0x1p53;
+  const double jitter = static_cast<double>(timing.lifetime.count()) * timing.lifetime_jitter;
+  return After(step.session.accepted.Plus(timing.lifetime),
+               Duration(static_cast<int64_t>(std::min(jitter * share, 0x1p62))));
+}
+
+void ConsiderOutput(const Step& step, Verdict& first) {
+  const Session& session = step.session;
+  const Timing& timing = step.timing;
+  const bool beats = HeartbeatClockRuns(session) && timing.heartbeat != kOff;
+  const OutputWatch* client = output_watch::Waiting(session, Side::kClient);
+  if (client != nullptr) {
+    TimePoint at = After(client->progress_at, timing.write);
+    if (beats) {
+      const TimePoint heard = session.heard.time();
+      // A client that neither sends nor acknowledges is the heartbeat's to judge.
+      const bool silent = heard <= client->progress_at && !client->window_closed;
+      at = std::max(at, silent ? HeartbeatDeadline(step)
+                               : After(std::min(heard, client->progress_at), timing.heartbeat));
+    }
+    Consider(first, at, CloseReason::kWriteTimeout);
+  }
+  // An upstream that is not read may well stop reading, through no fault of its own.
+  const OutputWatch* upstream = output_watch::Waiting(session, Side::kUpstream);
+  if (upstream != nullptr && !session.upstream().paused) {
+    Consider(first, After(upstream->progress_at, timing.write), CloseReason::kUpstreamStalled);
+  }
+  const auto& wait = session.extra->ping_wait;
+  if (beats && wait && wait->in_frame && !session.upstream().paused) {
+    Consider(first, std::max(wait->limit, session.heard.Plus(timing.heartbeat)),
+             CloseReason::kUpstreamStalled);
+  }
+}
+
+void ConsiderRunning(const Step& step, Verdict& first) {
+  const Session& session = step.session;
+  const Timing& timing = step.timing;
+  if (HeartbeatClockRuns(session)) {
+    Consider(first, HeartbeatDeadline(step), CloseReason::kHeartbeatTimeout);
+  }
+  Consider(first, LifetimeDeadline(step), CloseReason::kLifetime);
+  if (!session.half_closed() && !session.upstream().paused &&
+      !output_watch::HeldUp(step, Side::kUpstream)) {
+    Consider(first, session.upstream_asked.Plus(timing.upstream), CloseReason::kUpstreamStalled);
+  }
+  if (session.client().paused) return;
+  if (!session.client().finished) {
+    Consider(first, session.client_data.Plus(timing.client_idle), CloseReason::kIdleTimeout);
+  }
+  const bool dialling = session.upstream().attached && !session.upstream().connected;
+  if (dialling || output_watch::HeldUp(step, Side::kClient) ||
+      output_watch::HeldUp(step, Side::kUpstream)) {
+    return;
+  }
+  Consider(first, session.data.Plus(timing.idle), CloseReason::kIdleTimeout);
+  if (session.half_closed()) {
+    Consider(first, session.data.Plus(timing.half_close),
+             lifecycle::PeersReason(session, CloseReason::kClientClosed));
+  }
+}
+
+TimePoint ArrivalDeadline(const Session& session) {
+  const bool to_come = session.phase == Phase::kRunning && !(session.opened && session.dialled) &&
+                       !session.client().finished;
+  return to_come ? session.accepted.Plus(lifecycle::kProbeTime) : kNever;
+}
+
+void LookAtOutput(Step& step) {
+  Session& session = step.session;
+  if (session.upstream().unconfirmed) {
+    const output_watch::Sample sample = output_watch::Take(step, Side::kUpstream);
+    if (sample.advanced && session.upstream_asked.set() &&
+        sample.waiting > output_watch::kBacklogBytes) {
+      session.upstream_asked = sample.at;
+    }
+  }
+  if (session.client().unconfirmed || output_watch::ClientSlow(step) ||
+      (session.extra && session.extra->ping_wait)) {
+    pings::FollowWait(step, output_watch::Take(step, Side::kClient));
+  }
+  output_watch::Schedule(step);
+}
+
+void Shift(Stamp& stamp, Duration pause, TimePoint now) {
+  if (stamp.set()) stamp = std::max(stamp.time(), std::min(stamp.time() + pause, now));
+}
+
+}  // namespace
+
+Verdict NextVerdict(const Step& step) {
+  const Session& session = step.session;
+  Verdict first;
+  switch (session.phase) {
+    case Phase::kTransport:
+    case Phase::kGreeting:
+      first = {session.heard.Plus(step.timing.handshake), CloseReason::kHandshakeTimeout};
+      break;
+    case Phase::kAnswer:
+    case Phase::kRefusing:
+      if (session.upstream().connected && !session.upstream().paused) {
+        first = {session.heard.Plus(step.timing.upstream), CloseReason::kUpstreamStalled};
+      }
+      break;
+    case Phase::kRunning:
+      ConsiderRunning(step, first);
+      break;
+    case Phase::kAuthorizing:
+    case Phase::kClaiming:
+      break;
+    case Phase::kClosing:
+      return first;
+  }
+  if (session.extra) {
+    ConsiderOutput(step, first);
+    Consider(first, session.extra->close_at, session.extra->close_reason);
+  }
+  return first;
+}
+
+TimePoint NextDeadline(const Step& step) {
+  const Session& session = step.session;
+  if (session.phase == Phase::kClosing) {
+    return std::min(session.output_check.time(), session.extra->close_at);
+  }
+  return std::min({NextVerdict(step).at, session.output_check.time(), ArrivalDeadline(session),
+                   NextPing(step, Side::kClient), NextPing(step, Side::kUpstream)});
+}
+
+void Check(Step& step) {
+  Session& session = step.session;
+  if (session.phase == Phase::kClosing) return;
+  Verdict verdict = NextVerdict(step);
+  if (step.now >= session.output_check.time() || (step.now >= verdict.at && session.extra)) {
+    LookAtOutput(step);
+    verdict = NextVerdict(step);
+  }
+  if (step.now >= verdict.at) {
+    if (verdict.reason == CloseReason::kHeartbeatTimeout ||
+        verdict.reason == CloseReason::kIdleTimeout) {
+      step.tally.reap_lateness = step.now - verdict.at;
+    }
+    return lifecycle::Close(step, {verdict.reason});
+  }
+  if (step.now >= ArrivalDeadline(session)) lifecycle::Arrive(step);
+  for (const Side to : kSides) {
+    if (step.now >= NextPing(step, to)) pings::Send(step, to);
+  }
+}
+
+void Pause(Step& step, Side side) {
+  step.session.links[side].paused = true;
+  ++step.tally.pauses;
+  if (side == Side::kClient) step.session.Extra().paused_at = step.now;
+}
+
+void Resume(Step& step, Side side) {
+  Session& session = step.session;
+  session.links[side].paused = false;
+  if (side == Side::kUpstream) {
+    // Its answer may be behind all that was left unread, so its clocks start afresh.
+    if (session.upstream_asked.set()) session.upstream_asked = step.now;
+    if (session.phase == Phase::kRefusing) session.heard = step.now;
+    if (!session.extra) return;
+    session.extra->sides[side].watch.progress_at = step.now;
+    auto& wait = session.extra->ping_wait;
+    if (wait && wait->in_frame) wait->limit = After(step.now, step.timing.write);
+    return;
+  }
+  const Duration pause = step.now - session.extra->paused_at;
+  session.extra->paused_at = kNever;
+  for (Stamp* stamp : {&session.heard, &session.data, &session.client_data, &session.asked}) {
+    Shift(*stamp, pause, step.now);
+  }
+}
+
+}  // namespace idlegate::liveness

@@ -1,0 +1,24 @@
+// Writes to a side: relayed bytes as they come, the gateway's own frames only between frames.
+#pragma once
+
+#include <string_view>
+
+#include "server/session/step.h"
+
+namespace idlegate::output {
+
+// The gateway may still write frames of its own to this side.
+[[nodiscard]] bool Accepts(const Step& step, Side to);
+
+// `bytes` must last until Flush().
+void Forward(Step& step, Side to, std::string_view bytes);
+// Copies bytes that need no boundary, such as a handshake's.
+void Write(Step& step, Side to, std::string_view bytes);
+// Writes `frame` now or at the next boundary that allows it. False if too many wait already.
+bool Insert(Step& step, Side to, Boundary needs, std::string_view frame);
+// The stream towards `to` now stands at `boundary`.
+void Reached(Step& step, Side to, Boundary boundary);
+
+void Flush(Step& step);
+
+}  // namespace idlegate::output

@@ -1,0 +1,54 @@
+#include "server/session/policy.h"
+
+namespace idlegate {
+
+Policy::Policy(std::shared_ptr<const ListenerConfig> config,
+               std::shared_ptr<const Protocol> protocol)
+    : config_(std::move(config)), protocol_(std::move(protocol)) {
+  static_cast<Timeouts&>(timing_) = config_->timeouts;
+  Retime(*config_);
+}
+
+void Policy::Retime(const ListenerConfig& latest) {
+  if (latest.protocol != config_->protocol) return;
+  const Protocol::Traits& traits = protocol_->traits();
+  const Duration earlier_heartbeat = timing_.heartbeat;
+  static_cast<Timeouts&>(timing_) = latest.timeouts;
+  if (traits.pings_client) {
+    timing_.interval = latest.heartbeat.interval;
+    interval_is_derived_ = latest.heartbeat.interval_is_derived;
+  } else if (latest.heartbeat.interval != kOff) {
+    // The new timeout counts on pings that this session cannot be sent.
+    timing_.heartbeat = earlier_heartbeat;
+  }
+  if (traits.pings_upstream) timing_.upstream_interval = latest.heartbeat.upstream_interval;
+}
+
+Timing Policy::TimingFor(const ProtocolState& state, const TimeoutOverrides* overrides) const {
+  Timing timing = timing_;
+  timing.heartbeat = protocol_->HeartbeatTimeout(state, timing.heartbeat);
+  timing.upstream_interval = protocol_->UpstreamInterval(state, timing.upstream_interval);
+  if (overrides == nullptr) return timing;
+  for (size_t i = 0; i < overrides->size(); ++i) {
+    if ((*overrides)[i]) timing.*kOverridableTimeouts[i].field = *(*overrides)[i];
+  }
+  if (timing.interval != kOff && timing.heartbeat != kOff &&
+      (interval_is_derived_ || timing.interval >= timing.heartbeat)) {
+    timing.interval = timing.heartbeat / 3;
+  }
+  return timing;
+}
+
+ListenerConfig Policy::EffectiveConfig() const {
+  ListenerConfig config = *config_;
+  config.timeouts = timing_;
+  config.heartbeat.interval = timing_.interval;
+  config.heartbeat.interval_is_derived = interval_is_derived_;
+  // Whether there is an upstream interval at all is part of the framing.
+  if (timing_.upstream_interval != kOff) {
+    config.heartbeat.upstream_interval = timing_.upstream_interval;
+  }
+  return config;
+}
+
+}  // namespace idlegate

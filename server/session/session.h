@@ -1,0 +1,152 @@
+// All that is known of one client and its upstream, as plain data.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "server/net/address.h"
+#include "server/protocol/protocol.h"
+#include "server/session/identity.h"
+#include "server/session/policy.h"
+#include "server/session/stamp.h"
+
+namespace idlegate {
+
+// Rises from 1 within a boot. Users see it in hex, behind the boot.
+using SessionId = uint64_t;
+
+enum class Phase : uint8_t {
+  kTransport,    // The PROXY header and TLS, which the worker sees to.
+  kGreeting,     // Waits for the client's upgrade request, CONNECT or first frame.
+  kAuthorizing,  // Waits for the auth hook.
+  kAnswer,       // Waits for the upstream's 101 or CONNACK.
+  kRefusing,     // Passes the upstream's refusal on.
+  kClaiming,     // Waits to hear that its identity is free.
+  kRunning,
+  kClosing,  // Its end is reported; what is left is flushed.
+};
+
+// One side's connection.
+struct Link {
+  // Of the stream that is written to this side.
+  Boundary boundary : 2 = Boundary::kMessage;
+  bool attached : 1 = false;   // It has a socket, or one is being dialled.
+  bool connected : 1 = false;  // The socket stands.
+  bool finished : 1 = false;   // Its stream has ended.
+  bool sealed : 1 = false;     // Nothing more is written to it.
+  bool fin_sent : 1 = false;
+  bool gone : 1 = false;         // It can take no more bytes.
+  bool told_last : 1 = false;    // It was sent a frame that announces the end.
+  bool paused : 1 = false;       // Not read, for back-pressure.
+  bool unconfirmed : 1 = false;  // It may not have acknowledged all that it was sent.
+  bool ping_owed : 1 = false;    // A ping waits for the end of a frame.
+  uint8_t unanswered_pings : 4 = 0;
+};
+
+// Whether a side is taking the output that waits for it.
+struct OutputWatch {
+  bool active = false;
+  bool window_closed = false;
+  uint32_t window = 0;
+  uint64_t acknowledged = 0;
+  uint64_t waiting = 0;
+  TimePoint progress_at;
+};
+
+// A ping that has not been asked yet, as it waits behind earlier output.
+struct PingWait {
+  bool in_frame = false;   // It is not written yet. `mark` is what was acknowledged last.
+  bool delivered = false;  // The client's host has it.
+  uint64_t mark = 0;       // Acknowledged bytes at which it is delivered.
+  TimePoint limit = kNever;
+};
+
+// What few sessions need at any one time. It is freed as soon as it is empty.
+struct SessionExtra {
+  struct Side {
+    std::string held;      // Read from this side, and not yet enough to judge.
+    std::string at_frame;  // The gateway's own frames, waiting for a boundary towards it.
+    std::string at_message;
+    OutputWatch watch;
+    bool cut = false;         // While closing: it ends with a reset.
+    TimePoint release_after;  // While closing: its time to read and hang up first.
+  };
+
+  [[nodiscard]] size_t bytes() const {
+    size_t total = message.size();
+    for (const Side& side : sides) {
+      total += side.held.size() + side.at_frame.size() + side.at_message.size();
+    }
+    return total;
+  }
+
+  PerSide<Side> sides;
+  std::string message;               // Being assembled.
+  std::shared_ptr<Opening> opening;  // Until the client is admitted.
+  std::shared_ptr<TimeoutOverrides> overrides;
+  std::optional<PingWait> ping_wait;
+  // A client that has closed its window holds unread bytes that the gateway cannot see.
+  TimePoint slow_since = kNever;
+  TimePoint slow_until;
+  TimePoint paused_at = kNever;  // Of the client.
+  TimePoint close_at = kNever;   // An ordered close; while closing, the end of the linger.
+  CloseReason close_reason = CloseReason::kKicked;
+  Fault fault = Fault::kNone;
+};
+
+// The part of a session that owns nothing.
+struct SessionState {
+  SessionId id = 0;
+  uint64_t bytes_in = 0;
+  uint64_t bytes_out = 0;
+  ProtocolState framing{};
+  uint32_t round_trip_micros = 0;  // 0: none yet.
+  Address address;
+
+  Stamp accepted;
+  Stamp heard;  // Before kRunning, the start of the phase's own clock.
+  Stamp data;
+  Stamp client_data;
+  Stamp last_ping;
+  Stamp asked;  // Since when the client has had a ping to answer.
+  Stamp upstream_sent;
+  Stamp upstream_asked;
+  Stamp output_check;
+
+  uint16_t partial_bytes : 10 = 0;  // Of an unfinished frame, since it last counted as heard.
+  bool spoke : 1 = false;
+  bool opened : 1 = false;  // `open` was reported.
+  bool dialled : 1 = false;
+  bool client_finished_first : 1 = false;
+  bool awaits_room : 1 = false;    // It sent a message while the sinks were full.
+  bool owes_farewell : 1 = false;  // The farewell waits for the end of a frame.
+  PerSide<Link> links{};
+  Phase phase = Phase::kTransport;
+};
+
+struct Session : SessionState {
+  SessionExtra& Extra() {
+    if (!extra) extra = std::make_unique<SessionExtra>();
+    return *extra;
+  }
+  [[nodiscard]] Link& client() { return links[Side::kClient]; }
+  [[nodiscard]] const Link& client() const { return links[Side::kClient]; }
+  [[nodiscard]] Link& upstream() { return links[Side::kUpstream]; }
+  [[nodiscard]] const Link& upstream() const { return links[Side::kUpstream]; }
+  // One side has ended its stream, or has said that it will.
+  [[nodiscard]] bool half_closed() const {
+    return client().finished || upstream().finished || client().told_last || upstream().told_last;
+  }
+  [[nodiscard]] bool live() const { return opened && phase == Phase::kRunning; }
+  [[nodiscard]] bool released() const {
+    return phase == Phase::kClosing && !client().attached && !upstream().attached;
+  }
+
+  Policy* policy = nullptr;
+  std::unique_ptr<SessionExtra> extra;
+  Identity identity;
+};
+
+}  // namespace idlegate
