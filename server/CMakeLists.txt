@@ -1,3 +1,5 @@
 # Each module uses only the ones before it.
 add_subdirectory(net)
 add_subdirectory(protocol)
+add_subdirectory(session)
+add_subdirectory(worker)

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "config/config.h"
@@ -11,8 +13,12 @@
 #include "server/worker/observer.h"
 #include "server/worker/session_directory.h"
 #include "server/worker/stats.h"
+#include "server/worker/transfer.h"
 
 namespace idlegate {
+
+class Crew;
+class ListenerSet;
 
 // Used from the control loop, which is also where each `done` runs.
 class Fleet final : public SessionDirectory {
@@ -20,9 +26,9 @@ class Fleet final : public SessionDirectory {
   // A configuration with its sockets bound and its certificates loaded, not yet in force.
   struct Plan;
 
-  // Starts the threads, with no listener yet. Raises the descriptor limit and logs the capacity.
+  // Starts the threads, with no listener yet. Raises the soft descriptor limit.
   Fleet(EventLoop& control, Observer& observer, size_t workers);
-  // Joins the threads.
+  // Joins the threads, and closes whatever is left without a word.
   ~Fleet() override;
 
   // Changes nothing. Throws std::runtime_error with the listener and the cause.
@@ -35,6 +41,8 @@ class Fleet final : public SessionDirectory {
   // Stops accepting and closes every connection as `shutdown`, evenly over at most `over`. Calls
   // `done` once all are freed and their events published. A later call can only hasten it.
   void Drain(Duration over, std::function<void()> done);
+  // The same, but takes all of `over` however few they are, and lets each linger as usual.
+  void Retire(Duration over, std::function<void()> done);
   // Closes that share of the open sessions as `shed`, evenly, and says how many it chose.
   void Shed(double fraction, Duration over, std::function<void(size_t)> done);
 
@@ -44,6 +52,42 @@ class Fleet final : public SessionDirectory {
   [[nodiscard]] FleetStats Stats() const;
   // Calls `done` once every worker has taken a turn. A stuck worker never answers.
   void RollCall(std::function<void()> done);
+
+  // The old process in a takeover. The descriptors that it names stay its own.
+  [[nodiscard]] std::vector<ListeningSocket> ListeningSockets() const;
+  [[nodiscard]] const std::string& ticket_keys() const;
+  // After `done` no socket is touched, all events are published, and questions wait for Thaw().
+  void Freeze(std::function<void()> done);
+  [[nodiscard]] FleetSnapshot Export();
+  // Lets go of the exported sessions and the listeners. Thaw() then serves those that stay.
+  void Forget();
+  void Thaw();
+
+  // The new process: Inherit(), Prepare(), Apply(), Import(), and at the commit Thaw(). Inherit()
+  // freezes, and both it and Import() take the descriptors. Import() may be called for one batch
+  // after another, by rising id, and throws std::runtime_error.
+  void Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys);
+  void Import(SessionId next_id, std::vector<SessionSnapshot> sessions);
+
+ private:
+  using Filter = std::function<bool(const Connection&)>;
+  // When the first and the last of so many connections close, from now.
+  using Schedule = std::function<std::pair<Duration, Duration>(size_t count)>;
+
+  void CloseEvenly(const Filter& filter, double fraction, CloseReason reason, Schedule schedule,
+                   std::function<void(size_t)> done);
+  void DrainAll(Schedule schedule, std::function<void()> done);
+  void DrainPorts(const std::vector<std::shared_ptr<Port>>& ports);
+  void SetCapacity(const Config& config);
+
+  EventLoop& control_;
+  int64_t descriptor_limit_;
+  std::unique_ptr<ListenerSet> listeners_;
+  std::unique_ptr<Crew> crew_;
+  Duration drain_{};
+  bool draining_ = false;
+  std::vector<TimerHandle> drain_limits_;
+  std::map<std::shared_ptr<const ListenerConfig>, std::shared_ptr<const Listener>> revived_;
 };
 
 }  // namespace idlegate

@@ -12,12 +12,9 @@
 #include "config/config.h"
 #include "server/net/address.h"
 #include "server/protocol/close_reason.h"
-#include "server/session/identity.h"
+#include "server/session/session.h"
 
 namespace idlegate {
-
-// Rises from 1 within a boot. Users see it in hex, behind the boot.
-using SessionId = uint64_t;
 
 // The events of one session come in order, from one worker.
 struct SessionEvent {

@@ -64,7 +64,8 @@ struct ListenerStats {
   Counter bytes_out;
   Counter heartbeats_in;
   Counter heartbeats_out;
-  Counter pauses;  // Times that reading stopped for back-pressure.
+  Counter heartbeats_dropped;  // Answers that found too many waiting behind a frame.
+  Counter pauses;              // Times that reading stopped for back-pressure.
   Histogram round_trip;
   Histogram reap_lateness;
 };

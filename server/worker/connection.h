@@ -1,0 +1,88 @@
+// A session with its sockets and its one timer node.
+#pragma once
+
+#include <idlegate/timer.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/net/byte_queue.h"
+#include "server/net/tls.h"
+#include "server/session/session.h"
+#include "server/worker/listener.h"
+
+namespace idlegate {
+
+// Why a socket can no longer be written to.
+enum class Break : uint8_t {
+  kNone,
+  kAfterFin,  // Its own stream had ended cleanly before.
+  kReset,
+  kUnreachable,
+};
+
+// Sockets are watched edge-triggered, so what epoll said is remembered here.
+struct SocketFlags {
+  bool readable : 1 = false;
+  bool read_to_end : 1 = false;  // A short read does not show that it is empty.
+  bool writable : 1 = false;
+  bool watching_output : 1 = false;
+  bool fin_wanted : 1 = false;  // Once the buffer is empty.
+  bool bulk : 1 = false;        // The last read was large.
+  Break broken : 2 = Break::kNone;
+};
+
+struct Dialling {
+  enum class State : uint8_t { kChoosing, kConnecting, kSecuring };
+
+  State state = State::kChoosing;
+  TimePoint deadline;  // Of this attempt, or of this wait for a name.
+  TimePoint began;
+  size_t upstream = 0;
+  int error = 0;  // The errno that ended this attempt.
+  std::vector<UpstreamPool::BackendId> tried;
+  std::string unsent;  // Plain, since each attempt has its own TLS.
+};
+
+// What an idle plain connection does without.
+struct Wire {
+  PerSide<ByteQueue> unsent;
+  PerSide<std::unique_ptr<TlsChannel>> tls;
+  PerSide<bool> tls_closed{};  // close_notify has come, and the session has not been told.
+  std::optional<Dialling> dialling;
+  std::string proxy_header;            // As far as it has come.
+  std::optional<Address> destination;  // From that header, until it is sent upstream.
+  size_t charged = 0;                  // Towards `max_buffered`.
+};
+
+struct Connection : TimerNode {
+  using TimerNode::TimerNode;
+
+  Wire& OwnWire() {
+    if (!wire) wire = std::make_unique<Wire>();
+    return *wire;
+  }
+  [[nodiscard]] Binding& binding() const { return static_cast<Binding&>(*session.policy); }
+  [[nodiscard]] const Listener& listener() const { return *binding().listener; }
+  [[nodiscard]] Dialling* dialling() const {
+    return wire && wire->dialling ? &*wire->dialling : nullptr;
+  }
+  [[nodiscard]] TlsChannel* tls(Side side) const { return wire ? wire->tls[side].get() : nullptr; }
+
+  Session session;
+  std::unique_ptr<Wire> wire;
+  PerSide<int> fds{{-1, -1}};
+  uint32_t position : 26 = 0;  // In the table's order.
+  bool queued : 1 = false;
+  bool queued_for_handshake : 1 = false;
+  bool parked : 1 = false;
+  bool awaits_proxy_header : 1 = false;
+  bool address_admitted : 1 = false;
+  bool address_counted : 1 = false;
+  UpstreamPool::BackendId backend = UpstreamPool::kNone;
+  PerSide<SocketFlags> flags{};
+};
+
+}  // namespace idlegate

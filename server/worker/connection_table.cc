@@ -1,0 +1,89 @@
+#include "server/worker/connection_table.h"
+
+namespace idlegate {
+
+ConnectionTable::~ConnectionTable() {
+  ForEach(0, [this](Connection& connection) {
+    Remove(connection);
+    return true;
+  });
+}
+
+Connection& ConnectionTable::Add(SessionId id, void (*on_timer)(TimerNode&)) {
+  if (chunks_with_room_.empty()) {
+    chunks_with_room_.insert(static_cast<uint32_t>(chunks_.size()));
+    chunks_.emplace_back();
+  }
+  const uint32_t index = *chunks_with_room_.begin();
+  // Left uninitialised, so that its pages cost nothing until they are used.
+  if (!chunks_[index]) chunks_[index] = std::make_unique_for_overwrite<Chunk>();
+  Chunk& chunk = *chunks_[index];
+  while (chunk.used[chunk.lowest_free]) ++chunk.lowest_free;
+  const uint32_t place = chunk.lowest_free;
+  chunk.used.set(place);
+  if (chunk.used.all()) chunks_with_room_.erase(index);
+
+  auto& connection = *new (chunk.storage[place]) Connection(on_timer);
+  connection.session.id = id;
+  connection.position = order_.size() & kPositionMask;
+  order_.push_back(index * kChunkSlots + place);
+  ++size_;
+  return connection;
+}
+
+void ConnectionTable::Remove(Connection& connection) {
+  const uint32_t slot = std::exchange(order_[connection.position], kRemoved);
+  connection.~Connection();
+  --size_;
+  const uint32_t index = slot / kChunkSlots;
+  Chunk& chunk = *chunks_[index];
+  chunks_with_room_.insert(index);
+  chunk.used.reset(slot % kChunkSlots);
+  chunk.lowest_free = std::min(chunk.lowest_free, slot % kChunkSlots);
+  // The next to be filled is kept, so that one client coming and going allocates nothing.
+  if (chunk.used.none() && index != *chunks_with_room_.begin()) chunks_[index].reset();
+}
+
+void ConnectionTable::Compact() {
+  if (order_.size() <= 2 * size_ + kChunkSlots) return;
+  std::erase(order_, kRemoved);
+  for (size_t position = 0; position < order_.size(); ++position) {
+    At(order_[position]).position = position & kPositionMask;
+  }
+}
+
+Connection* ConnectionTable::Find(ConnectionRef ref) const {
+  const uint32_t index = ref.slot / kChunkSlots;
+  if (index >= chunks_.size() || !chunks_[index] || !chunks_[index]->used[ref.slot % kChunkSlots]) {
+    return nullptr;
+  }
+  Connection& connection = At(ref.slot);
+  return static_cast<uint32_t>(connection.session.id) == ref.generation ? &connection : nullptr;
+}
+
+Connection* ConnectionTable::Find(SessionId id) const {
+  size_t position = FirstAbove(id - 1);
+  while (position < order_.size() && order_[position] == kRemoved) ++position;
+  if (position == order_.size()) return nullptr;
+  Connection& connection = At(order_[position]);
+  return connection.session.id == id ? &connection : nullptr;
+}
+
+// A binary search that steps over removed entries.
+size_t ConnectionTable::FirstAbove(SessionId id) const {
+  size_t low = 0;
+  size_t high = order_.size();
+  while (low < high) {
+    const size_t middle = low + (high - low) / 2;
+    size_t present = middle;
+    while (present < high && order_[present] == kRemoved) ++present;
+    if (present < high && At(order_[present]).session.id <= id) {
+      low = present + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+}  // namespace idlegate

@@ -1,0 +1,76 @@
+// A worker's connections, in a slab that grows and shrinks with them, and in order of id.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "server/worker/connection.h"
+
+namespace idlegate {
+
+// Names a connection that may be gone by the time it is used.
+struct ConnectionRef {
+  uint32_t slot = 0;
+  uint32_t generation = 0;
+};
+
+class ConnectionTable {
+ public:
+  // Twice this many entries must fit in Connection::position.
+  static constexpr size_t kMaxSize = size_t{1} << 24;
+
+  ConnectionTable() = default;
+  ConnectionTable(const ConnectionTable&) = delete;
+  ConnectionTable& operator=(const ConnectionTable&) = delete;
+  ~ConnectionTable();
+
+  // `id` must be above all earlier ones.
+  Connection& Add(SessionId id, void (*on_timer)(TimerNode&));
+  void Remove(Connection& connection);
+  // Forgets removed entries once they outnumber the rest. Not during ForEach().
+  void Compact();
+
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] ConnectionRef RefOf(const Connection& connection) const {
+    return {order_[connection.position], static_cast<uint32_t>(connection.session.id)};
+  }
+  [[nodiscard]] Connection* Find(ConnectionRef ref) const;
+  [[nodiscard]] Connection* Find(SessionId id) const;
+
+  // Visits those above `after` by rising id, while `visit` returns true. It may remove any.
+  template <typename Visit>
+  void ForEach(SessionId after, Visit visit) {
+    for (size_t position = FirstAbove(after); position < order_.size(); ++position) {
+      if (order_[position] != kRemoved && !visit(At(order_[position]))) return;
+    }
+  }
+
+ private:
+  static constexpr uint32_t kChunkSlots = 256;
+  static constexpr uint32_t kRemoved = UINT32_MAX;
+  static constexpr uint32_t kPositionMask = (1U << 26) - 1;
+
+  struct Chunk {
+    std::bitset<kChunkSlots> used;
+    uint32_t lowest_free = 0;  // None below it is free.
+    alignas(Connection) std::byte storage[kChunkSlots][sizeof(Connection)];
+  };
+
+  [[nodiscard]] Connection& At(uint32_t slot) const {
+    return *std::launder(
+        reinterpret_cast<Connection*>(chunks_[slot / kChunkSlots]->storage[slot % kChunkSlots]));
+  }
+  [[nodiscard]] size_t FirstAbove(SessionId id) const;
+
+  std::vector<std::unique_ptr<Chunk>> chunks_;
+  // The lowest is filled first, so that the others can empty.
+  std::set<uint32_t> chunks_with_room_;
+  std::deque<uint32_t> order_;
+  size_t size_ = 0;
+};
+
+}  // namespace idlegate

@@ -1,0 +1,76 @@
+// What the parts of one worker share. Only its thread touches this.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "server/net/event_loop.h"
+#include "server/session/step.h"
+#include "server/worker/commons.h"
+#include "server/worker/connection_table.h"
+#include "server/worker/log_limiter.h"
+
+namespace idlegate {
+
+struct Context {
+  static constexpr size_t kReadSize = size_t{256} << 10;
+
+  // In a mass expiry the clients are closed first, and their upstreams when there is time.
+  struct DeferredClose {
+    int fd;
+    bool reset;
+  };
+
+  Context(std::shared_ptr<EventLoop> its_loop, Commons& its_commons, size_t its_index)
+      : loop(std::move(its_loop)), kernel(loop->kernel()), commons(its_commons), index(its_index) {}
+
+  [[nodiscard]] Commons::Gauges& gauges() const { return commons.gauges[index]; }
+
+  const std::shared_ptr<EventLoop> loop;
+  Kernel& kernel;
+  Commons& commons;
+  const size_t index;
+
+  std::unordered_map<const Listener*, std::unique_ptr<Binding>> bindings;
+  ConnectionTable table;
+  // A connection is in each of these at most once.
+  std::deque<ConnectionRef> ready;
+  std::deque<ConnectionRef> handshakes;
+  std::vector<ConnectionRef> awaiting_sinks;
+  std::vector<ConnectionRef> awaiting_memory;
+  std::deque<DeferredClose> deferred_closes;
+  std::vector<SessionEvent> events;  // Of this turn.
+
+  // Answers from the control loop, which run on this worker's thread.
+  std::function<void(SessionId, const AuthAnswer&)> authorized;
+  std::function<void(SessionId, const Identity&, bool granted)> claimed;
+
+  const std::unique_ptr<char[]> scratch = std::make_unique_for_overwrite<char[]>(kReadSize);
+  std::string plain;
+  std::string cipher;
+  Workspace workspace;
+
+  int64_t buffered = 0;
+  bool binding_emptied = false;
+  uint64_t turn = 2;
+  uint64_t beating_this_turn = 0;  // Connections that sent heartbeats.
+  bool talk_this_turn = false;     // Anything but heartbeats.
+  LogLimiter refusal_log;
+  LogLimiter handshake_log;
+  LogLimiter upstream_log;
+};
+
+// epoll's token holds a connection's slot, its generation and the side.
+constexpr uint64_t TokenFor(ConnectionRef ref, Side side) {
+  return uint64_t{ref.slot} << 33 | static_cast<uint64_t>(side) << 32 | ref.generation;
+}
+constexpr ConnectionRef RefIn(uint64_t token) {
+  return {static_cast<uint32_t>(token >> 33), static_cast<uint32_t>(token)};
+}
+constexpr Side SideIn(uint64_t token) { return static_cast<Side>(token >> 32 & 1); }
+
+}  // namespace idlegate

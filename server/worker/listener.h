@@ -1,0 +1,58 @@
+// A listener as the workers see it.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/net/tls.h"
+#include "server/net/unique_fd.h"
+#include "server/session/policy.h"
+#include "server/worker/gate.h"
+#include "server/worker/stats.h"
+#include "server/worker/upstream_pool.h"
+
+namespace idlegate {
+
+// What lasts across reloads. All workers accept from the one socket, so that none of its queue is
+// lost when their number changes.
+struct Port {
+  struct alignas(64) WorkerStats : ListenerStats {};
+
+  explicit Port(size_t workers) : stats(workers) {}
+
+  UniqueFd socket;
+  Gate gate;
+  std::vector<WorkerStats> stats;
+};
+
+// One generation of a listener's settings.
+struct Listener {
+  [[nodiscard]] int64_t descriptors_each() const { return config->relayed() ? 2 : 1; }
+
+  std::shared_ptr<Port> port;
+  std::shared_ptr<const ListenerConfig> config;
+  std::shared_ptr<const Protocol> protocol;
+  std::shared_ptr<TlsContext> tls;
+  std::shared_ptr<TlsContext> upstream_tls;
+  std::shared_ptr<UpstreamPool> pool;
+};
+
+using Listeners = std::vector<std::shared_ptr<const Listener>>;
+
+struct Context;
+
+// One worker's use of a Listener. It lasts while it accepts or has connections.
+struct Binding : Policy {
+  Binding(std::shared_ptr<const Listener> its_listener, Context& its_context, size_t worker)
+      : Policy(its_listener->config, its_listener->protocol),
+        listener(std::move(its_listener)),
+        context(its_context),
+        stats(listener->port->stats[worker]) {}
+
+  const std::shared_ptr<const Listener> listener;
+  Context& context;
+  ListenerStats& stats;
+  size_t connections = 0;
+};
+
+}  // namespace idlegate

@@ -1,0 +1,54 @@
+// One bout of work on one connection: an input, the I/O that follows, and the bookkeeping.
+#pragma once
+
+#include "server/session/machine.h"
+#include "server/worker/connection_host.h"
+#include "server/worker/intake.h"
+
+namespace idlegate {
+
+// The connection may be gone after Run(), RunHandshake() or RunDeadline().
+class Pump {
+ public:
+  Pump(Context& context, Connection& connection)
+      : context_(context),
+        connection_(connection),
+        host_(context, connection),
+        machine_(connection.session, host_, context.workspace, context.kernel.Now()) {}
+
+  // The callback of every connection's timer node.
+  static void OnTimer(TimerNode& node);
+  // Takes a connection off the books. Its sockets must have been dealt with.
+  static void Remove(Context& context, Connection& connection);
+  // Has Run() called soon.
+  static void Enqueue(Context& context, Connection& connection);
+
+  [[nodiscard]] Machine& machine() { return machine_; }
+  [[nodiscard]] ConnectionHost& host() { return host_; }
+
+  // Writes what waits, reads each side once, and sets the timer.
+  void Run();
+  // The same, out of the budget for TLS handshakes.
+  void RunHandshake();
+  // Does what is due, after hearing what the sockets hold.
+  void RunDeadline();
+  // A client whose heartbeat deadline was overridden to off is left to the kernel's probes.
+  void KeepAliveIfUnwatched();
+
+ private:
+  [[nodiscard]] Intake intake(Side side) { return {context_, connection_, host_, machine_, side}; }
+  void Flush(Side side);
+  void Read(Side side);
+  void HearOut(const liveness::Verdict& verdict);
+  void Conclude();
+  void Count();
+  void Charge();
+
+  Context& context_;
+  Connection& connection_;
+  ConnectionHost host_;
+  Machine machine_;
+  bool may_handshake_ = false;
+};
+
+}  // namespace idlegate

@@ -1,0 +1,146 @@
+#include "server/worker/transfer.h"
+
+#include <unistd.h>
+
+#include <stdexcept>
+
+#include "server/worker/commands.h"
+#include "server/worker/pump.h"
+
+namespace idlegate::transfer {
+namespace {
+
+// OpenSSL cannot export a live connection.
+bool Movable(const Connection& connection) {
+  return !connection.listener().tls && !connection.listener().upstream_tls;
+}
+
+SessionSnapshot Snapshot(const Connection& connection) {
+  const Session& session = connection.session;
+  SessionSnapshot snapshot{.state = session,
+                           .identity = session.identity,
+                           .awaits_proxy_header = connection.awaits_proxy_header,
+                           .address_admitted = connection.address_admitted};
+  if (session.extra) snapshot.extra = std::make_unique<SessionExtra>(*session.extra);
+  for (const Side side : kSides) {
+    snapshot.sockets[side] = {.fd = connection.fds[side],
+                              .fin_wanted = connection.flags[side].fin_wanted,
+                              .broken = connection.flags[side].broken};
+  }
+  if (connection.backend != UpstreamPool::kNone) {
+    snapshot.upstream = connection.listener().pool->AddressOf(connection.backend);
+  }
+  if (const Wire* wire = connection.wire.get()) {
+    for (const Side side : kSides) snapshot.sockets[side].unsent = wire->unsent[side].view();
+    snapshot.dialling = wire->dialling.has_value();
+    if (wire->dialling) snapshot.sockets[Side::kUpstream].unsent = wire->dialling->unsent;
+    snapshot.proxy_header = wire->proxy_header;
+    snapshot.destination = wire->destination;
+  }
+  return snapshot;
+}
+
+void RestoreWire(Connection& connection, SessionSnapshot& snapshot, TimePoint now) {
+  if (snapshot.dialling) {
+    const bool connecting = connection.fds[Side::kUpstream] >= 0;
+    connection.OwnWire().dialling =
+        Dialling{.state = connecting ? Dialling::State::kConnecting : Dialling::State::kChoosing,
+                 .deadline = After(now, snapshot.listener->timeouts.connect),
+                 .began = now,
+                 .unsent = std::exchange(snapshot.sockets[Side::kUpstream].unsent, {})};
+  }
+  for (const Side side : kSides) {
+    const std::string& unsent = snapshot.sockets[side].unsent;
+    if (!unsent.empty()) connection.OwnWire().unsent[side].Append(unsent);
+  }
+  if (!snapshot.proxy_header.empty()) connection.OwnWire().proxy_header = snapshot.proxy_header;
+  if (snapshot.destination) connection.OwnWire().destination = snapshot.destination;
+}
+
+// The answer that the old process was waiting for does not come here.
+void AskAgain(Context& context, SessionId id) {
+  Connection* connection = context.table.Find(id);
+  if (connection == nullptr) return;
+  const Session& session = connection->session;
+  ConnectionHost host(context, *connection);
+  if (session.phase == Phase::kAuthorizing) host.Authorize(*session.extra->opening);
+  if (session.phase == Phase::kClaiming) host.Claim();
+}
+
+}  // namespace
+
+void Export(Worker& worker, ConfigCache& configs, FleetSnapshot& into) {
+  Context& context = worker.context();
+  context.kernel.AssumeSharedSockets();
+  context.table.ForEach(0, [&](Connection& connection) {
+    if (!Movable(connection)) {
+      if (connection.session.live())
+        into.staying.push_back(commands::Describe(context, connection));
+      return true;
+    }
+    auto& config = configs[&connection.listener()];
+    if (!config) config = std::make_shared<ListenerConfig>(connection.binding().EffectiveConfig());
+    into.moving.emplace_back(Snapshot(connection)).listener = config;
+    return true;
+  });
+}
+
+void Forget(Worker& worker) {
+  Context& context = worker.context();
+  context.table.ForEach(0, [&](Connection& connection) {
+    if (!Movable(connection)) return true;
+    for (const Side side : kSides) {
+      if (const int fd = std::exchange(connection.fds[side], -1); fd >= 0) {
+        // epoll follows the socket, which lives on in the other process.
+        context.kernel.Unwatch(fd);
+        close(fd);
+      }
+      Channel(context, connection, side).Close(false, false);
+    }
+    if (connection.session.live()) connection.binding().stats.sessions.Add(-1);
+    Pump::Remove(context, connection);
+    return true;
+  });
+}
+
+void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
+            SessionSnapshot snapshot) {
+  Context& context = worker.context();
+  Binding& binding = worker.acceptor().BindingFor(listener);
+  Connection& connection = context.table.Add(snapshot.state.id, &Pump::OnTimer);
+  Session& session = connection.session;
+  static_cast<SessionState&>(session) = snapshot.state;
+  session.policy = &binding;
+  session.extra = std::move(snapshot.extra);
+  session.identity = std::move(snapshot.identity);
+  connection.awaits_proxy_header = snapshot.awaits_proxy_header;
+  connection.address_admitted = snapshot.address_admitted;
+
+  ++binding.connections;
+  ++context.gauges().connections;
+  context.commons.descriptors += listener->descriptors_each();
+  listener->port->gate.EnterAnyway();
+  worker.acceptor().CountAddress(connection);
+  if (session.live()) binding.stats.sessions.Add();
+  if (snapshot.upstream) connection.backend = listener->pool->Adopt(*snapshot.upstream);
+
+  for (const Side side : kSides) {
+    connection.fds[side] = snapshot.sockets[side].fd;
+    connection.flags[side].fin_wanted = snapshot.sockets[side].fin_wanted;
+    connection.flags[side].broken = snapshot.sockets[side].broken;
+  }
+  RestoreWire(connection, snapshot, context.kernel.Now());
+  for (const Side side : kSides) {
+    Channel channel(context, connection, side);
+    const bool output = channel.Buffered() != 0 || (side == Side::kUpstream && snapshot.dialling);
+    if (connection.fds[side] >= 0 && !channel.Watch(output)) {
+      throw std::runtime_error("epoll has no room for all sessions");
+    }
+  }
+  Pump::Enqueue(context, connection);
+  if (session.phase == Phase::kAuthorizing || session.phase == Phase::kClaiming) {
+    context.loop->Post([&context, id = session.id] { AskAgain(context, id); });
+  }
+}
+
+}  // namespace idlegate::transfer
