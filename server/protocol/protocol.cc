@@ -4,7 +4,7 @@
 
 namespace idlegate {
 
-std::unique_ptr<const Protocol> Protocol::For(std::shared_ptr<const ListenerConfig> config) {
+std::unique_ptr<const Protocol> Protocol::For(const std::shared_ptr<const ListenerConfig>& config) {
   switch (config->protocol) {
     case ProtocolKind::kLine:
       return MakeLine(config);

@@ -109,7 +109,7 @@ class Protocol {
     bool fin_ends_message = false;  // An unfinished last frame is still a message.
   };
 
-  static std::unique_ptr<const Protocol> For(std::shared_ptr<const ListenerConfig> config);
+  static std::unique_ptr<const Protocol> For(const std::shared_ptr<const ListenerConfig>& config);
   virtual ~Protocol() = default;
 
   [[nodiscard]] const Traits& traits() const { return traits_; }

@@ -198,7 +198,7 @@ void Proxy(std::string_view input) {
   const std::string stream = choices.Spoil(WriteProxyHeader(version, sample, sample));
   const ProxyHeader header = ReadProxyHeader(stream);
 
-  const std::vector<char> start(stream.begin(), stream.begin() + choices.Below(stream.size() + 1));
+  const std::vector<char> start(stream.data(), stream.data() + choices.Below(stream.size() + 1));
   const ProxyHeader early = ReadProxyHeader({start.data(), start.size()});
   Require(early.status == ProxyHeader::Status::kNeedMore ||
               (early.status == header.status && early.source == header.source),

@@ -51,7 +51,7 @@ TEST_CASE("line: any delimiter splits a stream as a plain search does") {
     ListenerConfig config = Lines("ab", "bb");
     config.messages = Messages::kEvent;
     const std::string delimiter = config.line_delimiter = word(1 + round % 8);
-    const std::string stream = word(12) + delimiter + "ab" + delimiter + word(12);
+    const std::string stream = word(12).append(delimiter).append("ab").append(delimiter) + word(12);
     Transcript expected;
     for (size_t at = 0, end = 0; (end = stream.find(delimiter, at)) != std::string::npos;
          at = end + delimiter.size()) {

@@ -166,7 +166,7 @@ TEST_CASE("MQTT: the gateway refuses with a CONNACK of the client's version") {
 TEST_CASE("MQTT: pings are found between packets of any size, and never inside one [3.12.4-1]") {
   for (const size_t size : {2, 127, 128, 16383, 16384}) {
     const std::string publish = Packet(0x3B, Hex("c000") + std::string(size - 2, '\xC0'));
-    CHECK(After(4, publish + Hex("c000") + publish) ==
+    CHECK(After(4, (publish + Hex("c000")).append(publish)) ==
           Transcript{"data:" + publish, "ping:" + Hex("d000"), "data:" + publish});
   }
   Conversation talk = Connected(4);
