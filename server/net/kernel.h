@@ -62,6 +62,8 @@ class Kernel {
   virtual void Close(int fd) = 0;
   // Closes with a reset.
   virtual void Abort(int fd) = 0;
+  // Lets go of a socket that lives on in another process.
+  virtual void Disown(int fd) = 0;
   // Another process may hold copies of the sockets, so closing one must end it explicitly.
   virtual void AssumeSharedSockets() = 0;
 };

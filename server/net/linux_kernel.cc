@@ -179,6 +179,12 @@ class LinuxKernel final : public Kernel {
     close(fd);
   }
 
+  // epoll follows the socket, and not the descriptor.
+  void Disown(int fd) override {
+    Unwatch(fd);
+    close(fd);
+  }
+
   void AssumeSharedSockets() override { shared_sockets_ = true; }
 
  private:

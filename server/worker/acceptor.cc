@@ -18,8 +18,8 @@ void Acceptor::Configure(const Listeners& listeners) {
   Watch(false);
   doors_.clear();
   for (const auto& listener : listeners) {
-    doors_[listener->port.get()] = {.binding = &BindingFor(listener),
-                                    .fd = listener->port->socket.get()};
+    Binding& binding = BindingFor(listener);
+    doors_[listener->port.get()] = {.binding = &binding, .fd = listener->port->socket.get()};
   }
   for (const auto& [listener, binding] : context_.bindings) {
     if (const ListenerConfig* latest = LatestConfig(*listener)) binding->Retime(*latest);

@@ -1,7 +1,5 @@
 #include "server/worker/transfer.h"
 
-#include <unistd.h>
-
 #include <stdexcept>
 
 #include "server/worker/commands.h"
@@ -91,9 +89,7 @@ void Forget(Worker& worker) {
     if (!Movable(connection)) return true;
     for (const Side side : kSides) {
       if (const int fd = std::exchange(connection.fds[side], -1); fd >= 0) {
-        // epoll follows the socket, which lives on in the other process.
-        context.kernel.Unwatch(fd);
-        close(fd);
+        context.kernel.Disown(fd);
       }
       Channel(context, connection, side).Close(false, false);
     }
