@@ -13,6 +13,11 @@ std::optional<std::string> HttpRequest::Parameter(std::string_view name) const {
   return std::nullopt;
 }
 
+std::optional<std::string> HttpRequest::FilledParameter(std::string_view name) const {
+  auto value = Parameter(name);
+  return value == "" ? std::nullopt : value;
+}
+
 HttpResponse ErrorResponse(HttpStatus status, std::string_view cause) {
   return {.status = status, .body = JsonObject("error", cause)};
 }

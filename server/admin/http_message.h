@@ -32,6 +32,8 @@ struct HttpRequest {
   using Pair = std::pair<std::string, std::string>;
 
   [[nodiscard]] std::optional<std::string> Parameter(std::string_view name) const;
+  // Likewise, but an empty value counts as none, as in a form with a field left blank.
+  [[nodiscard]] std::optional<std::string> FilledParameter(std::string_view name) const;
 
   std::string method;
   std::string path;         // As sent.

@@ -103,6 +103,8 @@ void AddListeners(Exposition& out, const std::vector<FleetStats::Listener>& list
   two_way("bytes_total", "Bytes from and to clients.", &Stats::bytes_in, &Stats::bytes_out);
   two_way("heartbeats_total", "Heartbeats from and to clients.", &Stats::heartbeats_in,
           &Stats::heartbeats_out);
+  plain("heartbeats_dropped_total", "Answers to pings that found too many waiting already.",
+        &Stats::heartbeats_dropped);
   plain("read_pauses_total", "Times that reading stopped for back-pressure.", &Stats::pauses);
   plain("heartbeat_round_trip_seconds", "From the gateway's ping to the client's pong.",
         &Stats::round_trip);

@@ -87,7 +87,7 @@ std::optional<Address> ParseEndpoint(std::string_view text) {
 }
 
 size_t PageSize(const HttpRequest& request) {
-  const auto text = request.Parameter("limit");
+  const auto text = request.FilledParameter("limit");
   if (!text) return kDefaultPageSize;
   const uint64_t limit = ParseWholeNumber(*text).value_or(0);
   if (limit == 0) BadRequest("limit must be a whole number above 0");

@@ -57,17 +57,17 @@ JsonDocument& WriteSession(JsonDocument& json, const SessionInfo& session, const
 }
 
 SessionQuery QueryOf(const HttpRequest& request, const EventHub& events) {
-  SessionQuery query{.listener = request.Parameter("listener"),
-                     .identity = request.Parameter("identity"),
+  SessionQuery query{.listener = request.FilledParameter("listener"),
+                     .identity = request.FilledParameter("identity"),
                      .limit = PageSize(request)};
-  if (const auto address = request.Parameter("address")) {
+  if (const auto address = request.FilledParameter("address")) {
     query.address = ParseEndpoint(*address);
     if (!query.address) {
       throw HttpError(HttpStatus::kBadRequest,
                       "address must be an IP address, with or without a port");
     }
   }
-  if (const auto cursor = request.Parameter("after")) {
+  if (const auto cursor = request.FilledParameter("after")) {
     const auto after = events.ParseSessionId(*cursor);
     if (!after) {
       throw HttpError(

@@ -40,7 +40,7 @@ Target FindTarget(const Common& common) {
     }
   }
   if (!file.empty()) {
-    const auto admin = LoadConfig(file).admin;
+    const auto admin = LoadAdminConfig(file);
     if (!admin) throw std::runtime_error(file + " has no `admin` key, so the admin API is off");
     if (target.url.empty()) target.url = AddressToDial(admin->listen, file);
     if (target.token.empty()) target.token = admin->token;

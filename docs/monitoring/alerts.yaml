@@ -1,0 +1,86 @@
+# Prometheus alert rules. They expect the scrape job to be called `idlegate`.
+groups:
+  - name: idlegate
+    rules:
+      - alert: IdlegateDown
+        expr: up{job="idlegate"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
+      - alert: IdlegateNoUpstream
+        expr: max without (upstream) (idlegate_upstream_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.listener }} on {{ $labels.instance }} can reach no upstream."
+
+      - alert: IdlegateUpstreamFailing
+        expr: rate(idlegate_upstream_connect_failures_total[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to reach {{ $labels.upstream }}."
+
+      - alert: IdlegateAtCapacity
+        expr: rate(idlegate_refusals_total{cause=~"connections|descriptors"}[2m]) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.listener }} on {{ $labels.instance }} is out of {{ $labels.cause }}."
+
+      # Sessions are counted at their peak, since those that timed out have gone.
+      - alert: IdlegateMassTimeout
+        expr: >
+          sum without (reason) (increase(idlegate_closes_total{reason="heartbeat_timeout"}[5m]))
+          > clamp_min(0.25 * max_over_time(idlegate_sessions[5m]), 20)
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a quarter of the clients of {{ $labels.listener }} fell silent."
+
+      - alert: IdlegateOverloaded
+        expr: increase(idlegate_closes_total{reason="overloaded"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} closed sessions because max_buffered was full."
+
+      - alert: IdlegateWorkersLagging
+        expr: histogram_quantile(0.99, rate(idlegate_loop_lag_seconds_bucket[5m])) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Workers on {{ $labels.instance }} run over 100 ms late; they need more CPU."
+
+      - alert: IdlegateSinkDown
+        expr: idlegate_sink_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot deliver events to {{ $labels.sink }}."
+
+      - alert: IdlegateEventsLost
+        expr: increase(idlegate_sink_dropped_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} dropped events that were meant for {{ $labels.sink }}."
+
+      - alert: IdlegateAuthHookFailing
+        expr: >
+          sum without (outcome) (rate(idlegate_auth_total{outcome!~"admitted|denied"}[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} denies clients because its auth hook does not answer."
+
+      - alert: IdlegateReloadFailed
+        expr: increase(idlegate_reload_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a new configuration; its log has the cause."
+
+      - alert: IdlegateLogLinesLost
+        expr: increase(idlegate_log_lines_dropped_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The reader of the log of {{ $labels.instance }} does not keep up."
