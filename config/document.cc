@@ -79,7 +79,7 @@ std::string HintFor(std::string_view text, size_t offset) {
 
 class TreeBuilder : public YAML::EventHandler {
  public:
-  TreeBuilder(std::string_view text, std::deque<Node>& nodes) : text_(text), nodes_(nodes) {}
+  TreeBuilder(std::string_view text, std::deque<YamlNode>& nodes) : text_(text), nodes_(nodes) {}
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (nodes_.empty()) return;
@@ -93,13 +93,13 @@ class TreeBuilder : public YAML::EventHandler {
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    Open(Node::Kind::kNull, mark, "", anchor);
+    Open(YamlNode::Kind::kNull, mark, "", anchor);
     Close();
   }
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
-    Node& node = Open(Node::Kind::kScalar, mark, tag, anchor);
+    YamlNode& node = Open(YamlNode::Kind::kScalar, mark, tag, anchor);
     node.text = value;
     size_ += value.size();
     if (tag != "?") InspectQuotes(node, mark.pos);
@@ -118,13 +118,13 @@ class TreeBuilder : public YAML::EventHandler {
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    Open(Node::Kind::kList, mark, tag, anchor);
+    Open(YamlNode::Kind::kList, mark, tag, anchor);
   }
   void OnSequenceEnd() override { Close(); }
 
   void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    Open(Node::Kind::kMap, mark, tag, anchor);
+    Open(YamlNode::Kind::kMap, mark, tag, anchor);
   }
   void OnMapEnd() override {
     PairUp(*open_.back().node);
@@ -133,23 +133,23 @@ class TreeBuilder : public YAML::EventHandler {
 
  private:
   struct Unfinished {
-    Node* node;
+    YamlNode* node;
     YAML::anchor_t anchor;
     size_t size_before;
   };
   struct Anchored {
-    const Node* node;
+    const YamlNode* node;
     size_t size;
   };
 
-  Node& Open(Node::Kind kind, const YAML::Mark& mark, const std::string& tag,
-             YAML::anchor_t anchor) {
+  YamlNode& Open(YamlNode::Kind kind, const YAML::Mark& mark, const std::string& tag,
+                 YAML::anchor_t anchor) {
     const FilePosition position = PositionOf(mark);
     if (open_.size() > kMaxDepth) throw Unreadable{position, "nested deeper than 32 levels"};
     if (tag.size() > 1 && tag != "tag:yaml.org,2002:str") {
       throw Unreadable{position, "YAML tags are not supported; quote a value that starts with !"};
     }
-    Node& node = nodes_.emplace_back(Node{.kind = kind, .position = position});
+    YamlNode& node = nodes_.emplace_back(YamlNode{.kind = kind, .position = position});
     open_.push_back({&node, anchor, size_++});
     return node;
   }
@@ -164,7 +164,7 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   // The parser lets a quote run over the keys below it, or to the end of the file.
-  void InspectQuotes(Node& node, size_t offset) const {
+  void InspectQuotes(YamlNode& node, size_t offset) const {
     std::string_view rest = text_.substr(offset);
     while (rest.starts_with('&') || rest.starts_with('!')) {
       rest.remove_prefix(rest.find_first_of(" \t\n"));
@@ -175,9 +175,11 @@ class TreeBuilder : public YAML::EventHandler {
     size_t key_indent = kNone;
     for (size_t i = 1; i + 1 < rest.size(); ++i) {
       if (rest[i] == quote) {
-        if (quote == '"' || rest[++i] != quote) return;
+        if (quote == '"' || rest[i + 1] != quote) return;
+        ++i;
       } else if (rest[i] == '\\' && quote == '"') {
-        if (rest[++i] == 'x' && rest[i + 1] >= '8') node.has_high_escape = true;
+        ++i;
+        if (rest[i] == 'x' && rest[i + 1] >= '8') node.has_high_escape = true;
       } else if (rest[i] == '\n') {
         if (key_indent == kNone) key_indent = LineAt(text_, offset).find_first_not_of(" -");
         const size_t next = rest.find_first_not_of(' ', i + 1);
@@ -188,20 +190,20 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   // Turns the keys and values that were gathered as items into entries.
-  static void PairUp(Node& map) {
-    const std::vector<const Node*> items = std::exchange(map.items, {});
-    std::vector<const Node*> merged;
+  static void PairUp(YamlNode& map) {
+    const std::vector<const YamlNode*> items = std::exchange(map.items, {});
+    std::vector<const YamlNode*> merged;
     for (size_t i = 0; i + 1 < items.size(); i += 2) {
-      const Node* key = items[i];
-      const Node* value = items[i + 1];
-      if (key->kind != Node::Kind::kScalar) {
+      const YamlNode* key = items[i];
+      const YamlNode* value = items[i + 1];
+      if (key->kind != YamlNode::Kind::kScalar) {
         throw Unreadable{key->position,
                          "a key must be a name; put a value with [ ] or { } in quotes, as in "
                          "\"[::1]:7000\""};
       }
       if (key->text != "<<") {
         map.entries.push_back({key, value});
-      } else if (value->kind == Node::Kind::kList) {
+      } else if (value->kind == YamlNode::Kind::kList) {
         merged.insert(merged.end(), value->items.begin(), value->items.end());
       } else {
         merged.push_back(value);
@@ -211,28 +213,28 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   // A key that the map has wins, and so does one from an earlier source.
-  static void Merge(const std::vector<const Node*>& sources, Node& map) {
+  static void Merge(const std::vector<const YamlNode*>& sources, YamlNode& map) {
     std::unordered_set<std::string_view> taken;
     size_t counted = 0;
-    for (const Node* source : sources) {
-      if (source->kind != Node::Kind::kMap) {
+    for (const YamlNode* source : sources) {
+      if (source->kind != YamlNode::Kind::kMap) {
         throw Unreadable{map.position, "<< takes a map, such as *defaults, or a list of maps"};
       }
       for (; counted < map.entries.size(); ++counted) taken.insert(map.entries[counted].key->text);
-      for (const Node::Entry& entry : source->entries) {
+      for (const YamlNode::Entry& entry : source->entries) {
         if (!taken.contains(entry.key->text)) map.entries.push_back(entry);
       }
     }
   }
 
   std::string_view text_;
-  std::deque<Node>& nodes_;
+  std::deque<YamlNode>& nodes_;
   std::vector<Unfinished> open_;
   std::unordered_map<YAML::anchor_t, Anchored> anchors_;
   size_t size_ = 0;  // Of all that was read, with each alias counted as a copy.
 };
 
-void Parse(const std::string& text, std::deque<Node>& nodes) {
+void Parse(const std::string& text, std::deque<YamlNode>& nodes) {
   std::istringstream stream(text);
   TreeBuilder builder(text, nodes);
   try {

@@ -15,11 +15,11 @@ namespace idlegate::config {
 // The most that a file may hold, and the most that its aliases or variables may expand to.
 inline constexpr size_t kMaxFileSize = size_t{1} << 20;
 
-struct Node {
+struct YamlNode {
   enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
   struct Entry {
-    const Node* key;  // A scalar.
-    const Node* value;
+    const YamlNode* key;  // A scalar.
+    const YamlNode* value;
   };
 
   Kind kind = Kind::kNull;
@@ -27,7 +27,7 @@ struct Node {
   std::string text;
   // The text was written with an escape such as \xC0, which YAML reads as a character, not a byte.
   bool has_high_escape = false;
-  std::vector<const Node*> items;
+  std::vector<const YamlNode*> items;
   std::vector<Entry> entries;  // Those written here, duplicates included, and then those merged in.
 };
 
@@ -36,10 +36,10 @@ class Document {
   // Throws ConfigError.
   Document(std::string_view bytes, const std::string& file_name);
 
-  [[nodiscard]] const Node& root() const { return nodes_.front(); }
+  [[nodiscard]] const YamlNode& root() const { return nodes_.front(); }
 
  private:
-  std::deque<Node> nodes_;
+  std::deque<YamlNode> nodes_;
 };
 
 }  // namespace idlegate::config

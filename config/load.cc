@@ -127,7 +127,7 @@ void CheckConflicts(Section& section, const ListenerConfig& listener, const Conf
 
 void ReadListeners(const Value& list, Config& config) {
   const std::vector<Value> items = list.Items();
-  if (list.node->kind != Node::Kind::kList || items.empty()) {
+  if (list.node->kind != YamlNode::Kind::kList || items.empty()) {
     throw BadValue{"takes a list of at least one listener; start each with \"- listen: ...\""};
   }
   if (items.size() > kMaxListeners) throw BadValue{"holds more than 1024 listeners"};

@@ -68,10 +68,10 @@ void Reading::Report(FilePosition position, const std::string& key, std::string 
 }
 
 std::string Value::Text() const {
-  if (node->kind == Node::Kind::kNull) {
+  if (node->kind == YamlNode::Kind::kNull) {
     throw BadValue{"has no value; text that starts with # or is null or ~ needs quotes"};
   }
-  if (node->kind != Node::Kind::kScalar) {
+  if (node->kind != YamlNode::Kind::kScalar) {
     throw BadValue{"takes a single value; text that starts with { or [ needs quotes"};
   }
   std::string text = Expand(node->text, reading->variable_bytes);
@@ -84,22 +84,23 @@ std::string Value::Text() const {
 
 bool Value::IsOff() const {
   bool off = false;
-  if (node->kind == Node::Kind::kScalar) Try([&](const Value&) { off = config::IsOff(Text()); });
+  if (node->kind == YamlNode::Kind::kScalar)
+    Try([&](const Value&) { off = config::IsOff(Text()); });
   return off;
 }
 
 std::vector<Value> Value::Items() const {
-  if (node->kind != Node::Kind::kList) return {*this};
+  if (node->kind != YamlNode::Kind::kList) return {*this};
   std::vector<Value> items;
   items.reserve(node->items.size());
-  for (const Node* item : node->items) {
+  for (const YamlNode* item : node->items) {
     items.push_back({item, fmt::format("{}[{}]", path, items.size()), item->position, reading});
   }
   return items;
 }
 
 Section::Section(Value value, std::string_view example) : value_(std::move(value)) {
-  if (!value_.is_map() && value_.node->kind != Node::Kind::kNull) {
+  if (!value_.is_map() && value_.node->kind != YamlNode::Kind::kNull) {
     throw BadValue{fmt::format("expected keys and values, as in {}", example)};
   }
 }
@@ -128,7 +129,7 @@ void Section::Refuse(std::string_view key, std::string_view cause) {
 
 void Section::Finish(std::string_view ignored_prefix) {
   std::unordered_map<std::string_view, int> first_line;
-  for (const Node::Entry& entry : value_.node->entries) {
+  for (const YamlNode::Entry& entry : value_.node->entries) {
     const std::string& key = entry.key->text;
     const FilePosition position = entry.key->position;
     const auto report = [&](std::string cause) {
@@ -150,7 +151,7 @@ std::string Section::PathOf(std::string_view key) const {
 }
 
 Value Section::Absent(std::string_view key) const {
-  static const Node kNothing;
+  static const YamlNode kNothing;
   return {&kNothing, PathOf(key), value_.key_position, value_.reading};
 }
 

@@ -29,14 +29,14 @@ struct Reading {
 };
 
 struct Value {
-  const Node* node;
+  const YamlNode* node;
   std::string path;
   FilePosition key_position;
   Reading* reading;
 
   // The scalar, with ${NAME} filled in. Throws BadValue for anything else.
   [[nodiscard]] std::string Text() const;
-  [[nodiscard]] bool is_map() const { return node->kind == Node::Kind::kMap; }
+  [[nodiscard]] bool is_map() const { return node->kind == YamlNode::Kind::kMap; }
   [[nodiscard]] bool IsOff() const;
   // The items of a list. Anything else is a list of itself.
   [[nodiscard]] std::vector<Value> Items() const;
@@ -48,7 +48,7 @@ struct Value {
       read(*this);
       return true;
     } catch (const BadValue& bad) {
-      const bool is_null = node->kind == Node::Kind::kNull;
+      const bool is_null = node->kind == YamlNode::Kind::kNull;
       reading->Report(is_null ? key_position : node->position, path, bad.cause);
       return false;
     }
