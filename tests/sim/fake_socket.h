@@ -1,0 +1,73 @@
+// Both ends of a TCP connection: the gateway's, as Linux behaves, and a peer's.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/net/byte_queue.h"
+#include "server/net/kernel.h"
+
+namespace idlegate::sim {
+
+class FakeKernel;
+
+struct FakeSocket {
+  enum class End : uint8_t { kOpen, kFin, kReset };
+
+  // The peer's side. PeerWrite() returns how much fitted.
+  size_t PeerWrite(std::string_view bytes);
+  std::string PeerRead(size_t limit = SIZE_MAX);
+  // How the gateway's stream ended, once the peer has read all of it.
+  [[nodiscard]] End PeerEnd() const { return received.empty() ? end_at_peer : End::kOpen; }
+  void PeerFinish();
+  // A whole close: whatever comes to it from now on is answered with a reset.
+  void PeerClose();
+  void PeerReset();
+  // Carries this many more bytes towards the peer, where the link is what limits them.
+  void Carry(size_t bytes);
+
+  // The gateway's side.
+  ssize_t Read(std::span<char> into);
+  ssize_t Write(std::string_view bytes);
+  void ShutdownWrite();
+  void Close(bool reset);
+  void Fail(int errno_value);
+  [[nodiscard]] uint32_t Readiness() const;
+  // Raises an edge.
+  void Wake();
+
+  size_t input_capacity = 32 << 10;
+  size_t send_capacity = 16 << 10;
+  size_t receive_capacity = 8 << 10;  // The peer's.
+  size_t link_allowance = SIZE_MAX;
+  bool vanished = false;  // No packet passes, either way.
+
+  ByteQueue input;
+  ByteQueue unacknowledged;
+  ByteQueue received;
+  uint64_t acknowledged = 0;
+  int error = 0;
+  bool connecting = false;
+  bool dead = false;  // A reset has come, or the connect failed.
+  bool fin_in = false;
+  bool finished_while_open = false;  // The peer's FIN came before the gateway closed.
+  bool fin_out = false;
+  bool peer_closed = false;
+  bool closed = false;
+  bool wants_space = false;
+  End end_at_peer = End::kOpen;
+
+  Address peer_address;
+  FakeKernel* watcher = nullptr;
+  uint64_t token = 0;
+  uint32_t interest = 0;
+  bool edge = false;
+
+ private:
+  void Deliver();
+  void ResetPeer();
+};
+
+}  // namespace idlegate::sim

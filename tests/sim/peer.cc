@@ -1,0 +1,213 @@
+#include "tests/sim/peer.h"
+
+#include <algorithm>
+
+namespace idlegate::sim {
+
+using Kind = Frame::Kind;
+using SocketEnd = FakeSocket::End;
+
+Peer::Peer(FakeNetwork& network, FakeSocket& its_socket, Side side, const Dialect& dialect,
+           Habits its_habits, std::unique_ptr<TlsChannel> tls, std::string preamble)
+    : socket(its_socket),
+      habits(std::move(its_habits)),
+      last_frame_at(network.now),
+      last_data_at(network.now),
+      last_byte_at(network.now),
+      last_read_at(network.now),
+      network_(network),
+      side_(side),
+      dialect_(dialect),
+      tls_(std::move(tls)) {
+  std::string nothing;
+  if (tls_ && side == Side::kClient) tls_->Receive({}, nothing, preamble);
+  if (!preamble.empty()) outbox_.push_back({.wire = preamble});
+}
+
+void Peer::Queue(const std::string& bytes, bool frame, bool data, Duration pause) {
+  Item item{.data = data ? bytes : "", .frame = frame, .pause = pause};
+  if (tls_) {
+    tls_->Send(bytes, item.wire);
+  } else {
+    item.wire = bytes;
+  }
+  outbox_.push_back(std::move(item));
+}
+
+void Peer::Begin() {
+  ready = true;
+  began_ = network_.now;
+  next_beat_ = After(began_, habits.beat_every);
+}
+
+bool Peer::Step() {
+  if (reset || socket.connecting || socket.peer_closed) return false;
+  bool acted = Read();
+  if (!greeted_ && (!tls_ || tls_->established())) {
+    greeted_ = true;
+    if (dialect_.Greeting().empty()) Begin();
+    if (!ready && side_ == Side::kClient) Queue(dialect_.Greeting(), false, false);
+  }
+  Parse();
+  Plan();
+  acted = Write() || acted;
+  return End() || acted;
+}
+
+bool Peer::Read() {
+  size_t limit = SIZE_MAX;
+  if (ready && habits.tick != kOff) {
+    const bool due = network_.now >= next_tick_;
+    if (due) next_tick_ = network_.now + habits.tick;
+    if (due && habits.slow_link) socket.Carry(habits.bytes_per_tick);
+    if (!habits.slow_link) limit = due ? habits.bytes_per_tick : 0;
+  }
+  if (Since(habits.deaf_at) || socket.vanished || limit == 0) return false;
+  const std::string bytes = socket.PeerRead(limit);
+  if (tls_ && !bytes.empty()) {
+    Item reply;
+    const auto status = tls_->Receive(bytes, got_part, reply.wire);
+    Expect(status != TlsChannel::Status::kFailed, "the TLS stream is damaged");
+    got_close_notify = got_close_notify || status == TlsChannel::Status::kClosed;
+    if (!reply.wire.empty()) outbox_.push_back(std::move(reply));
+  } else {
+    got_part += bytes;
+  }
+  if (!bytes.empty()) last_read_at = network_.now;
+  const bool ends = end != socket.PeerEnd();
+  end = socket.PeerEnd();
+  Expect(!tls_ || !ready || end != SocketEnd::kFin || got_close_notify,
+         "a FIN without close_notify");
+  return ends || !bytes.empty();
+}
+
+void Peer::Parse() {
+  std::string_view input = got_part;
+  if (!ready) {
+    const size_t size = greeted_ ? dialect_.OpeningSize(input) : 0;
+    if (size == 0) return;
+    const bool refused = input.starts_with("HTTP/1.1 ") ? !input.starts_with("HTTP/1.1 101")
+                                                        : input[0] == 0x20 && input[3] != 0;
+    if (refused) return;
+    input.remove_prefix(size);
+    if (side_ == Side::kUpstream) Queue(dialect_.Answer(), false, false);
+    Begin();
+  }
+  for (Frame frame; (frame = dialect_.Scan(input)).size != 0; input.remove_prefix(frame.size)) {
+    Expect(!got_farewell, "a frame came after the farewell");
+    if (frame.kind == Kind::kData) got += input.substr(0, frame.size);
+    Heard(frame);
+  }
+  got_part.erase(0, got_part.size() - input.size());
+}
+
+void Peer::Heard(const Frame& frame) {
+  if (frame.kind == Kind::kFarewell) got_farewell = true;
+  if (frame.kind == Kind::kPing) {
+    got_foreign_heartbeat = got_foreign_heartbeat || frame.tag != 0;
+    if (!Since(habits.mute_at) && !finishing) {
+      Queue(dialect_.Heartbeat(side_, Kind::kPong, frame.tag), true, false);
+    }
+  }
+  if (frame.kind == Kind::kPong) {
+    const auto asked = unanswered.find(frame.tag);
+    got_foreign_heartbeat = got_foreign_heartbeat || asked == unanswered.end();
+    if (asked != unanswered.end()) unanswered.erase(asked);
+  }
+}
+
+void Peer::Plan() {
+  if (Since(habits.mute_at) || finishing || end == SocketEnd::kReset) {
+    habits.sends.clear();
+    next_beat_ = kNever;
+  }
+  for (; !habits.sends.empty() && Since(habits.sends.front().at); habits.sends.pop_front()) {
+    const Message message = dialect_.Data(side_, habits.sends.front().size, network_.random);
+    for (const std::string& frame : message.frames) {
+      Queue(frame, true, true, habits.sends.front().pause);
+      begun += frame;
+      if (&frame != &message.frames.back() && network_.random.OneIn(2)) Ping();
+    }
+    begun_echo += message.echo;
+    begun_bodies.push_back(message.body);
+  }
+  if (network_.now >= next_beat_) {
+    next_beat_ = network_.now + habits.beat_every;
+    Ping();
+  }
+}
+
+void Peer::Ping() {
+  // The two sides' tags differ, so that one that is relayed shows. MQTT has none.
+  last_tag_ = last_tag_ % 100 + 1;
+  const int tag = dialect_.protocol == ProtocolKind::kMqtt ? 0
+                  : side_ == Side::kClient                 ? last_tag_
+                                                           : last_tag_ + 100;
+  unanswered.insert(tag);
+  Queue(dialect_.Heartbeat(side_, Kind::kPing, tag), true, false);
+}
+
+bool Peer::Write() {
+  bool wrote = false;
+  while (!outbox_.empty() && network_.now >= paused_until_ && !socket.vanished) {
+    Item& item = outbox_.front();
+    const size_t stop = item.pause > Duration::zero() ? item.wire.size() / 2 : item.wire.size();
+    const size_t size = socket.PeerWrite(
+        std::string_view(item.wire).substr(item.offset, stop - std::min(stop, item.offset)));
+    item.offset += size;
+    wrote = wrote || size != 0;
+    if (size != 0) last_byte_at = network_.now;
+    if (item.offset < stop) break;
+    if (item.offset < item.wire.size()) {
+      paused_until_ = network_.now + std::exchange(item.pause, {});
+      break;
+    }
+    if (item.frame) last_frame_at = network_.now;
+    if (!item.data.empty()) last_data_at = network_.now;
+    sent += item.data;
+    outbox_.pop_front();
+  }
+  return wrote;
+}
+
+bool Peer::End() {
+  if (Since(habits.vanish_at)) socket.vanished = true;
+  if (Since(habits.reset_at)) {
+    reset = true;
+    socket.PeerReset();
+    return true;
+  }
+  const bool wants_to = Since(habits.finish_at) || Since(habits.close_at) ||
+                        (end == SocketEnd::kFin && habits.finishes_after_other);
+  if (finished || !wants_to || socket.vanished || (ready && !habits.sends.empty())) return false;
+  if (!std::exchange(finishing, true) && tls_ && tls_->established()) {
+    tls_->Close(outbox_.emplace_back().wire);
+    return true;
+  }
+  if (!outbox_.empty()) return false;
+  finished = true;
+  Since(habits.close_at) ? socket.PeerClose() : socket.PeerFinish();
+  return true;
+}
+
+TimePoint Peer::NextStep() const {
+  if (!ready || reset || socket.vanished || socket.peer_closed) return kNever;
+  TimePoint next = kNever;
+  const auto consider = [&](TimePoint time) {
+    if (time > network_.now) next = std::min(next, time);
+  };
+  if (habits.tick != kOff && !Since(habits.deaf_at) &&
+      (!socket.received.empty() || !socket.unacknowledged.empty() || end != socket.PeerEnd())) {
+    consider(std::max(next_tick_, network_.now + Duration(1)));
+  }
+  if (end == SocketEnd::kReset || (socket.closed && end != SocketEnd::kOpen)) return next;
+  for (const Duration habit : {habits.vanish_at, habits.reset_at, habits.finish_at, habits.close_at,
+                               habits.sends.empty() ? kOff : habits.sends.front().at}) {
+    consider(After(began_, habit));
+  }
+  consider(next_beat_);
+  consider(paused_until_);
+  return next;
+}
+
+}  // namespace idlegate::sim

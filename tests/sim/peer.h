@@ -1,0 +1,110 @@
+// A client or a backend that follows a plan, and keeps a record of what it sent and got.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/net/tls.h"
+#include "tests/sim/dialect.h"
+#include "tests/sim/fake_kernel.h"
+
+namespace idlegate::sim {
+
+// Times count from the end of the peer's opening exchange.
+struct Habits {
+  struct Send {
+    Duration at;
+    size_t size;
+    Duration pause{};  // In the middle of a frame.
+  };
+
+  // It reads all that it is sent, sooner or later, and stays to the end.
+  [[nodiscard]] bool takes_everything() const {
+    return deaf_at == kOff && vanish_at == kOff && reset_at == kOff && close_at == kOff;
+  }
+
+  std::deque<Send> sends;
+  Duration beat_every = kOff;
+  Duration mute_at = kOff;  // It sends and answers nothing from here on.
+  Duration deaf_at = kOff;
+  Duration vanish_at = kOff;
+  Duration reset_at = kOff;
+  Duration finish_at = kOff;  // A half-close, once all is sent.
+  Duration close_at = kOff;   // A whole close, likewise.
+  bool finishes_after_other = true;
+  Duration tick = kOff;  // If set, it gets only `bytes_per_tick`.
+  size_t bytes_per_tick = 0;
+  bool slow_link = false;  // It is the link that is slow, and not the reader.
+};
+
+class Peer {
+ public:
+  Peer(FakeNetwork& network, FakeSocket& socket, Side side, const Dialect& dialect, Habits habits,
+       std::unique_ptr<TlsChannel> tls, std::string preamble);
+
+  // Returns whether it did anything.
+  bool Step();
+  [[nodiscard]] TimePoint NextStep() const;
+  [[nodiscard]] bool Since(Duration habit) const { return network_.now >= After(began_, habit); }
+
+  FakeSocket& socket;
+  Habits habits;
+
+  // What has gone into the gateway's socket in whole frames, and when.
+  std::string sent;
+  std::string begun;  // With the frames that are partly sent, or queued.
+  std::string begun_echo;
+  std::vector<std::string> begun_bodies;
+  TimePoint last_frame_at;
+  TimePoint last_data_at;
+  TimePoint last_byte_at;
+  bool ready = false;      // Its opening exchange is done.
+  bool finishing = false;  // It has begun to end its stream.
+  bool finished = false;
+  bool reset = false;
+
+  std::string got;  // Whole data frames.
+  std::string got_part;
+  TimePoint last_read_at;
+  std::multiset<int> unanswered;
+  bool got_farewell = false;
+  bool got_close_notify = false;
+  bool got_foreign_heartbeat = false;
+  FakeSocket::End end = FakeSocket::End::kOpen;
+
+ private:
+  struct Item {
+    std::string wire;
+    std::string data;  // Empty for all but a data frame.
+    bool frame = false;
+    Duration pause{};
+    size_t offset = 0;
+  };
+
+  void Queue(const std::string& bytes, bool frame, bool data, Duration pause = {});
+  void Begin();
+  bool Read();
+  void Parse();
+  void Heard(const Frame& frame);
+  void Plan();
+  void Ping();
+  bool Write();
+  bool End();
+
+  FakeNetwork& network_;
+  Side side_;
+  const Dialect& dialect_;
+  std::unique_ptr<TlsChannel> tls_;
+  std::deque<Item> outbox_;
+  TimePoint began_ = kNever;
+  TimePoint next_beat_ = kNever;
+  TimePoint next_tick_;
+  TimePoint paused_until_;
+  int last_tag_ = 0;
+  bool greeted_ = false;
+};
+
+}  // namespace idlegate::sim

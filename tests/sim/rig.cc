@@ -1,0 +1,189 @@
+#include "tests/sim/rig.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "config/load.h"
+#include "server/worker/transfer.h"
+
+namespace idlegate::sim {
+
+Rig::Rig(FakeNetwork& network, const std::string& yaml)
+    : network_(network), config_(ParseConfig(yaml, "sim.yaml")) {
+  spdlog::set_level(spdlog::level::off);
+  Hire(config_.workers.value_or(1));
+}
+
+void Rig::Hire(size_t workers) {
+  commons_ = std::make_unique<Commons>(*this, workers);
+  commons_->batch_delay = config_.batch_delay;
+  commons_->max_buffered = static_cast<int64_t>(config_.max_buffered);
+  commons_->memory_freed = [] {};
+  commons_->hand_over = [this](size_t index, Arrival arrival) {
+    mail_ = true;
+    Worker& to = worker(index);
+    to.loop().Post([&to, arrival = std::move(arrival)] { to.acceptor().Adopt(arrival); });
+  };
+  kernels_.clear();
+  for (size_t index = 0; index < workers; ++index) {
+    auto kernel = std::make_unique<FakeKernel>(network_);
+    kernels_.push_back(kernel.get());
+    workers_.push_back(std::make_unique<Worker>(std::move(kernel), *commons_, index));
+  }
+  const auto port = std::make_shared<Port>(workers);
+  // Any real descriptor will do, since only its number is used.
+  port->socket = UniqueFd(eventfd(0, EFD_CLOEXEC));
+  Listen(port);
+}
+
+void Rig::Listen(const std::shared_ptr<Port>& port) {
+  const auto& settings = config_.listeners.front();
+  listener_ = std::make_shared<Listener>(
+      Listener{.port = port, .config = settings, .protocol = Protocol::For(settings)});
+  if (settings->relayed()) listener_->pool = std::make_shared<UpstreamPool>(settings->upstreams);
+  if (settings->tls) {
+    listener_->tls = TlsContext::ForClients(*settings->tls, TlsContext::NewTicketKeys());
+  }
+  if (settings->upstream_tls) {
+    listener_->upstream_tls = TlsContext::ForUpstreams(*settings->upstream_tls);
+  }
+  for (const auto& each : workers_) each->acceptor().Configure({listener_});
+}
+
+FakeSocket& Rig::Connect() {
+  FakeSocket& socket = network_.sockets.emplace_back();
+  socket.peer_address = *Address::Parse("127.0.0.1", static_cast<uint16_t>(++clients_));
+  network_.backlog.push_back(&socket);
+  return socket;
+}
+
+bool Rig::Run() {
+  constexpr int kMaxRounds = 1'000'000;
+  bool worked = false;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    const bool mail = std::exchange(mail_, false);
+    bool busy = false;
+    for (size_t index = 0; index < workers_.size(); ++index) {
+      EventLoop& loop = workers_[index]->loop();
+      if (mail) loop.mailbox().Drain();
+      if (mail || !kernels_[index]->slept() || kernels_[index]->HasEvents() ||
+          loop.timer().NextDeadline() <= network_.now) {
+        loop.Turn();
+        if (mail) loop.Turn();
+        busy = true;
+      }
+    }
+    if (!busy) return worked;
+    worked = true;
+  }
+  throw Violation("the loop spins");
+}
+
+TimePoint Rig::NextDeadline() const {
+  TimePoint next = kNever;
+  for (const auto& each : workers_) next = std::min(next, each->loop().timer().NextDeadline());
+  return next;
+}
+
+void Rig::RunUntil(TimePoint time) {
+  Run();
+  while (network_.now < time) {
+    network_.now = std::min(time, NextDeadline());
+    Run();
+  }
+}
+
+void Rig::Reload(const std::string& yaml) {
+  config_ = ParseConfig(yaml, "sim.yaml");
+  Listen(std::shared_ptr(listener_->port));
+  for (const auto& each : workers_) each->Retime([] {});
+  mail_ = true;
+}
+
+void Rig::TakeOver(size_t workers) {
+  for (const auto& each : workers_) {
+    each->acceptor().set_accepting(false);
+  }
+  mail_ = true;
+  Run();
+  FleetSnapshot snapshot;
+  transfer::ConfigCache configs;
+  for (const auto& each : workers_) {
+    transfer::Export(*each, configs, snapshot);
+    transfer::Forget(*each);
+  }
+  std::ranges::sort(snapshot.moving, {}, [](const SessionSnapshot& one) { return one.state.id; });
+  const SessionId next_id = commons_->next_id;
+  workers_.clear();
+  for (FakeSocket& socket : network_.sockets) socket.watcher = nullptr;
+  Hire(workers);
+  commons_->next_id = next_id;
+  for (SessionSnapshot& session : snapshot.moving) {
+    transfer::Import(worker(commons_->LeastBusyWorker()), listener_, std::move(session));
+  }
+  mail_ = true;
+}
+
+CommandResult Rig::Execute(const SessionCommand& command) {
+  mail_ = true;
+  for (const auto& each : workers_) {
+    CommandResult result = commands::Execute(*each, command);
+    if (result.status != CommandResult::Status::kNotFound) return result;
+  }
+  return {};
+}
+
+void Rig::Drain() {
+  mail_ = true;
+  Run();
+  for (const auto& each : workers_) {
+    commands::CloseEvenly(
+        *each, {.filter = [](const Connection&) { return true; }, .first = network_.now}, [] {});
+  }
+  mail_ = true;
+}
+
+void Rig::ExpectNothingLeft() const {
+  Expect(network_.open_descriptors == 0, "a descriptor is left");
+  Expect(commons_->descriptors == 0, "a descriptor is still counted");
+  Expect(commons_->buffered == 0, "bytes are still counted");
+  Expect(Stats().sessions.value() == 0, "a session is still counted");
+  for (const auto& each : workers_) {
+    Expect(each->context().table.size() == 0, "a connection is left");
+    Expect(each->context().bindings.size() == 1, "old settings are left");
+    Expect(each->loop().timer().size() == 0, "a timer is left");
+  }
+  if (!listener_->pool) return;
+  for (const UpstreamStatus& upstream : listener_->pool->Status()) {
+    Expect(upstream.connections == 0, "an upstream connection is still counted");
+  }
+}
+
+ListenerStats Rig::Stats() const {
+  ListenerStats sum;
+  for (const ListenerStats& part : listener_->port->stats) sum.Add(part);
+  return sum;
+}
+
+void Rig::Publish(std::vector<SessionEvent>& batch) {
+  for (SessionEvent& event : batch) on_event(event);
+  batch.clear();
+}
+
+void Rig::Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) {
+  const auto answer = [this, done = std::move(done)](AuthAnswer verdict) {
+    mail_ = true;
+    done(std::move(verdict));
+  };
+  if (!on_authorize) return answer({.admitted = true});
+  on_authorize(request, answer);
+}
+
+void Rig::Claim(SessionId, Identity, std::function<void(bool)> done) {
+  mail_ = true;
+  done(true);
+}
+
+}  // namespace idlegate::sim

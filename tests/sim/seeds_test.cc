@@ -1,0 +1,53 @@
+// The seeded simulation. IDLEGATE_SIM_SEEDS says how many seeds to play, and IDLEGATE_SIM_FIRST
+// where to start, so both together replay one that failed.
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "tests/sim/simulation.h"
+
+namespace idlegate::sim {
+namespace {
+
+constexpr uint64_t kQuickSeeds = 600;
+
+uint64_t FromEnvironment(const char* name, uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoull(text) : otherwise;
+}
+
+TEST_CASE("every promise holds for each seed") {
+  const uint64_t first = FromEnvironment("IDLEGATE_SIM_FIRST", 1);
+  const uint64_t count = FromEnvironment("IDLEGATE_SIM_SEEDS", kQuickSeeds);
+  Outcome total;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    const Outcome outcome = Simulate(seed);
+    CHECK_MESSAGE(outcome.violation.empty(), outcome.violation);
+    for (size_t i = 0; i < total.closes.size(); ++i) total.closes[i] += outcome.closes[i];
+    total.bytes_compared += outcome.bytes_compared;
+  }
+  std::string summary = std::to_string(total.bytes_compared) + " bytes compared; closes:";
+  for (size_t i = 0; i < total.closes.size(); ++i) {
+    if (total.closes[i] == 0) continue;
+    summary += " " + std::string(kCloseReasonNames[i]) + "=" + std::to_string(total.closes[i]);
+  }
+  MESSAGE(summary);
+  if (count < kQuickSeeds) return;
+  // A simulation that never got to these would prove little.
+  using enum CloseReason;
+  for (const CloseReason reason :
+       {kHeartbeatTimeout, kIdleTimeout, kLifetime, kWriteTimeout, kClientClosed, kClientReset,
+        kUpstreamClosed, kUpstreamReset, kUpstreamStalled, kKicked, kShutdown}) {
+    CHECK_MESSAGE(total.closes[static_cast<size_t>(reason)] != 0, std::string(Name(reason)));
+  }
+}
+
+TEST_CASE("a seed replays exactly") {
+  for (uint64_t seed = 1; seed <= 30; ++seed) {
+    CHECK(Simulate(seed).fingerprint == Simulate(seed).fingerprint);
+  }
+}
+
+}  // namespace
+}  // namespace idlegate::sim
