@@ -92,7 +92,12 @@ void FollowWait(Step& step, const output_watch::Sample& sample) {
   Session& session = step.session;
   if (!session.extra || !session.extra->ping_wait) return;
   PingWait& wait = *session.extra->ping_wait;
-  if (sample.waiting != 0 && !sample.advanced && !output_watch::HeldUp(step, Side::kClient)) return;
+  if (sample.waiting != 0 && !sample.advanced && !output_watch::HeldUp(step, Side::kClient)) {
+    // It gets no time beyond the moment since which it has had something to acknowledge.
+    const TimePoint since = output_watch::Waiting(session, Side::kClient)->progress_at;
+    session.asked = std::max(session.asked.time(), since);
+    return;
+  }
 
   if (wait.in_frame) {
     if (sample.acknowledged >= wait.mark + kFrameProgress) {

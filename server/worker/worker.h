@@ -28,6 +28,7 @@ class Worker final : private EventLoop::Driver {
   void Retime(std::function<void()> done);
   // Visits the connections above `after`, a slice each turn, until `visit` returns false.
   void Sweep(SessionId after, std::function<bool(Connection&)> visit, std::function<void()> done);
+  [[nodiscard]] bool sweeping() const { return !sweeps_.empty(); }
   // Calls `done` when no connection is left and their events are published.
   void WhenEmpty(std::function<void()> done);
   // Carries out the closes that were put off, at most `budget` of them.

@@ -21,7 +21,7 @@ int FakeNetwork::Install(FakeSocket& socket) {
 }
 
 FakeSocket& FakeNetwork::At(int fd) {
-  ++calls;
+  ++socket_calls;
   const auto index = static_cast<size_t>(fd - kFirstFd);
   Expect(index < descriptors.size() && descriptors[index] != nullptr, "used a closed descriptor");
   return *descriptors[index];
@@ -60,7 +60,6 @@ int FakeKernel::Watch(int fd, uint32_t events, uint64_t token) {
 void FakeKernel::Unwatch(int) { listener_token_ = 0; }
 
 size_t FakeKernel::Wait(std::span<epoll_event> events, TimePoint deadline) {
-  ++network_.calls;
   size_t count = 0;
   if (listener_token_ != 0 && !network_.backlog.empty()) {
     events[count++] = {.events = EPOLLIN, .data = {.u64 = listener_token_}};
@@ -78,7 +77,6 @@ size_t FakeKernel::Wait(std::span<epoll_event> events, TimePoint deadline) {
 }
 
 int FakeKernel::Accept(int, Address& peer) {
-  ++network_.calls;
   if (network_.backlog.empty()) return -EAGAIN;
   FakeSocket& socket = *network_.backlog.front();
   network_.backlog.pop_front();
@@ -87,7 +85,6 @@ int FakeKernel::Accept(int, Address& peer) {
 }
 
 int FakeKernel::Connect(const Address& to) {
-  ++network_.calls;
   FakeSocket& socket = network_.sockets.emplace_back();
   socket.connecting = true;
   socket.peer_address = to;

@@ -46,7 +46,7 @@ struct FakeNetwork {
   std::vector<FakeSocket*> descriptors;
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> free_descriptors;
   size_t open_descriptors = 0;
-  uint64_t calls = 0;
+  uint64_t socket_calls = 0;
 };
 
 class FakeKernel final : public Kernel {

@@ -31,7 +31,6 @@ std::string FakeSocket::PeerRead(size_t limit) {
 
 void FakeSocket::PeerFinish() {
   if (vanished || dead || std::exchange(fin_in, true)) return;
-  finished_while_open = !closed;
   Wake();
 }
 

@@ -52,7 +52,6 @@ struct FakeSocket {
   bool connecting = false;
   bool dead = false;  // A reset has come, or the connect failed.
   bool fin_in = false;
-  bool finished_while_open = false;  // The peer's FIN came before the gateway closed.
   bool fin_out = false;
   bool peer_closed = false;
   bool closed = false;

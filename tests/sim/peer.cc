@@ -1,5 +1,7 @@
 #include "tests/sim/peer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace idlegate::sim {
@@ -12,7 +14,7 @@ Peer::Peer(FakeNetwork& network, FakeSocket& its_socket, Side side, const Dialec
     : socket(its_socket),
       habits(std::move(its_habits)),
       last_frame_at(network.now),
-      last_data_at(network.now),
+      last_data_at(side == Side::kClient ? network.now : TimePoint()),
       last_byte_at(network.now),
       last_read_at(network.now),
       network_(network),
@@ -186,8 +188,17 @@ bool Peer::End() {
   }
   if (!outbox_.empty()) return false;
   finished = true;
+  finished_at = network_.now;
   Since(habits.close_at) ? socket.PeerClose() : socket.PeerFinish();
   return true;
+}
+
+std::string Peer::Summary() const {
+  return fmt::format("sent {}/{} got {}+{} unread {} waiting {} end {}{}{}{}{}", sent.size(),
+                     begun.size(), got.size(), got_part.size(), socket.input.size(),
+                     socket.unacknowledged.size(), static_cast<int>(end),
+                     finished ? " finished" : "", socket.dead ? " reset" : "",
+                     Since(habits.mute_at) ? " mute" : "", Since(habits.deaf_at) ? " deaf" : "");
 }
 
 TimePoint Peer::NextStep() const {

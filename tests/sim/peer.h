@@ -48,6 +48,7 @@ class Peer {
   // Returns whether it did anything.
   bool Step();
   [[nodiscard]] TimePoint NextStep() const;
+  [[nodiscard]] std::string Summary() const;
   [[nodiscard]] bool Since(Duration habit) const { return network_.now >= After(began_, habit); }
 
   FakeSocket& socket;
@@ -61,6 +62,7 @@ class Peer {
   TimePoint last_frame_at;
   TimePoint last_data_at;
   TimePoint last_byte_at;
+  TimePoint finished_at = kNever;
   bool ready = false;      // Its opening exchange is done.
   bool finishing = false;  // It has begun to end its stream.
   bool finished = false;

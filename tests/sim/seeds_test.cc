@@ -1,5 +1,5 @@
 // The seeded simulation. IDLEGATE_SIM_SEEDS says how many seeds to play, and IDLEGATE_SIM_FIRST
-// where to start, so both together replay one that failed.
+// where to start, so both together replay one that failed. A single seed is traced.
 #include <doctest/doctest.h>
 
 #include <cstdlib>
@@ -22,7 +22,7 @@ TEST_CASE("every promise holds for each seed") {
   const uint64_t count = FromEnvironment("IDLEGATE_SIM_SEEDS", kQuickSeeds);
   Outcome total;
   for (uint64_t seed = first; seed < first + count; ++seed) {
-    const Outcome outcome = Simulate(seed);
+    const Outcome outcome = Simulate(seed, count == 1);
     CHECK_MESSAGE(outcome.violation.empty(), outcome.violation);
     for (size_t i = 0; i < total.closes.size(); ++i) total.closes[i] += outcome.closes[i];
     total.bytes_compared += outcome.bytes_compared;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <iostream>
 #include <map>
 
 #include "config/duration.h"
@@ -49,7 +50,11 @@ class Simulation {
     return scene;
   }
 
+  bool trace = false;
+
  private:
+  void Trace(const std::string& what) const { std::cout << what << Scene() << '\n'; }
+
   void At(TimePoint time, std::function<void()> action) {
     agenda_.emplace(time, std::move(action));
   }
@@ -104,6 +109,7 @@ class Simulation {
     Witness& witness = WitnessOf(event.address);
     suspect_ = &witness;
     Expect(event.address.ip.back() == (script_.proxied ? 9 : 1), "a wrong address");
+    if (trace) Trace("event " + std::to_string(static_cast<int>(event.type)));
     witness.OnEvent(event);
     if (event.type == SessionEvent::Type::kClose)
       ++outcome_.closes[static_cast<size_t>(event.reason)];
@@ -120,6 +126,7 @@ class Simulation {
   void Befall(const Script::Incident& incident) {
     using enum Script::Incident::Kind;
     if (Stalled()) return;
+    if (trace) Trace("incident " + std::to_string(static_cast<int>(incident.kind)));
     if (incident.kind == kStall) {
       Disturb(incident.length);
       stalled_until_ = network_.now + incident.length;
@@ -146,7 +153,12 @@ class Simulation {
     }
     for (Witness& witness : witnesses_) {
       suspect_ = &witness;
-      for (const auto& peer : witness.peers) acted = (peer && peer->Step()) || acted;
+      for (const Side side : kSides) {
+        const auto& peer = witness.peers[side];
+        if (!peer || !peer->Step()) continue;
+        acted = true;
+        if (trace) Trace((side == Side::kClient ? "client " : "backend ") + peer->Summary());
+      }
     }
     // What has waited out a stall has long arrived, and comes in one read.
     network_.erratic =
@@ -191,11 +203,12 @@ class Simulation {
 
 }  // namespace
 
-Outcome Simulate(uint64_t seed) {
+Outcome Simulate(uint64_t seed, bool trace) {
   FakeNetwork network(seed);
   const Script script(network.random);
   Outcome outcome;
   Simulation simulation(network, script, outcome);
+  simulation.trace = trace;
   try {
     simulation.Play();
   } catch (const Violation& violation) {

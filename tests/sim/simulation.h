@@ -16,6 +16,7 @@ struct Outcome {
   uint64_t fingerprint = 0;  // Of every event and its time.
 };
 
-Outcome Simulate(uint64_t seed);
+// With `trace`, it prints what each peer does.
+Outcome Simulate(uint64_t seed, bool trace = false);
 
 }  // namespace idlegate::sim

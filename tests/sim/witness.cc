@@ -44,6 +44,8 @@ bool Witness::UpstreamIsSound() const {
          !upstream()->Since(habits.mute_at);
 }
 
+bool Witness::EndedByPeers() const { return reason >= kClientClosed && reason <= kUpstreamReset; }
+
 void Witness::OnEvent(const SessionEvent& event) {
   using Type = SessionEvent::Type;
   Expect(!reason, "an event came after the close");
@@ -145,9 +147,8 @@ void Witness::Check(TimePoint now, bool gateway_running) {
   Expect(!denied || upstream() == nullptr, "a denied client reached the upstream");
   if (!gateway_running || session == 0) return;
   if (!reason) return CheckNotOverdue(now);
-  const bool by_peers = *reason >= kClientClosed && *reason <= kUpstreamReset;
   const TimePoint since = std::max(closed_at_, circumstances_.undisturbed_since);
-  if (by_peers || now <= since + config_.timeouts.linger + kSlack) return;
+  if (EndedByPeers() || now <= since + config_.timeouts.linger + kSlack) return;
   for (const auto& peer : peers) {
     Expect(!peer || peer->socket.closed, "a socket outlived timeouts.linger");
   }
@@ -161,26 +162,17 @@ void Witness::CheckEnding(Side to) const {
   Expect(peer->end != StreamEnd::kFin || peer->got_part.empty(), "a cut frame ended cleanly");
   if (source == nullptr || !reason || config_.messages == Messages::kEvent) return;
 
-  const bool by_peers = *reason >= kClientClosed && *reason <= kUpstreamReset;
-  const bool source_cut = source->reset && !source->finishing;
-  if (by_peers && source_cut && !peer->finishing) {
+  if (!EndedByPeers()) return;
+  if (source->reset && !source->finishing && !peer->finishing) {
     Expect(peer->end == StreamEnd::kReset, "a reset came through as a clean end");
   }
-  // The session may have timed out half-closed, or been drained, with the source still sending.
-  const bool source_ended_it =
-      *reason == (to == Side::kClient && config_.relayed() ? kUpstreamClosed : kClientClosed) ||
-      *reason == (to == Side::kClient ? kUpstreamReset : kClientReset);
-  const bool both_finished =
-      by_peers && source->finished && peer->finished && source->socket.finished_while_open;
-  if (!source_ended_it && !both_finished) return;
-  if (!source->habits.takes_everything() && source->habits.reset_at == kOff &&
-      source->habits.close_at == kOff)
-    return;
+  // All that the source sent is owed, unless `timeouts.half_close` ended the session before it did.
+  const bool whole = source->finished_at <= closed_at_;
+  const bool cut = *reason == (source == &client() ? kClientReset : kUpstreamReset);
+  if (!whole && !cut) return;
   const std::string& sent = config_.relayed() ? source->sent : source->begun_echo;
-  Expect(peer->got.size() >= sent.size() || (!config_.relayed() && !source->finished),
-         "bytes were lost");
-  if (source->finished && !source->socket.dead)
-    Expect(peer->end == StreamEnd::kFin, "a whole stream was reset");
+  Expect(peer->got.size() >= sent.size(), "bytes were lost");
+  Expect(!whole || source->socket.dead || peer->end == StreamEnd::kFin, "a whole stream was reset");
 }
 
 void Witness::CheckAtEnd() const {

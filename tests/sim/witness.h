@@ -41,6 +41,7 @@ class Witness {
   [[nodiscard]] const Peer* upstream() const { return peers[Side::kUpstream].get(); }
   [[nodiscard]] bool ClientIsLive() const;
   [[nodiscard]] bool UpstreamIsSound() const;
+  [[nodiscard]] bool EndedByPeers() const;
   void JudgeVerdict(CloseReason verdict, TimePoint at) const;
   void CheckNotOverdue(TimePoint now) const;
   void CheckStream(Side to);

@@ -1,0 +1,118 @@
+// What the gateway spends, and what it does when there is too much.
+#include "server/worker/gatherer.h"
+#include "tests/sim/scenario.h"
+
+namespace idlegate::sim {
+namespace {
+
+TEST_CASE("a client that pings and never reads holds bounded memory") {
+  Scenario s(kRelay + "timeouts: {heartbeat: 3s, write: 10s}");
+  FakeSocket& client = s.Join();
+  std::string pings;
+  for (int i = 0; i < 200'000; ++i) pings += "PING\n";
+  CHECK(s.Send(client, pings) < pings.size());
+  CHECK(s.rig.commons().buffered < 600'000);
+  s.Wait(15s);
+  CHECK(s.Fate(client) == "write_timeout at 10000 ms");
+}
+
+TEST_CASE("at max_buffered only holders pause, and the largest goes if none progresses") {
+  Scenario s(kRelay + "timeouts: {heartbeat: 1m}", "workers: 2\nmax_buffered: 1MiB");
+  FakeSocket& healthy = s.Join();
+  std::string pings;
+  for (int i = 0; i < 100'000; ++i) pings += "PING\n";
+  FakeSocket& largest = s.Join();
+  s.Send(largest, pings);
+  for (int i = 0; i < 4; ++i) s.Send(s.Join(), pings.substr(0, 200'000));
+  REQUIRE(s.rig.commons().congested());
+  CHECK(s.rig.commons().buffered < (1 << 20) + 65536);
+
+  s.Send(healthy, "PING\ndata\n");
+  CHECK(s.Receive(healthy) == "PONG\n");
+  CHECK(s.Receive(s.upstream(healthy)) == "data\n");
+  s.Wait(5s);
+  REQUIRE(s.CloseOf(largest) != nullptr);
+  CHECK(s.CloseOf(largest)->reason == CloseReason::kOverloaded);
+  CHECK(s.rig.Stats().sessions.value() == 5);
+}
+
+TEST_CASE("full sinks pause senders of messages, and close nobody") {
+  Scenario s("protocol: line, messages: event, timeouts: {heartbeat: 3s, idle: 5s}");
+  FakeSocket& sender = s.Connect();
+  s.rig.messages_full = true;
+  s.Send(sender, "one\n");
+  s.Send(sender, "two\n");
+  s.Wait(20s);
+  CHECK(s.events.size() == 2);
+  s.rig.messages_full = false;
+  s.Wait(1s);
+  REQUIRE(s.events.size() == 3);
+  CHECK(s.events.back().payload == "two");
+}
+
+TEST_CASE("a connection that leaves at once is a probe, which no upstream sees") {
+  Scenario s(kRelay + "timeouts: {heartbeat: 3s}");
+  FakeSocket& probe = s.Connect();
+  FakeSocket& listener = s.Connect();
+  s.Wait(999ms);
+  probe.PeerClose();
+  s.rig.Run();
+  CHECK(s.events.empty());
+  s.Wait(1ms);
+  CHECK(s.events.size() == 1);
+  CHECK(s.rig.Stats().probes.value() == 1);
+  CHECK_FALSE(s.dialled(probe));
+  CHECK(s.dialled(listener));
+}
+
+TEST_CASE("limits are exact across workers") {
+  Scenario s("protocol: raw, messages: discard, limits: {connections: 5, accept_rate: 8}",
+             "workers: 3");
+  std::vector<FakeSocket*> clients;
+  clients.reserve(7);
+  for (int i = 0; i < 7; ++i) clients.push_back(&s.Join());
+  CHECK(s.rig.Stats().sessions.value() == 5);
+  for (FakeSocket* client : clients) client->PeerClose();
+  s.rig.Run();
+  for (int i = 0; i < 5; ++i) s.Join();
+  CHECK(s.rig.Stats().sessions.value() == 3);
+  CHECK(s.rig.Stats().refusals[static_cast<size_t>(Refusal::kConnections)].value() == 2);
+  CHECK(s.rig.Stats().refusals[static_cast<size_t>(Refusal::kAcceptRate)].value() == 2);
+}
+
+TEST_CASE("a heartbeat costs one read and one write, and an idle session owns no more memory") {
+  Scenario s(kRelay + "timeouts: {heartbeat: 1h}");
+  FakeSocket& client = s.Join();
+  s.Wait(1min);
+  const uint64_t before = s.network.socket_calls;
+  s.Send(client, "PING\n");
+  CHECK(s.network.socket_calls - before == 2);
+  CHECK(s.rig.NextDeadline() >= s.network.now + 58min);
+  const Connection& connection = *s.rig.worker(0).context().table.Find(SessionId{1});
+  CHECK(connection.wire == nullptr);
+  CHECK(connection.session.extra == nullptr);
+}
+
+TEST_CASE("events gather only while many clients send nothing but heartbeats") {
+  Gatherer gatherer;
+  TimePoint now(1h);
+  const auto turn = [&](Duration after, uint64_t beating, bool talk) {
+    gatherer.EndTurn(now += after, beating, talk, 1ms);
+    return gatherer.gathering();
+  };
+  CHECK_FALSE(turn(1s, 1, false));
+  CHECK(turn(100us, 1, false));
+  CHECK(turn(1ms, 10, false));
+  SUBCASE("data stops it for a while") {
+    CHECK_FALSE(turn(1ms, 10, true));
+    CHECK_FALSE(turn(100ms, 10, false));
+    CHECK(turn(200ms, 10, false));
+  }
+  SUBCASE("so does a lone client that waits for each pong") {
+    for (int i = 0; i < 4; ++i) turn(1ms, 1, false);
+    CHECK_FALSE(turn(100us, 1, false));
+  }
+}
+
+}  // namespace
+}  // namespace idlegate::sim

@@ -1,0 +1,45 @@
+#include <doctest/doctest.h>
+
+#include <map>
+#include <vector>
+
+#include "server/worker/connection_table.h"
+#include "tests/sim/random.h"
+
+namespace idlegate::sim {
+namespace {
+
+TEST_CASE("the connection table agrees with a map, and an old reference finds nothing") {
+  Random random(7);
+  ConnectionTable table;
+  std::map<SessionId, ConnectionRef> model;
+  SessionId last = 0;
+  for (int step = 0; step < 20'000; ++step) {
+    const bool growing = step / 2500 % 2 == 0;
+    const auto next = model.lower_bound(random.Between(0, last));
+    if (next == model.end() || random.OneIn(10) != growing) {
+      last += random.Between(1, 3);
+      model[last] = table.RefOf(table.Add(last, nullptr));
+    } else {
+      const auto [id, ref] = *next;
+      REQUIRE(table.Find(id) == table.Find(ref));
+      table.Remove(*table.Find(id));
+      model.erase(next);
+      REQUIRE(table.Find(id) == nullptr);
+      REQUIRE(table.Find(ref) == nullptr);
+    }
+    table.Compact();
+    const SessionId after = random.Between(0, last);
+    auto expected = model.upper_bound(after);
+    int left = 3;
+    table.ForEach(after, [&](const Connection& connection) {
+      REQUIRE(connection.session.id == expected++->first);
+      return --left != 0;
+    });
+    REQUIRE((left == 0 || expected == model.end()));
+    REQUIRE(table.size() == model.size());
+  }
+}
+
+}  // namespace
+}  // namespace idlegate::sim
