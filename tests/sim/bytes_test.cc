@@ -35,7 +35,7 @@ TEST_CASE("a goodbye follows the upstream's unfinished frame") {
   s.Send(s.upstream(client), "half");
   s.rig.Drain();
   s.Wait(1s);
-  s.Send(s.upstream(client), " done\nnext\n");
+  s.Send(s.upstream(client), " done\nnext");
   CHECK(s.Receive(client) == "half done\nBYE\n");
   CHECK(client.PeerEnd() == StreamEnding::kFin);
 }

@@ -18,12 +18,14 @@ TEST_CASE("a silent client is pinged at each interval and closed at its deadline
   s.rig.ExpectNothingLeft();
 }
 
-TEST_CASE("a deadline between two milliseconds rounds up") {
+TEST_CASE("a deadline is never rounded down") {
   Scenario s(kRelay + "timeouts: {heartbeat: 3s}");
   s.Wait(1ns);
   FakeSocket& client = s.Join();
-  s.Wait(5s);
-  CHECK(s.Fate(client) == "heartbeat_timeout at 3001 ms");
+  s.Wait(3s - 1ns);
+  CHECK(s.Fate(client) == "open");
+  s.Wait(1ms);
+  CHECK(s.Fate(client) != "open");
 }
 
 TEST_CASE("the upstream's data does not keep a silent client") {
