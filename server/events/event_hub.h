@@ -21,6 +21,7 @@
 namespace idlegate {
 
 class EventLoop;
+class Pipeline;
 
 // But for the calls of Observer, it is used from the control loop, where each callback runs too.
 // The loop must not run again once the hub is destroyed.
@@ -65,8 +66,8 @@ class EventHub final : public Observer {
   [[nodiscard]] std::string Export();
   // Carries on as if nothing had happened, at any point after Freeze().
   void Resume();
-  // Passes what waits, and every later call of Observer, to `successor`, from the control loop.
-  // Only its MessagesFull() is called from other threads. Flush() then has nothing to wait for.
+  // Passes what waits, and every later Publish() and Claim(), to `successor`, from the control
+  // loop. Its MessagesFull() is called from any thread. Flush() then has nothing to wait for.
   void Retire(Observer& successor);
   // In the new process, before Start(). Throws std::runtime_error if `state` is damaged or of an
   // unknown version; the hub must then be destroyed.
@@ -79,9 +80,7 @@ class EventHub final : public Observer {
   void Claim(SessionId session, Identity identity, std::function<void(bool)> done) override;
 
  private:
-  class Parts;
-
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Pipeline> pipeline_;
 };
 
 }  // namespace idlegate

@@ -1,0 +1,92 @@
+#include "server/events/event_format.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <charconv>
+#include <ctime>
+#include <random>
+
+namespace idlegate {
+
+EventFormat::EventFormat(EventLoop& loop, std::string node) : loop_(loop), node_(std::move(node)) {
+  set_boot(fmt::format("{:08x}", std::random_device()()));
+  SyncClock();
+}
+
+void EventFormat::set_boot(std::string boot) {
+  boot_ = std::move(boot);
+  origin_.clear();
+  JsonWriter(origin_).Text("node", node_).Text("boot", boot_);
+}
+
+std::string EventFormat::FormatSessionId(SessionId id) const {
+  std::array<char, 17> tail{'-'};
+  char* end = std::to_chars(tail.begin() + 1, tail.end(), id, 16).ptr;
+  return std::string(boot_).append(tail.data(), end);
+}
+
+std::optional<SessionId> EventFormat::ParseSessionId(std::string_view text) const {
+  if (text.size() <= boot_.size()) return std::nullopt;
+  SessionId id = 0;
+  std::from_chars(text.begin() + boot_.size() + 1, text.end(), id, 16);
+  if (id == 0 || FormatSessionId(id) != text) return std::nullopt;
+  return id;
+}
+
+void EventFormat::SyncClock() {
+  const TimePoint before = loop_.Now();
+  const WallTime wall = std::chrono::system_clock::now();
+  clock_.Observe(before, wall, loop_.Now());
+}
+
+std::string EventFormat::FormatTime(TimePoint time) const { return std::string(TimeText(time)); }
+
+std::string_view EventFormat::TimeText(TimePoint time) const {
+  const auto wall = clock_.ToWall(time).time_since_epoch();
+  const auto second = std::chrono::floor<std::chrono::seconds>(wall);
+  if (second.count() != cached_second_) {
+    cached_second_ = second.count();
+    std::tm utc{};
+    gmtime_r(&cached_second_, &utc);
+    std::array<char, 40> text{};
+    cached_time_.assign(text.data(), std::strftime(text.data(), text.size(), "%FT%T.000Z", &utc));
+  }
+  auto milliseconds = std::chrono::floor<std::chrono::milliseconds>(wall - second).count();
+  for (auto digit = cached_time_.rbegin() + 1; *digit != '.'; ++digit, milliseconds /= 10) {
+    *digit = static_cast<char>('0' + milliseconds % 10);
+  }
+  return cached_time_;
+}
+
+void EventFormat::WriteSession(JsonWriter& json, SessionId session, std::string_view listener,
+                               const Address& address, std::string_view identity) const {
+  json.Text("session", FormatSessionId(session))
+      .Text("listener", listener)
+      .Text("address", address.ToString());
+  if (!identity.empty()) json.Text("identity", identity);
+}
+
+JsonWriter EventFormat::StartBody(EventType type, TimePoint time, std::string& out) const {
+  return JsonWriter(out).Text("time", TimeText(time)).Members(origin_).Text("type", Name(type));
+}
+
+void EventFormat::WriteBody(EventType type, const SessionEvent& event, std::string& out) const {
+  JsonWriter json = StartBody(type, event.time, out);
+  WriteSession(json, event.session, event.listener->name, event.address, event.identity.text());
+  if (type == EventType::kMessage) json.Payload(event.payload);
+  if (type != EventType::kClose) return;
+  json.Text("reason", Name(event.reason))
+      .Number("duration_ms", std::chrono::floor<std::chrono::milliseconds>(event.duration).count())
+      .Number("bytes_in", event.bytes_in)
+      .Number("bytes_out", event.bytes_out);
+}
+
+EventPtr EventFormat::Gap(uint64_t from, uint64_t to) const {
+  std::string json = "{";
+  StartBody(EventType::kGap, loop_.Now(), json).Number("from", from).Number("to", to);
+  json += '}';
+  return std::make_shared<Event>(Event{EventType::kGap, to, std::move(json)});
+}
+
+}  // namespace idlegate

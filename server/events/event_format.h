@@ -1,0 +1,59 @@
+// Spells events, times and session ids for one node and boot.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/events/clock_offset.h"
+#include "server/events/event.h"
+#include "server/events/json_writer.h"
+#include "server/net/event_loop.h"
+#include "server/worker/observer.h"
+
+namespace idlegate {
+
+class EventFormat {
+ public:
+  // Picks a random boot.
+  EventFormat(EventLoop& loop, std::string node);
+
+  [[nodiscard]] const std::string& node() const { return node_; }
+  [[nodiscard]] const std::string& boot() const { return boot_; }
+  void set_boot(std::string boot);
+  // The members `node` and `boot`.
+  [[nodiscard]] const std::string& origin() const { return origin_; }
+
+  [[nodiscard]] std::string FormatSessionId(SessionId id) const;
+  [[nodiscard]] std::optional<SessionId> ParseSessionId(std::string_view text) const;
+
+  // Looks at the wall clock again, in case it was set.
+  void SyncClock();
+  [[nodiscard]] const ClockOffset& clock() const { return clock_; }
+  [[nodiscard]] std::string FormatTime(TimePoint time) const;
+
+  // The members `session`, `listener`, `address` and, unless it is empty, `identity`.
+  void WriteSession(JsonWriter& json, SessionId session, std::string_view listener,
+                    const Address& address, std::string_view identity) const;
+
+  // A body is all of an event's members but `seq`. These append one to `out`.
+  JsonWriter StartBody(EventType type, TimePoint time, std::string& out) const;
+  void WriteBody(EventType type, const SessionEvent& event, std::string& out) const;
+
+  [[nodiscard]] EventPtr Gap(uint64_t from, uint64_t to) const;
+
+ private:
+  // Valid until the next call.
+  std::string_view TimeText(TimePoint time) const;
+
+  EventLoop& loop_;
+  std::string node_;
+  std::string boot_;
+  std::string origin_;
+  ClockOffset clock_;
+  // The calendar is slow, and most events share their second with the one before.
+  mutable std::time_t cached_second_ = -1;
+  mutable std::string cached_time_;
+};
+
+}  // namespace idlegate

@@ -1,0 +1,257 @@
+#include "server/events/pipeline.h"
+
+#include <malloc.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "server/events/stdout_sink.h"
+#include "server/events/webhook_sink.h"
+
+namespace idlegate {
+namespace {
+
+constexpr uint64_t kEventStateVersion = 1;
+constexpr Duration kLongestFreeze = std::chrono::seconds(2);
+// The allocator keeps what a burst of this many events used, until it is asked in a lull.
+constexpr size_t kBurstEvents = 1000;
+constexpr Duration kLull = std::chrono::milliseconds(200);
+
+}  // namespace
+
+Pipeline::Pipeline(EventLoop& loop, const Config& config, int out_fd)
+    : loop_(loop),
+      history_(config.events.history),
+      format_(loop, config.node),
+      journal_(format_, history_),
+      presence_(loop, format_, *this),
+      local_(format_, journal_, presence_),
+      inbox_(loop, [this](std::vector<SessionEvent>& events) { Take(events); }),
+      settle_(loop, [this] { Settle(); }),
+      trim_(loop,
+            [this] {
+              untrimmed_events_ = 0;
+              std::string().swap(body_);
+              malloc_trim(0);
+            }),
+      flush_deadline_(loop, [this] { EndFlush(); }),
+      freeze_deadline_(loop, [this] { EndFreeze(); }) {
+  const EventsConfig& events = config.events;
+  const Sink::Context context{loop, format_, [this] { Settle(); }};
+  if (events.webhook) sinks_.push_back(std::make_unique<WebhookSink>(context, *events.webhook));
+  if (events.to_stdout) {
+    sinks_.push_back(std::make_unique<StdoutSink>(context, out_fd, sinks_.empty()));
+  }
+  for (const auto& sink : sinks_) journal_.AddBacklog(sink->backlog());
+}
+
+Pipeline::~Pipeline() = default;
+
+void Pipeline::Start(SessionDirectory& sessions) {
+  local_.set_sessions(sessions);
+  if (!imported_) {
+    std::string body;
+    format_.StartBody(EventType::kStart, loop_.Now(), body);
+    journal_.Append(EventType::kStart, body);
+  }
+  Resume();
+}
+
+void Pipeline::Flush(TimePoint deadline, std::function<void()> done) {
+  on_flushed_ = std::move(done);
+  inbox_.Drain();
+  if (successor_ != nullptr) return flush_deadline_.SetAt(loop_.Now());
+  flush_deadline_.SetAt(deadline);
+  presence_.EndGraces();
+  for (const auto& sink : sinks_) sink->BeginFlush();
+  settle_.SetAt(loop_.Now());
+}
+
+void Pipeline::Follow(std::function<void()> on_events) {
+  follower_ = std::move(on_events);
+  journal_.history().set_max_events(std::max(history_, follower_ ? kFollowedEvents : 0));
+}
+
+void Pipeline::Freeze(std::function<void()> done) {
+  frozen_ = true;
+  on_frozen_ = std::move(done);
+  freeze_deadline_.SetIn(kLongestFreeze);
+  settle_.SetAt(loop_.Now());
+}
+
+std::string Pipeline::Export() {
+  inbox_.Drain();
+  inbox_.Close();
+  presence_.StopGraces();
+  Encoder out;
+  out.Reserve(journal_.history().bytes() / 4 * 5);
+  out.Number(kEventStateVersion).Text(format_.boot()).Number(sinks_.size());
+  for (const auto& sink : sinks_) {
+    Encoder part;
+    sink->Export(part);
+    out.Text(sink->name()).Text(part.Take());
+  }
+  journal_.Export(out);
+  presence_.Export(out);
+  return out.Take();
+}
+
+void Pipeline::Resume() {
+  frozen_ = false;
+  on_frozen_ = nullptr;
+  freeze_deadline_.Cancel();
+  presence_.RunGraces();
+  OpenInbox();
+  Settle();
+}
+
+void Pipeline::Retire(Observer& successor) {
+  successor_ = &successor;
+  OpenInbox();
+}
+
+void Pipeline::Import(std::string_view state) {
+  Decoder in(state);
+  if (const uint64_t version = in.Number(); version != kEventStateVersion) {
+    throw std::runtime_error("event data has the unknown version " + std::to_string(version));
+  }
+  imported_ = true;
+  format_.set_boot(std::string(in.Text()));
+  for (uint64_t left = in.Number(); left > 0; --left) {
+    const auto sink = std::ranges::find(sinks_, in.Text(), &Sink::name);
+    Decoder part(in.Text());
+    // The new configuration may no longer have it.
+    if (sink != sinks_.end()) (*sink)->Import(part);
+  }
+  journal_.Import(in);
+  presence_.Import(in);
+}
+
+void Pipeline::Authorize(const AuthRequest& request, std::function<void(AuthAnswer)> done) {
+  if (!auth_) auth_.emplace(loop_, format_);
+  auth_->Ask(request, std::move(done));
+}
+
+void Pipeline::Claim(SessionId session, const Identity& identity, std::function<void(bool)> done) {
+  if (!inbox_.open()) {
+    early_claims_.emplace_back([=, this] { Claim(session, identity, done); });
+    return;
+  }
+  inbox_.Drain();
+  if (Observer* successor = successor_) return successor->Claim(session, identity, std::move(done));
+  done(presence_.Claim(session, identity));
+}
+
+bool Pipeline::MessagesFull() const {
+  const size_t gathering = inbox_.message_bytes();
+  if (const Observer* successor = successor_) {
+    return gathering >= kMaxMessageBytes || successor->MessagesFull();
+  }
+  return gathering + message_bytes_ >= kMaxMessageBytes;
+}
+
+PresenceDirectory& Pipeline::directory() { return local_; }
+
+EventStats Pipeline::Stats() {
+  EventStats stats{.events = journal_.counts(),
+                   .inbox_events = inbox_.size(),
+                   .history_events = journal_.history().size(),
+                   .history_bytes = journal_.history().bytes(),
+                   .identities = presence_.size(),
+                   .messages_full = MessagesFull()};
+  for (const auto& sink : sinks_) stats.sinks.push_back(sink->Stats());
+  if (auth_) auth_->AddTo(stats);
+  return stats;
+}
+
+void Pipeline::OnChange(Presence::Change change, const Identity& /*identity*/, TimePoint time,
+                        std::string_view details) {
+  if (!settle_.armed()) settle_.SetAt(loop_.Now());
+  if (change == Presence::Change::kChanged) return;
+  const auto type = change == Presence::Change::kArrived ? EventType::kOnline : EventType::kOffline;
+  body_.clear();
+  format_.StartBody(type, time, body_).Members(details);
+  journal_.Append(type, body_);
+}
+
+void Pipeline::OnReplaced(SessionId session) { local_.CloseAsReplaced(session); }
+
+void Pipeline::Take(std::vector<SessionEvent>& events) {
+  if (Observer* successor = successor_) return successor->Publish(events);
+  format_.SyncClock();
+  for (const SessionEvent& event : events) Apply(event);
+  Settle();
+}
+
+void Pipeline::Apply(const SessionEvent& event) {
+  const bool named = !event.identity.empty();
+  switch (event.type) {
+    case SessionEvent::Type::kOpen: {
+      Report(EventType::kOpen, event);
+      const auto asked = auth_ ? auth_->TakeAskedAt(event.session) : std::nullopt;
+      if (named) presence_.Open(event, asked.value_or(event.time));
+      break;
+    }
+    case SessionEvent::Type::kMessage:
+      Report(EventType::kMessage, event);
+      break;
+    case SessionEvent::Type::kClose:
+      Report(EventType::kClose, event);
+      [[fallthrough]];
+    case SessionEvent::Type::kClientFinished:
+      if (named) presence_.Close(event);
+      break;
+    case SessionEvent::Type::kClaimDropped:
+      presence_.DropClaim(event.session, event.identity);
+      break;
+  }
+}
+
+void Pipeline::Report(EventType type, const SessionEvent& event) {
+  body_.clear();
+  format_.WriteBody(type, event, body_);
+  journal_.Append(type, body_);
+}
+
+void Pipeline::Settle() {
+  settle_.Cancel();
+  // From Export() on, the state is the next process's.
+  if (!inbox_.open() || successor_ != nullptr) return;
+  size_t message_bytes = 0;
+  for (const auto& sink : sinks_) {
+    if (!frozen_ || sink->interruptible()) sink->Pump();
+    message_bytes = std::max(message_bytes, sink->backlog().message_bytes());
+  }
+  message_bytes_ = message_bytes + journal_.held_message_bytes();
+
+  if (const uint64_t fresh = journal_.last_seq() - settled_seq_; fresh != 0) {
+    settled_seq_ = journal_.last_seq();
+    untrimmed_events_ += fresh;
+    if (untrimmed_events_ >= kBurstEvents) trim_.SetIn(kLull);
+    // A copy, since the follower may unset itself.
+    if (const auto follower = follower_) follower();
+  }
+  // Through their alarms, so that the callers' code never runs in the middle of ours.
+  if (on_frozen_ && std::ranges::none_of(sinks_, &Sink::busy)) freeze_deadline_.SetAt(loop_.Now());
+  if (on_flushed_ && std::ranges::all_of(sinks_, &Sink::flushed)) {
+    flush_deadline_.SetAt(loop_.Now());
+  }
+}
+
+void Pipeline::EndFlush() {
+  for (const auto& sink : sinks_) {
+    if (successor_ == nullptr && !sink->flushed()) {
+      spdlog::warn("exiting with events that {} has not taken", sink->name());
+    }
+  }
+  std::exchange(on_flushed_, nullptr)();
+}
+
+void Pipeline::EndFreeze() { std::exchange(on_frozen_, nullptr)(); }
+
+void Pipeline::OpenInbox() {
+  inbox_.Open();
+  for (const auto& claim : std::exchange(early_claims_, {})) claim();
+}
+
+}  // namespace idlegate

@@ -1,0 +1,117 @@
+// Which identities this node holds, through their sessions or through `offline_grace`.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/events/alarm.h"
+#include "server/events/codec.h"
+#include "server/events/event_format.h"
+
+namespace idlegate {
+
+class Presence {
+ public:
+  // What this node has of one identity.
+  struct Holding {
+    Identity identity;
+    TimePoint since;
+    std::vector<SessionId> sessions;  // Newest first. None during a grace.
+    TimePoint presented;              // When the first of them gave its name.
+    bool replaces = false;            // It did so under `duplicates: replace`.
+  };
+
+  // The values are part of the handoff format.
+  enum class Change : uint8_t { kArrived, kChanged, kLeft };
+
+  class Listener {
+   public:
+    // `details` has the members of the `online` or `offline` that kArrived or kLeft may cause.
+    virtual void OnChange(Change change, const Identity& identity, TimePoint time,
+                          std::string_view details) = 0;
+    virtual void OnReplaced(SessionId session) = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  Presence(EventLoop& loop, const EventFormat& format, Listener& listener)
+      : loop_(loop), format_(format), listener_(listener) {}
+
+  // Of two sessions under `replace`, the one that `presented` its identity later stays, in whatever
+  // order their workers report them.
+  void Open(const SessionEvent& event, TimePoint presented);
+  // For kClientFinished and kClose; the second of the two does nothing.
+  void Close(const SessionEvent& event);
+  // Grants the identity unless another session has or claims it.
+  bool Claim(SessionId session, const Identity& identity);
+  void DropClaim(SessionId session, const Identity& identity);
+
+  [[nodiscard]] std::optional<Holding> Find(std::string_view identity, size_t max_sessions) const;
+  // The first identity that sorts after `identity`, or an empty one.
+  [[nodiscard]] Identity Next(std::string_view identity) const;
+  [[nodiscard]] size_t size() const { return size_; }
+
+  // Graces run from RunGraces() to StopGraces(). Their deadlines do not move.
+  void RunGraces();
+  void StopGraces();
+  void EndGraces();
+  // When the last grace ends, or TimePoint::min().
+  [[nodiscard]] TimePoint LastGraceEnd() const;
+
+  void Export(Encoder& out) const;
+  void Import(Decoder& in);
+
+ private:
+  // One for each session, so that an identity with one session costs one allocation.
+  struct Member {
+    Identity identity;
+    SessionId session = 0;  // 0 stands in for the sessions during a grace.
+    TimePoint since;
+    TimePoint presented;
+    bool replaces = false;
+  };
+
+  // By identity and then newest first. An identity alone matches all its members.
+  struct Order {
+    using is_transparent = void;
+    bool operator()(const Member& a, const Member& b) const {
+      const int order = a.identity.text().compare(b.identity.text());
+      return order != 0 ? order < 0 : a.session > b.session;
+    }
+    bool operator()(const Member& a, std::string_view b) const { return a.identity.text() < b; }
+    bool operator()(std::string_view a, const Member& b) const { return a < b.identity.text(); }
+  };
+
+  struct Grace {
+    Grace(Presence& presence, const Identity& identity, TimePoint until, std::string members);
+
+    TimePoint end;
+    std::string details;
+    Alarm alarm;
+  };
+
+  using Members = std::set<Member, Order>;
+
+  [[nodiscard]] bool Names(Members::const_iterator member, std::string_view identity) const {
+    return member != members_.end() && member->identity.text() == identity;
+  }
+  // Removes the sessions that came before `newcomer`. Returns false if a later one replaces it.
+  bool ReplaceOlder(const Member& newcomer);
+  void EndGrace(const Identity& identity);
+  [[nodiscard]] std::string Details(const SessionEvent& event) const;
+
+  EventLoop& loop_;
+  const EventFormat& format_;
+  Listener& listener_;
+  Members members_;
+  size_t size_ = 0;
+  std::map<std::string, Grace, std::less<>> graces_;
+  std::map<std::string, SessionId, std::less<>> claims_;
+};
+
+}  // namespace idlegate
