@@ -22,6 +22,11 @@ class Encoder {
     AppendBigEndian(value, sizeof value, bytes_);
     return *this;
   }
+  Encoder& Flag(bool value) { return Number(value ? 1 : 0); }
+  template <typename Enum>
+  Encoder& Choice(Enum value) {
+    return Number(static_cast<uint64_t>(value));
+  }
   Encoder& Time(TimePoint time) {
     return Number(std::min(time, kLatest).time_since_epoch().count());
   }

@@ -11,7 +11,7 @@ namespace idlegate {
 inline void EncodeEvents(const std::deque<EventPtr>& events, Encoder& out) {
   out.Number(events.size());
   for (const EventPtr& event : events) {
-    out.Number(static_cast<uint64_t>(event->type)).Number(event->seq).Text(event->json);
+    out.Choice(event->type).Number(event->seq).Text(event->json);
   }
 }
 

@@ -38,6 +38,14 @@ Pipeline::Pipeline(EventLoop& loop, const Config& config, int out_fd)
       freeze_deadline_(loop, [this] { EndFreeze(); }) {
   const EventsConfig& events = config.events;
   const Sink::Context context{loop, format_, [this] { Settle(); }};
+  if (events.redis) {
+    auto redis = std::make_unique<RedisSink>(
+        context, *events.redis, journal_, presence_,
+        [this](std::string_view message) { cluster_->OnMessage(message); });
+    redis_ = redis.get();
+    sinks_.push_back(std::move(redis));
+    cluster_.emplace(loop, format_, journal_, local_, *redis_);
+  }
   if (events.webhook) sinks_.push_back(std::make_unique<WebhookSink>(context, *events.webhook));
   if (events.to_stdout) {
     sinks_.push_back(std::make_unique<StdoutSink>(context, out_fd, sinks_.empty()));
@@ -62,7 +70,7 @@ void Pipeline::Flush(TimePoint deadline, std::function<void()> done) {
   inbox_.Drain();
   if (successor_ != nullptr) return flush_deadline_.SetAt(loop_.Now());
   flush_deadline_.SetAt(deadline);
-  presence_.EndGraces();
+  if (redis_ == nullptr) presence_.EndGraces();
   for (const auto& sink : sinks_) sink->BeginFlush();
   settle_.SetAt(loop_.Now());
 }
@@ -107,6 +115,7 @@ void Pipeline::Resume() {
 
 void Pipeline::Retire(Observer& successor) {
   successor_ = &successor;
+  if (redis_ != nullptr) redis_->Stop();
   OpenInbox();
 }
 
@@ -139,7 +148,12 @@ void Pipeline::Claim(SessionId session, const Identity& identity, std::function<
   }
   inbox_.Drain();
   if (Observer* successor = successor_) return successor->Claim(session, identity, std::move(done));
-  done(presence_.Claim(session, identity));
+  const bool free_here = presence_.Claim(session, identity);
+  if (!free_here || !cluster_) return done(free_here);
+  cluster_->Claim(identity, [=, this](bool granted) {
+    if (!granted) presence_.DropClaim(session, identity);
+    done(granted);
+  });
 }
 
 bool Pipeline::MessagesFull() const {
@@ -150,7 +164,10 @@ bool Pipeline::MessagesFull() const {
   return gathering + message_bytes_ >= kMaxMessageBytes;
 }
 
-PresenceDirectory& Pipeline::directory() { return local_; }
+PresenceDirectory& Pipeline::directory() {
+  if (cluster_) return *cluster_;
+  return local_;
+}
 
 EventStats Pipeline::Stats() {
   EventStats stats{.events = journal_.counts(),
@@ -164,9 +181,10 @@ EventStats Pipeline::Stats() {
   return stats;
 }
 
-void Pipeline::OnChange(Presence::Change change, const Identity& /*identity*/, TimePoint time,
+void Pipeline::OnChange(Presence::Change change, const Identity& identity, TimePoint time,
                         std::string_view details) {
   if (!settle_.armed()) settle_.SetAt(loop_.Now());
+  if (redis_ != nullptr) return redis_->changes().Push(change, identity, time, details);
   if (change == Presence::Change::kChanged) return;
   const auto type = change == Presence::Change::kArrived ? EventType::kOnline : EventType::kOffline;
   body_.clear();
@@ -203,6 +221,7 @@ void Pipeline::Apply(const SessionEvent& event) {
       break;
     case SessionEvent::Type::kClaimDropped:
       presence_.DropClaim(event.session, event.identity);
+      if (cluster_) cluster_->DropClaim(event.identity);
       break;
   }
 }

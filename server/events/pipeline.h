@@ -11,6 +11,7 @@
 #include "server/events/auth_hook.h"
 #include "server/events/inbox.h"
 #include "server/events/local_directory.h"
+#include "server/events/redis/cluster_directory.h"
 #include "server/events/sink.h"
 
 namespace idlegate {
@@ -69,6 +70,8 @@ class Pipeline final : private Presence::Listener {
   Presence presence_;
   LocalDirectory local_;
   std::vector<std::unique_ptr<Sink>> sinks_;
+  RedisSink* redis_ = nullptr;  // The first of `sinks_`, if there is one.
+  std::optional<ClusterDirectory> cluster_;
   std::optional<AuthHook> auth_;
   Inbox inbox_;
 

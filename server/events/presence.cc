@@ -142,7 +142,7 @@ void Presence::Export(Encoder& out) const {
   out.Number(members_.size());
   for (const Member& member : members_) {
     out.Text(member.identity.text()).Number(member.session).Time(member.since);
-    out.Time(member.presented).Number(member.replaces ? 1 : 0);
+    out.Time(member.presented).Flag(member.replaces);
     if (member.session != 0) continue;
     const Grace& grace = graces_.find(member.identity.text())->second;
     out.Time(grace.end).Text(grace.details);

@@ -30,6 +30,7 @@ struct PresencePage {
 };
 
 struct IdentityCommand {
+  // The values of this and of Status go between nodes.
   enum class Kind : uint8_t { kKick, kSend };
 
   Kind kind = Kind::kKick;

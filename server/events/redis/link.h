@@ -1,0 +1,58 @@
+// Keeps this node connected to Redis: one connection runs the script, one hears other nodes.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "server/events/event_format.h"
+#include "server/events/redis/connection.h"
+
+namespace idlegate {
+
+class RedisLink {
+ public:
+  struct Handlers {
+    std::function<void()> on_up;
+    // After the handlers of the commands that were under way. It connects again by itself.
+    std::function<void(const std::string& cause)> on_down;
+    std::function<void(std::string_view message)> on_message;
+  };
+
+  // Throws std::runtime_error if the URL is malformed.
+  RedisLink(EventLoop& loop, const EventFormat& format, const RedisConfig& config,
+            Handlers handlers);
+
+  // Does nothing the second time.
+  void Start();
+  // For good.
+  void Stop();
+  void Fail(const std::string& cause);
+
+  // The calls that follow need it.
+  [[nodiscard]] bool up() const { return up_; }
+
+  // Runs a verb of cluster.lua.
+  void Run(std::string_view verb, RedisWords arguments, RedisConnection::Handler done);
+  // The reply is how many heard it.
+  void Tell(std::string_view boot, std::string message, RedisConnection::Handler done);
+  void ExpectMessage(Duration limit) { subscriber_.Expect(limit); }
+
+ private:
+  void Connect();
+  void Disconnect();
+  [[nodiscard]] std::string Channel(std::string_view boot) const;
+
+  const EventFormat& format_;
+  RedisAddress address_;
+  std::string prefix_;
+  Handlers handlers_;
+  RedisConnection commands_;
+  RedisConnection subscriber_;
+  std::string script_id_;
+  bool started_ = false;
+  bool up_ = false;
+  Alarm reconnect_;
+};
+
+}  // namespace idlegate
