@@ -7,6 +7,13 @@ foreach(module idlegate_config idlegate_protocol)
   target_link_options(${module} INTERFACE -fsanitize=fuzzer-no-link)
 endforeach()
 
+# The handoff format alone, without the workers that its module links.
+set(format archive.cc link_fields.cc listener_fields.cc messages.cc session_fields.cc)
+list(TRANSFORM format PREPEND ${PROJECT_SOURCE_DIR}/server/handoff/)
+target_sources(fuzz PRIVATE handoff_target.cc ${format})
+target_link_libraries(fuzz PRIVATE idlegate::timer fmt::fmt)
+target_compile_options(fuzz PRIVATE -fsanitize=fuzzer-no-link)
+
 # A short run with a fixed seed and no saved corpus. Further arguments are its first inputs.
 function(idlegate_fuzz target runs)
   set(options -seed=1 -runs=${runs} -max_len=1024 -len_control=20 -timeout=30 -verbosity=0)
@@ -23,3 +30,4 @@ foreach(target raw line length websocket upgrade mqtt proxy)
 endforeach()
 file(GLOB examples ${PROJECT_SOURCE_DIR}/docs/examples/*.yaml)
 idlegate_fuzz(config 1000 ${PROJECT_SOURCE_DIR}/server.yaml ${examples})
+idlegate_fuzz(handoff 5000 ${PROJECT_SOURCE_DIR}/tests/handoff/format_v1.bin)

@@ -28,8 +28,9 @@ Target chosen = nullptr;
 
 void Choose(std::span<char*> arguments) {
   const std::map<std::string, Target> targets{
-      {"config", ConfigFile}, {"length", Length}, {"line", Line},       {"mqtt", Mqtt},
-      {"proxy", Proxy},       {"raw", Raw},       {"upgrade", Upgrade}, {"websocket", WebSocket}};
+      {"config", ConfigFile}, {"handoff", Handoff}, {"length", Length},
+      {"line", Line},         {"mqtt", Mqtt},       {"proxy", Proxy},
+      {"raw", Raw},           {"upgrade", Upgrade}, {"websocket", WebSocket}};
   std::string names;
   for (const auto& [name, target] : targets) {
     names.append(" ").append(name);

@@ -17,5 +17,6 @@ void WebSocket(std::string_view input);
 void Upgrade(std::string_view input);
 void Mqtt(std::string_view input);
 void Proxy(std::string_view input);
+void Handoff(std::string_view input);
 
 }  // namespace idlegate::fuzz

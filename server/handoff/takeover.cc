@@ -1,0 +1,111 @@
+#include "server/handoff/takeover.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "server/events/event_hub.h"
+#include "server/handoff/lineage.h"
+#include "server/handoff/message_socket.h"
+#include "server/handoff/unix_socket.h"
+#include "server/worker/fleet.h"
+
+namespace idlegate::handoff {
+namespace {
+
+// Longer than the running gateway spends on a caller ahead of this one.
+constexpr int kSilenceMillis = 30'000;
+
+// Each doubling of a threaded process's descriptor table waits for the kernel's other CPUs, for
+// tens of milliseconds. This gets that done while the clients are still served.
+void GrowDescriptorTable(int any_fd, uint64_t wanted) {
+  const auto highest = std::min<uint64_t>(wanted, sysconf(_SC_OPEN_MAX) - 1);
+  const UniqueFd copy(fcntl(any_fd, F_DUPFD_CLOEXEC, static_cast<int>(highest)));
+}
+
+class Takeover {
+ public:
+  Takeover(const Parts& parts, UniqueFd fd) : parts_(parts), socket_(std::move(fd)) {}
+
+  UniqueFd Run(const Config& config, const std::function<void(UniqueFd)>& open_admin) {
+    try {
+      UniqueFd listener = Prepare(config, open_admin);
+      socket_.Send(Prepared{});
+      std::vector<SessionEvent> owed = Import();
+      socket_.Send(Holding{});
+      Await<Commit>();
+      Adopt(listener.get());
+      const std::string unread(socket_.unread());
+      parts_.lineage.Add({.fd = socket_.Release(), .unread = unread, .owed = std::move(owed)});
+      return listener;
+    } catch (const std::runtime_error& error) {
+      socket_.Send(Decline{error.what()});
+      throw Error(fmt::format("cannot take over at {}: {}", config.handoff, error.what()));
+    }
+  }
+
+ private:
+  template <typename Expected>
+  Expected Await() {
+    for (;;) {
+      socket_.Flush();
+      if (auto message = socket_.Receive()) return std::move(Expect<Expected>(*message));
+      pollfd readable{socket_.fd(), POLLIN};
+      if (poll(&readable, 1, kSilenceMillis) != 0) continue;
+      // From here on, a commit has either arrived already or fails to be sent.
+      shutdown(socket_.fd(), SHUT_RD);
+      char byte = 0;
+      if (recv(socket_.fd(), &byte, 1, MSG_PEEK) <= 0) throw Error("the gateway does not answer");
+    }
+  }
+
+  UniqueFd Prepare(const Config& config, const std::function<void(UniqueFd)>& open_admin) {
+    const Peer peer = PeerOf(socket_.fd());
+    if (!peer.is_same_user_or_root() && geteuid() != 0) {
+      throw Error(fmt::format("the socket belongs to user {}", peer.user));
+    }
+    const TimePoint asked = parts_.loop.Now();
+    socket_.Send(Hello{});
+    auto offer = Await<Offer>();
+    if (offer.now < asked || offer.now > parts_.loop.Now()) {
+      throw Error("the two processes do not share the monotonic clock, which deadlines are on");
+    }
+    if (offer.handoff_fd < 0) throw Error("the offer lacks the handoff socket");
+
+    offer.Release();
+    UniqueFd listener(offer.handoff_fd);
+    UniqueFd admin(offer.admin ? offer.admin->fd : -1);
+    if (admin && (!config.admin || config.admin->listen != offer.admin->listen)) admin = {};
+    parts_.fleet.Inherit(offer.listeners, std::move(offer.ticket_keys));
+    parts_.fleet.Apply(parts_.fleet.Prepare(config), [] {});
+    open_admin(std::move(admin));
+    GrowDescriptorTable(socket_.fd(), offer.connections * 2 + 1024);
+    return listener;
+  }
+
+  std::vector<SessionEvent> Import() {
+    auto state = Await<State>();
+    state.Release();
+    parts_.events.Import(state.events);
+    parts_.fleet.Import(state.next_id, std::move(state.sessions));
+    for (PredecessorState& each : state.predecessors) parts_.lineage.Add(std::move(each));
+    return std::move(state.owed);
+  }
+
+  Parts parts_;
+  MessageSocket socket_;
+};
+
+}  // namespace
+
+UniqueFd TakeOver(const Parts& parts, const Config& config,
+                  const std::function<void(UniqueFd)>& open_admin) {
+  UniqueFd fd = ConnectTo(config.handoff);
+  return fd ? Takeover(parts, std::move(fd)).Run(config, open_admin) : UniqueFd();
+}
+
+}  // namespace idlegate::handoff

@@ -1,0 +1,21 @@
+// The new process's side of a takeover. It blocks, as that process has nothing else to do yet.
+#pragma once
+
+#include <functional>
+
+#include "config/config.h"
+#include "server/handoff/parts.h"
+#include "server/net/unique_fd.h"
+
+namespace idlegate::handoff {
+
+// Takes over from the gateway at `config.handoff`, and returns the socket that listens there: empty
+// if no gateway does, and nothing has then been done. Afterwards the caller starts the events and
+// thaws the fleet.
+//
+// `open_admin` comes before the old process pauses, with its admin socket if the address is the
+// same. Any failure throws std::runtime_error, and leaves the old process serving.
+UniqueFd TakeOver(const Parts& parts, const Config& config,
+                  const std::function<void(UniqueFd inherited)>& open_admin);
+
+}  // namespace idlegate::handoff

@@ -1,0 +1,39 @@
+#include <algorithm>
+
+#include "server/handoff/messages.h"
+#include "tests/fuzz/targets.h"
+
+namespace idlegate::fuzz {
+namespace {
+
+std::string Rewritten(std::string_view frame, size_t descriptor_count) {
+  // The decoder only moves descriptors about, so these need not be open.
+  constexpr int kNeverOpen = 1 << 30;
+  std::vector<UniqueFd> descriptors(descriptor_count);
+  for (UniqueFd& fd : descriptors) fd = UniqueFd(kNeverOpen);
+  std::vector<int> named;
+  std::string written = handoff::Encode(handoff::Decode(frame, descriptors), named);
+  Require(named.size() == descriptor_count, "each descriptor has its place in the message");
+  return written;
+}
+
+}  // namespace
+
+void Handoff(std::string_view input) {
+  bool accepted = false;
+  try {
+    while (const auto size = handoff::PeekFrame(input)) {
+      const std::string_view frame = input.substr(0, size->bytes);
+      input.remove_prefix(frame.size());
+      const size_t descriptors = std::min(size->descriptors, frame.size());
+      const std::string written = Rewritten(frame, descriptors);
+      accepted = true;
+      Require(Rewritten(written, descriptors) == written, "a message passes on unchanged");
+      accepted = false;
+    }
+  } catch (const handoff::Error&) {
+    Require(!accepted, "what was read once can be read again");
+  }
+}
+
+}  // namespace idlegate::fuzz

@@ -1,0 +1,156 @@
+#include "tests/handoff/samples.h"
+
+namespace idlegate::handoff {
+namespace {
+
+using namespace std::chrono_literals;
+
+TimePoint At(Duration since_boot) { return TimePoint(since_boot); }
+Address Host(uint16_t port) { return *Address::Parse("192.0.2.7", port); }
+Cidr Network(int bits) { return {Host(0).ip, bits}; }
+TimeoutOverrides Overrides() { return {1s, kOff, std::nullopt, 4s, 5s, 6s, 7s, 8s}; }
+
+SessionState SampleState() {
+  SessionState state{.id = 27,
+                     .bytes_in = 420,
+                     .bytes_out = uint64_t{1} << 40,
+                     .framing = {{{{70'000, 3, {1, 2, 3, 4}}, {5, 6, {7, 8, 9, 255}}}}},
+                     .round_trip_micros = 1500,
+                     .address = Host(50312),
+                     .partial_bytes = 1023,
+                     .spoke = true,
+                     .dialled = true,
+                     .awaits_room = true,
+                     .phase = Phase::kClaiming};
+  TimePoint time = At(1000s);
+  for (Stamp* stamp : {&state.accepted, &state.heard, &state.data, &state.client_data,
+                       &state.last_ping, &state.asked, &state.upstream_sent, &state.output_check}) {
+    *stamp = time += 1s;
+  }
+  state.links[Side::kClient] = Link{
+      Boundary::kMidFrame, true, false, true, false, true, false, true, false, true, false, 15};
+  state.links[Side::kUpstream] =
+      Link{Boundary::kFrame, false, true, false, true, false, true, false, true, false, true, 2};
+  return state;
+}
+
+std::unique_ptr<SessionExtra> SampleExtra() {
+  auto extra = std::make_unique<SessionExtra>(SessionExtra{
+      .message = "half a mess",
+      .opening = std::make_shared<Opening>(Opening{.status = Opening::Status::kAccepted,
+                                                   .size = 9,
+                                                   .reason = CloseReason::kDenied,
+                                                   .to_client = "101",
+                                                   .to_upstream = "GET",
+                                                   .identity = "claimed",
+                                                   .address = Host(1),
+                                                   .frame = "hello",
+                                                   .fields = {{"path", "/a"}},
+                                                   .headers = {{"host", "b"}}}),
+      .overrides = std::make_shared<TimeoutOverrides>(Overrides()),
+      .ping_wait = PingWait{true, false, 77, At(1010s)},
+      .slow_since = At(1011s),
+      .slow_until = At(1012s),
+      .paused_at = At(1013s),
+      .close_at = At(1014s),
+      .close_reason = CloseReason::kShed,
+      .fault = Fault::kTooBig});
+  extra->sides[Side::kClient] = {"PI", "pong",   "sent", {true, false, 1, 2, 3, At(1015s)},
+                                 true, At(1016s)};
+  return extra;
+}
+
+State SampleHandoffState(int fd, const SessionEvent& close) {
+  State state{.next_id = 30, .owed = {close}, .events = "the hub's own format"};
+  state.sessions.push_back({.listener = close.listener,
+                            .state = SampleState(),
+                            .extra = SampleExtra(),
+                            .identity = Identity("meter-7"),
+                            .sockets = {{{{fd, std::string("a\0b", 3), true, Break::kAfterFin},
+                                          {fd, "up", false, Break::kUnreachable}}}},
+                            .upstream = Host(9000),
+                            .dialling = true,
+                            .address_admitted = true,
+                            .proxy_header = "PROXY TCP",
+                            .destination = Host(7000)});
+  state.sessions.push_back(
+      {.listener = close.listener,
+       .state = {.id = 29, .opened = true, .client_finished_first = true, .owes_farewell = true},
+       .sockets = {{{{fd}, {}}}},
+       .awaits_proxy_header = true});
+  state.predecessors.push_back({fd, "unread", "unsent", 12, true, {close}});
+  return state;
+}
+
+}  // namespace
+
+std::shared_ptr<const ListenerConfig> SampleListener() {
+  return std::make_shared<ListenerConfig>(ListenerConfig{
+      .name = "devices",
+      .listen = {"::", 7000},
+      .protocol = ProtocolKind::kLength,
+      .upstreams = {{"backend", 9000}, {"192.0.2.7", 9001}},
+      .balance = Balance::kHash,
+      .dial = Dial::kAccept,
+      .messages = Messages::kEcho,
+      .heartbeat = {10s, true, BytePattern{"ab", {false, true}}, BytePattern{"c", {false}}, false,
+                    Match::kPrefix, true, 11s},
+      .timeouts = {30s, 10min, kOff, 24h, 0.25, 1s, 2s, 3s, 4s, 5s, 6s},
+      .client_keepalive = 7s,
+      .upstream_keepalive = 8s,
+      .goodbye = "BYE {reason}",
+      .line_delimiter = "#",
+      .length = {1, 2, false, -3},
+      .websocket = {std::vector<std::string>{"https://example.com"}, {Network(120)}, "/up"},
+      .identity = {IdentitySource::kFirstFrame, true, "id", "ID ", ",", 1, 2, 3,
+                   IdentityEncoding::kBcd, Duplicates::kReplace, 9s, "meters/"},
+      .auth = AuthConfig{"http://192.0.2.7/auth", 12s},
+      .proxy_protocol = {{Network(121)}, ProxyVersion::kV2},
+      .limits = {100, 5, 2.5, 4096, {Network(122)}, {Network(123)}}});
+}
+
+std::vector<Message> SampleMessages(int fd) {
+  const SessionEvent close{SessionEvent::Type::kClose,
+                           CloseReason::kKicked,
+                           Host(50313),
+                           28,
+                           At(1020s),
+                           SampleListener(),
+                           Identity("meter-8"),
+                           61s,
+                           1,
+                           2,
+                           "text"};
+  const SessionEvent dropped{
+      .type = SessionEvent::Type::kClaimDropped, .session = 26, .identity = Identity("meter-6")};
+  const SessionInfo info{
+      28, close.listener,         close.address, close.identity, Host(9000), 1s, 2s, 3s, 4, 5, 6ms,
+      7s, CloseReason::kLifetime, Overrides()};
+  std::vector<Message> messages;
+  messages.emplace_back(Hello{1});
+  messages.emplace_back(Decline{"the cause"});
+  messages.emplace_back(Offer{.version = 1,
+                              .now = At(1019s),
+                              .connections = 3,
+                              .ticket_keys = "keys",
+                              .listeners = {{"devices", {"::", 7000}, fd}},
+                              .admin = ListeningSocket{"admin", {"localhost", 7070}, fd},
+                              .handoff_fd = fd});
+  messages.emplace_back(Prepared{});
+  messages.emplace_back(SampleHandoffState(fd, close));
+  messages.emplace_back(Holding{});
+  messages.emplace_back(Commit{});
+  messages.emplace_back(Events{{close, dropped}});
+  messages.emplace_back(ClaimCall{31, Identity("meter-9")});
+  messages.emplace_back(ClaimAnswer{31, true});
+  messages.emplace_back(Pressure{true});
+  messages.emplace_back(Hasten{5s});
+  messages.emplace_back(ListCall{13, {"devices", "meter-8", Host(0), 27, 50}});
+  messages.emplace_back(ListAnswer{13, {{info}, true}});
+  messages.emplace_back(CommandCall{
+      14, {SessionCommand::Kind::kSend, 28, Overrides(), CloseReason::kReplaced, 30s, "REBOOT"}});
+  messages.emplace_back(CommandAnswer{14, {CommandResult::Status::kDone, "none", info}});
+  return messages;
+}
+
+}  // namespace idlegate::handoff
