@@ -112,11 +112,14 @@ class Gateway:
         unread=(),
         binary=BINARY,
         command=None,
+        as_pid_1=False,
     ):
         self.config_path = path
         self.write_config(config)
         limit = ["prlimit", f"--nofile={descriptors}"] if descriptors else []
         command = command or [binary, "run", "-c", path, *arguments]
+        if as_pid_1:
+            prefix = [*prefix, "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
         self.process = subprocess.Popen(
             [*map(str, prefix), *limit, *command],
             env={**os.environ, **(env or {})},
@@ -128,6 +131,8 @@ class Gateway:
         )
         # Set this when the gateway is not the child itself: under a prefix that forks, say.
         self.pid = self.process.pid
+        if as_pid_1:
+            self.pid = int(wait_until(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text))
         self.stdout = Output(self.process.stdout, paused="stdout" in unread)
         self.stderr = Output(self.process.stderr, pause_at=READY if "stderr" in unread else None)
         self._events = []

@@ -1,0 +1,85 @@
+#include "server/app/commands.h"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <optional>
+#include <system_error>
+
+#include "config/load.h"
+#include "server/app/gateway.h"
+#include "server/app/logging.h"
+#include "server/app/signals.h"
+#include "server/net/tls.h"
+
+namespace idlegate {
+namespace {
+
+std::optional<Config> LoadOrComplain(const std::string& path) {
+  try {
+    return LoadConfig(path);
+  } catch (const ConfigError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return std::nullopt;
+  }
+}
+
+// Otherwise a client's socket could get the number of stderr, and with it the log.
+void FillClosedStandardStreams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+bool CertificatesLoad(const std::string& path, const Config& config) {
+  bool all_load = true;
+  for (size_t i = 0; i < config.listeners.size(); ++i) {
+    const ListenerConfig& listener = *config.listeners[i];
+    const auto load = [&](std::string_view key, const auto& make_context) {
+      try {
+        make_context();
+      } catch (const std::runtime_error& error) {
+        fmt::print(stderr, "{}: listeners[{}].{}: {}\n", path, i, key, error.what());
+        all_load = false;
+      }
+    };
+    if (listener.tls) {
+      load("tls", [&] { TlsContext::ForClients(*listener.tls, TlsContext::NewTicketKeys()); });
+    }
+    if (listener.upstream_tls) {
+      load("upstream_tls", [&] { TlsContext::ForUpstreams(*listener.upstream_tls); });
+    }
+  }
+  return all_load;
+}
+
+}  // namespace
+
+int Run(const std::string& config_path, bool takeover) {
+  FillClosedStandardStreams();
+  const std::optional<Config> config = LoadOrComplain(config_path);
+  if (!config) return 1;
+  HoldSignals();
+  Logging logging(config->log);
+  try {
+    Gateway gateway(config_path, *config, logging);
+    gateway.Run(takeover);
+    return 0;
+  } catch (const std::exception& error) {
+    spdlog::error("{}", error.what());
+    return 1;
+  }
+}
+
+int Check(const std::string& config_path) {
+  const std::optional<Config> config = LoadOrComplain(config_path);
+  if (!config || !CertificatesLoad(config_path, *config)) return 1;
+  fmt::print("{}", DescribeConfig(*config));
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "stdout");
+  return 0;
+}
+
+}  // namespace idlegate

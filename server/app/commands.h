@@ -1,0 +1,11 @@
+// The commands that work on a configuration file. Each returns the exit code.
+#pragma once
+
+#include <string>
+
+namespace idlegate {
+
+int Run(const std::string& config_path, bool takeover);
+int Check(const std::string& config_path);
+
+}  // namespace idlegate

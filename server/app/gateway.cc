@@ -1,0 +1,223 @@
+#include "server/app/gateway.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "server/app/cpu_count.h"
+#include "server/app/service_manager.h"
+#include "server/app/signals.h"
+#include "server/app/stop_plan.h"
+#include "server/app/upgrade.h"
+#include "server/handoff/takeover.h"
+#include "server/net/listen.h"
+
+namespace idlegate {
+
+Gateway::Gateway(const std::string& config_path, const Config& config, Logging& logging)
+    : logging_(logging),
+      hub_(loop_, config),
+      fleet_(loop_, hub_, config.workers.value_or(UsableCores())),
+      lineage_(loop_, fleet_, hub_),
+      reloader_(config_path, config, fleet_,
+                {.obstacle =
+                     [this] {
+                       return handover_ && handover_->under_way() ? "a takeover is under way"
+                                                                  : Obstacle();
+                     },
+                 .apply = [this](const Config& next) { ApplyOwnSettings(next); }}) {}
+
+void Gateway::Run(bool takeover) {
+  if (!takeover || !TakeOver()) StartFresh();
+  Announce();
+  const Signals signals(loop_, [this](int signal) { OnSignal(signal); });
+  loop_.Run();
+  spdlog::info("stopped");
+}
+
+bool Gateway::TakeOver() {
+  if (config().handoff.empty()) throw std::runtime_error("--takeover needs the `handoff` setting");
+  UniqueFd listener = handoff::TakeOver(HandoffParts(), config(),
+                                        [this](UniqueFd admin) { OpenAdmin(std::move(admin)); });
+  if (!listener) {
+    spdlog::info("no gateway is at {}, so this one starts afresh", config().handoff);
+    return false;
+  }
+  fleet_.Thaw();
+  hub_.Start(lineage_);
+  lineage_.Resume();
+  OfferHandover(std::move(listener));
+  spdlog::info("took over at {}", config().handoff);
+  return true;
+}
+
+void Gateway::OfferHandover(UniqueFd listener) {
+  handoff::Handover::Hooks hooks{
+      .obstacle = [this] { return Obstacle(); },
+      .admin_socket = [this]() -> std::optional<ListeningSocket> {
+        if (!admin_) return std::nullopt;
+        return ListeningSocket{"admin", config().admin->listen, admin_listener_.get()};
+      },
+      // Requests then wait in the backlog, for whichever process carries on.
+      .paused =
+          [this](bool paused) {
+            if (admin_) paused ? admin_->StopAccepting() : admin_->StartAccepting();
+          },
+      .committed = [this](pid_t successor) { Retire(successor); },
+      .link = {.hasten = [this](Duration over) { fleet_.Drain(over, [] {}); },
+               .lost = [this] { CloseSessions(config().drain); }}};
+  handover_.emplace(HandoffParts(), config().handoff, std::move(listener), std::move(hooks));
+}
+
+void Gateway::StartFresh() {
+  if (!config().handoff.empty()) OfferHandover(handoff::ListenAt(config().handoff));
+  const auto plan = fleet_.Prepare(config());
+  OpenAdmin({});
+  hub_.Start(lineage_);
+  fleet_.Apply(plan, [this] { loop_.Stop(); });
+  loop_.Run();
+}
+
+void Gateway::OpenAdmin(UniqueFd inherited) {
+  if (!config().admin) return;
+  try {
+    admin_listener_ = inherited ? std::move(inherited) : Listen(config().admin->listen);
+    admin_.emplace(AdminServer::Parts{loop_, lineage_, fleet_, hub_, *this}, admin_listener_.get(),
+                   config().admin->token);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("admin: {}", error.what()));
+  }
+}
+
+void Gateway::Announce() {
+  if (admin_) {
+    admin_->StartAccepting();
+    spdlog::info("admin listening on {}", BoundAddress(admin_listener_.get()).ToString());
+  }
+  service_manager::Ready();
+  spdlog::info("ready");
+}
+
+void Gateway::Reload(std::function<void(std::vector<std::string>)> done) {
+  reloader_.Request(std::move(done));
+}
+
+Duration Gateway::Drain(std::optional<Duration> over) {
+  const Duration span = over.value_or(config().drain);
+  spdlog::info("draining on request");
+  StopServing();
+  lineage_.Drain(span, [] {});
+  fleet_.Drain(span, [] { spdlog::info("drained"); });
+  return span;
+}
+
+FleetStats Gateway::Stats() const {
+  FleetStats stats = fleet_.Stats();
+  lineage_.AddTo(stats);
+  return stats;
+}
+
+std::vector<ProcessCounter> Gateway::Counters() const {
+  return {
+      {"reloads_total", "Reloads tried.", reloader_.reloads()},
+      {"reload_failures_total", "Reloads that left the old settings.", reloader_.failures()},
+      {"log_lines_dropped_total", "Log lines that stderr did not take.", logging_.dropped_lines()},
+  };
+}
+
+// To a reload or a takeover.
+std::string_view Gateway::Obstacle() const {
+  if (retired_) return "a new process has taken over from this one";
+  return ready_ ? "" : "the gateway is draining";
+}
+
+void Gateway::ApplyOwnSettings(const Config& config) {
+  logging_.Configure(config.log);
+  if (admin_) admin_->set_token(config.admin->token);
+}
+
+void Gateway::StopServing() {
+  if (handover_) handover_->Abort("the gateway is draining");
+  ready_ = false;
+  fleet_.set_ready(false);
+}
+
+void Gateway::OnSignal(int signal) {
+  if (signal == SIGHUP) {
+    reloader_.Request({});
+  } else if (signal == SIGCHLD) {
+    ReapChildren();
+  } else if (signal == SIGUSR2) {
+    Upgrade();
+  } else if (stage_ == Stage::kServing) {
+    Leave();
+  } else {
+    spdlog::info("stopping now");
+    CloseSessions(Duration::zero());
+  }
+}
+
+void Gateway::Upgrade() {
+  std::string_view obstacle = Obstacle();
+  if (!handover_) obstacle = "it needs the `handoff` setting";
+  if (getpid() == 1) {
+    obstacle =
+        "this is PID 1, whose exit ends the container. Run `idlegate run --takeover` in a second "
+        "container that shares the network and the handoff socket's volume";
+  }
+  if (!obstacle.empty()) return spdlog::error("cannot upgrade on SIGUSR2: {}", obstacle);
+  StartSuccessor(reloader_.path());
+}
+
+// From here on, the service manager's gateway is the new process.
+void Gateway::Retire(pid_t successor) {
+  retired_ = true;
+  service_manager::HandOver(successor);
+  FinishAdmin([] {});
+  admin_listener_ = {};
+  fleet_.Retire(config().handoff_drain, [this] { DeliverEvents(); });
+}
+
+// A load balancer needs `drain_delay` to notice the failed readiness, and sends clients until then.
+void Gateway::Leave() {
+  spdlog::info("stopping");
+  stage_ = Stage::kLeaving;
+  StopServing();
+  service_manager::Stopping();
+  loop_.timer().AddTimeout(After(loop_.Now(), retired_ ? Duration::zero() : config().drain_delay),
+                           [this] { CloseSessions(config().drain); });
+}
+
+// A later call can only bring the exit forward.
+void Gateway::CloseSessions(Duration within) {
+  const StopPlan plan = PlanStop(within);
+  const TimePoint now = loop_.Now();
+  deliver_by_ = std::min(deliver_by_, After(now, plan.delivered_by));
+  if (stage_ == Stage::kDelivering) return DeliverEvents();
+  stage_ = Stage::kClosing;
+  const auto closing = std::make_shared<int>(2);
+  const auto closed = [this, closing] {
+    if (--*closing == 0) DeliverEvents();
+  };
+  fleet_.Drain(plan.spread, closed);
+  lineage_.Drain(plan.spread, closed);
+  loop_.timer().AddTimeout(After(now, plan.closed_by), [this] { DeliverEvents(); });
+}
+
+void Gateway::DeliverEvents() {
+  stage_ = Stage::kDelivering;
+  lineage_.Disown();
+  const auto stop = [this] { loop_.Stop(); };
+  hub_.Flush(deliver_by_, [this, stop] {
+    loop_.timer().AddTimeout(deliver_by_, stop);
+    FinishAdmin([this, stop] { handover_ ? handover_->Flush(stop) : stop(); });
+  });
+}
+
+void Gateway::FinishAdmin(std::function<void()> done) {
+  admin_ ? admin_->Finish(std::move(done)) : done();
+}
+
+}  // namespace idlegate

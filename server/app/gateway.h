@@ -1,0 +1,76 @@
+// The running process: wires the parts together, and takes them from start to exit.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "config/config.h"
+#include "server/admin/admin_server.h"
+#include "server/admin/operations.h"
+#include "server/app/logging.h"
+#include "server/app/reloader.h"
+#include "server/events/event_hub.h"
+#include "server/handoff/handover.h"
+#include "server/handoff/lineage.h"
+#include "server/net/event_loop.h"
+#include "server/net/unique_fd.h"
+#include "server/worker/fleet.h"
+
+namespace idlegate {
+
+// Its thread is the control loop.
+class Gateway final : private Operations {
+ public:
+  Gateway(const std::string& config_path, const Config& config, Logging& logging);
+
+  // Returns when the gateway has stopped. Throws std::runtime_error if it cannot start.
+  void Run(bool takeover);
+
+ private:
+  // The way to the exit. No stage is left for an earlier one.
+  enum class Stage : uint8_t { kServing, kLeaving, kClosing, kDelivering };
+
+  void Reload(std::function<void(std::vector<std::string>)> done) override;
+  Duration Drain(std::optional<Duration> over) override;
+  [[nodiscard]] bool ready() const override { return ready_; }
+  [[nodiscard]] FleetStats Stats() const override;
+  [[nodiscard]] std::vector<ProcessCounter> Counters() const override;
+
+  [[nodiscard]] const Config& config() const { return reloader_.config(); }
+  [[nodiscard]] std::string_view Obstacle() const;
+  void ApplyOwnSettings(const Config& config);
+  void StopServing();
+
+  [[nodiscard]] handoff::Parts HandoffParts() { return {loop_, fleet_, hub_, lineage_}; }
+  bool TakeOver();
+  void StartFresh();
+  void OfferHandover(UniqueFd listener);
+  void OpenAdmin(UniqueFd inherited);
+  void Announce();
+
+  void OnSignal(int signal);
+  void Upgrade();
+  void Retire(pid_t successor);
+  void Leave();
+  void CloseSessions(Duration within);
+  void DeliverEvents();
+  void FinishAdmin(std::function<void()> done);
+
+  Logging& logging_;
+  EventLoop loop_;
+  EventHub hub_;
+  Fleet fleet_;
+  handoff::Lineage lineage_;
+  Reloader reloader_;
+  UniqueFd admin_listener_;
+  std::optional<AdminServer> admin_;
+  std::optional<handoff::Handover> handover_;
+
+  Stage stage_ = Stage::kServing;
+  bool ready_ = true;
+  bool retired_ = false;  // A new process has taken over.
+  TimePoint deliver_by_ = kNever;
+};
+
+}  // namespace idlegate

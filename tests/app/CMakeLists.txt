@@ -1,0 +1,1 @@
+idlegate_test(app SOURCES app_test.cc USES idlegate_app)
