@@ -142,7 +142,15 @@ std::string AsHttpUrl(const Value& value) {
 }
 
 std::string AsRedisUrl(const Value& value) {
-  return AsUrl(value, {"redis"}, "redis://:password@127.0.0.1:6379/0");
+  std::string text = AsUrl(value, {"redis", "rediss"}, "redis://:password@127.0.0.1:6379/0");
+  const Url url(text);
+  if (!url.credentials.empty() && url.credentials.find(':') == kNone) {
+    throw BadValue{"has a user but no password; a password alone is written redis://:password@"};
+  }
+  if (url.rest.size() > 1 && (url.rest[0] != '/' || !ParseNumber(url.rest.substr(1), INT32_MAX))) {
+    throw BadValue{"may have only the number of a database after the host, as in /0"};
+  }
+  return text;
 }
 
 std::string AsOrigin(const Value& value) {

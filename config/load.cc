@@ -43,6 +43,19 @@ std::string AsSecret(const Value& value) {
   return secret;
 }
 
+// By the Standard Webhooks convention, this prefix marks a key in base64.
+std::string AsSigningKey(const Value& value) {
+  constexpr std::string_view kPrefix = "whsec_";
+  std::string secret = AsSecret(value);
+  if (!secret.starts_with(kPrefix)) return secret;
+  const std::string digits =
+      secret.substr(0, secret.find_last_not_of('=') + 1).substr(kPrefix.size());
+  if (!IsWord(digits, "+/") || digits.size() % 4 == 1) {
+    throw BadValue{"what follows whsec_ is not base64"};
+  }
+  return secret;
+}
+
 void ReadLog(Section& section, LogConfig& log) {
   section.Read("level", log.level, [](const Value& value) {
     return Lower(value.Text()) == "warning" ? LogLevel::kWarn : AsEnum<LogLevel>(value);
@@ -67,7 +80,7 @@ void ReadEvents(Section& section, EventsConfig& events) {
   section.EnterIfOn("webhook", "{url: https://example.com/events}", [&](Section& s) {
     WebhookConfig& webhook = events.webhook.emplace();
     s.Require("url", webhook.url, AsHttpUrl, "where to post the events");
-    s.Read("secret", webhook.secret, AsSecret);
+    s.Read("secret", webhook.secret, AsSigningKey);
   });
   section.EnterIfOn("redis", "{url: redis://127.0.0.1:6379}", [&](Section& s) {
     RedisConfig& redis = events.redis.emplace();
