@@ -41,6 +41,7 @@ class AdminServer {
   // For shutdown, and for the old process after a takeover. Stops accepting for good, answers the
   // requests under way, ends each event stream after the events published so far, and then calls
   // `done`: within a second, whatever the clients do. `done` must not destroy the server.
+  // The listener may be closed once this returns. A later call replaces an earlier one.
   void Finish(std::function<void()> done);
 
  private:

@@ -90,6 +90,7 @@ void HttpServer::StopAccepting() {
 
 void HttpServer::Finish(std::function<void()> done) {
   StopAccepting();
+  listener_ = -1;  // Its owner may close it now, and the number be used again.
   context_.finishing = true;
   on_finished_ = std::move(done);
   finish_deadline_.SetIn(kFinishTime);
