@@ -193,7 +193,9 @@ void Handover::Abort(const std::string& cause) {
 }
 
 void Handover::Flush(std::function<void()> done) {
-  successor_ ? successor_->Flush(std::move(done)) : done();
+  if (!successor_) return done();
+  // The command that closed the last session may still have its answer on the way.
+  parts_.fleet.RollCall([this, done = std::move(done)] { successor_->Flush(done); });
 }
 
 }  // namespace idlegate::handoff

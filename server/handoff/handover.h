@@ -35,7 +35,7 @@ class Handover final : private MessageChannel::Receiver {
   [[nodiscard]] bool under_way() const { return channel_ != nullptr; }
   // Does nothing unless a takeover is under way.
   void Abort(const std::string& cause);
-  // Calls `done` once the successor, if there is one, has been sent every event.
+  // Calls `done` once the successor, if there is one, has been sent every event and answer.
   void Flush(std::function<void()> done);
 
  private:

@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import resource
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +40,14 @@ def gateway(tmp_path, own):
             return started
 
         yield start
+
+
+@pytest.fixture
+def succession(gateway):
+    """Gateways on one handoff socket: see harness.Succession."""
+    # The path of a Unix socket must be short, and tmp_path need not be.
+    with tempfile.TemporaryDirectory() as directory:
+        yield harness.Succession(gateway, Path(directory) / "handoff")
 
 
 @pytest.fixture

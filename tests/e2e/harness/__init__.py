@@ -7,6 +7,7 @@ from .clients import Client, Peer, connect
 from .crowd import Crowd, CrowdBackend
 from .gateway import BINARY, ROOT, Gateway, run_cli
 from .services import Service, free_port, start_haproxy, start_mosquitto, start_redis
+from .succession import HandoffRelay, Succession
 from .waiting import PATIENCE, wait_until
 
 __all__ = [
@@ -19,8 +20,10 @@ __all__ = [
     "Crowd",
     "CrowdBackend",
     "Gateway",
+    "HandoffRelay",
     "Peer",
     "Service",
+    "Succession",
     "connect",
     "echo",
     "free_port",

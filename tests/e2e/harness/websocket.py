@@ -32,21 +32,25 @@ def upgrade(client, path="/", headers=None):
     return client.read_until(b"\r\n\r\n").decode()
 
 
-def accept(peer, headers=None):
-    """Plays the server's part of the handshake, and returns the head of the request."""
-    head = peer.read_until(b"\r\n\r\n").decode()
-    key = re.search(r"(?i)sec-websocket-key: *(\S+)", head)[1]
+def response(request_head, headers=None):
+    key = re.search(r"(?i)sec-websocket-key: *(\S+)", request_head)[1]
     digest = hashlib.sha1(f"{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11".encode()).digest()
     standard = {
         "Upgrade": "websocket",
         "Connection": "Upgrade",
         "Sec-WebSocket-Accept": base64.b64encode(digest).decode(),
     }
-    peer.send(_head("HTTP/1.1 101 Switching Protocols", {**standard, **(headers or {})}))
+    return _head("HTTP/1.1 101 Switching Protocols", {**standard, **(headers or {})})
+
+
+def accept(peer, headers=None):
+    """Plays the server's part of the handshake, and returns the head of the request."""
+    head = peer.read_until(b"\r\n\r\n").decode()
+    peer.send(response(head, headers))
     return head
 
 
-def _masked(payload, mask):
+def masked(payload, mask):
     size = len(payload)
     stream = (mask * (size // 4 + 1))[:size]
     return (int.from_bytes(payload, "big") ^ int.from_bytes(stream, "big")).to_bytes(size, "big")
@@ -62,7 +66,7 @@ def frame(opcode, payload=b"", *, fin=True, mask=b"\x11\x22\x33\x44"):
         head = struct.pack("!BBH", first, flag | 126, size)
     else:
         head = struct.pack("!BBQ", first, flag | 127, size)
-    return head + (mask + _masked(payload, mask) if mask else payload)
+    return head + (mask + masked(payload, mask) if mask else payload)
 
 
 def read_frame(peer):
@@ -73,4 +77,4 @@ def read_frame(peer):
         size = int.from_bytes(peer.read(2 if size == 126 else 8), "big")
     mask = peer.read(4) if second & 0x80 else None
     payload = peer.read(size)
-    return first & 0x0F, _masked(payload, mask) if mask else payload
+    return first & 0x0F, masked(payload, mask) if mask else payload

@@ -1,0 +1,196 @@
+"""Whatever befalls the new process before the commit, the old one carries on with nothing lost."""
+
+import os
+import signal
+import socket
+import struct
+import subprocess
+
+import pytest
+from harness import HandoffRelay, wait_until
+
+STEPS = ["hello", "offer", "prepared", "state", "holding"]
+SENT_BY_OLD = {"offer", "state"}
+
+
+class Scene:
+    """A gateway with relayed clients that stand in mid-frame, and checks that they are unharmed."""
+
+    def __init__(self, succession, backend, own, clients=5):
+        self.succession = succession
+        listener = {"protocol": "line", "upstream": backend().address}
+        self.old = succession.next({"listeners": [{**listener, "timeouts": {"heartbeat": "5m"}}]})
+        self._own = own
+        self.clients = [own(self.old.connect()) for _ in range(clients)]
+        self.send("before\nPI")
+        self.expect("before")
+
+    def send(self, text):
+        for client in self.clients:
+            client.send(text)
+
+    def expect(self, *lines):
+        for client in self.clients:
+            assert tuple(client.read_line() for _ in lines) == lines
+
+    def relay_up_to(self, step):
+        """Starts a new process, and passes on every message before this one, which it returns."""
+        path = self.succession.path
+        relay = self._own(HandoffRelay(path.with_name("relay"), path))
+        new = self.succession.launch({"handoff": relay.path})
+        relay.accept()
+        for each in STEPS:
+            source, target = (relay.old, relay.new)[:: 1 if each in SENT_BY_OLD else -1]
+            message = relay.take(source)
+            if each == step:
+                return new, relay, message
+            relay.give(target, *message)
+
+    def check_unharmed(self):
+        self.send("NG\nafter\n")
+        self.expect("PONG", "after")
+        self.clients.append(self._own(self.old.connect()))
+        assert self.old.admin("POST", "/reload").status == 200
+        self.succession.replace()
+        self.send("at last\n")
+        self.expect("at last")
+        self.succession.finish()
+
+
+@pytest.fixture
+def scene(succession, backend, own):
+    return Scene(succession, backend, own)
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("step", STEPS)
+def test_the_new_process_is_killed(scene, step):
+    new, relay, (frame, descriptors) = scene.relay_up_to(step)
+    if step in SENT_BY_OLD:
+        relay.give(relay.new, frame[: len(frame) // 2], descriptors)
+    new.kill()
+    relay.close()
+    scene.old.wait_log("is off.*hung up")
+    assert not new.events()
+    scene.check_unharmed()
+
+
+def test_the_new_process_dies_just_after_it_said_that_it_holds_everything(scene):
+    new, relay, holding = scene.relay_up_to("holding")
+    new.kill()
+    relay.old.shutdown(socket.SHUT_RD)
+    relay.give(relay.old, *holding)
+    scene.old.wait_log("is off.*hung up")
+    scene.check_unharmed()
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_the_new_process_hangs(scene, step):
+    new, relay, message = scene.relay_up_to(step)
+    new.signal(signal.SIGSTOP)
+    if step in SENT_BY_OLD:
+        relay.give(relay.new, *message)
+    scene.old.wait_log("is off.*took too long")
+
+    # A close reaches the client although the hung process has a copy of its socket.
+    kicked = scene.clients.pop()
+    session = scene.old.wait_event("open", address=kicked.address)["session"]
+    assert scene.old.admin("DELETE", f"/sessions/{session}").status < 300
+    assert kicked.read_to_end() == b""
+
+    relay.close()
+    new.signal(signal.SIGCONT)
+    assert new.wait() == 1 and not new.events()
+    scene.check_unharmed()
+
+
+def test_the_new_process_reads_no_socket_before_the_commit(scene, own):
+    new, relay, _ = scene.relay_up_to("holding")
+    scene.send("NG\nPI")
+    newcomer = own(scene.old.connect())
+    newcomer.send_line("waiting")
+    assert newcomer.stays_quiet(0.3) or scene.old.logged("is off")
+    new.kill()
+    relay.close()
+    scene.expect("PONG")
+    assert newcomer.read_line() == "waiting"
+    scene.check_unharmed()
+
+
+def test_sigterm_calls_a_takeover_off(scene):
+    new, relay, _ = scene.relay_up_to("holding")
+    assert scene.old.stop() == 0
+    assert len(scene.old.events("close", reason="shutdown")) == len(scene.clients)
+    relay.give(relay.new, *relay.take(relay.old))
+    assert new.wait() == 1 and new.logged("draining")
+
+
+def test_a_reload_during_a_takeover_is_refused(scene):
+    new, relay, _ = scene.relay_up_to("prepared")
+    assert "a takeover is under way" in scene.old.admin("POST", "/reload").text
+    relay.close()
+    assert new.wait() == 1
+    scene.old.wait_log("is off")
+    scene.check_unharmed()
+
+
+def test_a_bad_configuration_is_refused(scene, own):
+    assert scene.succession.launch({"workers": "many"}).wait() == 1
+    taken = own(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    assert scene.succession.launch({"admin": {"listen": f"127.0.0.1:{taken}"}}).wait() == 1
+    scene.old.wait_log("is off.*in use")
+    scene.check_unharmed()
+
+
+@pytest.mark.parametrize("limit", [64, 130], ids=["to receive them", "to run with them"])
+def test_too_few_descriptors_are_refused(succession, backend, own, limit):
+    scene = Scene(succession, backend, own, clients=50)
+    assert succession.launch(descriptors=limit).wait() == 1
+    scene.old.wait_log("is off.*descriptor limit")
+    scene.check_unharmed()
+
+
+def test_a_new_process_refuses_a_format_that_it_does_not_know(scene):
+    new, relay, (offer, descriptors) = scene.relay_up_to("offer")
+    relay.give(relay.new, offer[:17] + bytes([99]) + offer[18:], descriptors)
+    assert new.wait() == 1
+    relay.give(relay.old, *relay.take(relay.new))
+    scene.old.wait_log("is off.*version 99")
+    scene.check_unharmed()
+
+
+@pytest.mark.parametrize(
+    "sent, cause",
+    [
+        (struct.pack("<BQQB", 0, 18, 0, 0), "cannot read version 1"),
+        (struct.pack("<BQQ", 5, 17, 0), "out of turn"),
+        (b"GET / HTTP/1.1\r\n\r\n", "out of range"),
+    ],
+    ids=["an older format", "a skipped step", "another protocol"],
+)
+def test_the_old_process_refuses_a_caller_that_it_cannot_serve(scene, own, sent, cause):
+    caller = own(socket.socket(socket.AF_UNIX))
+    caller.connect(str(scene.succession.path))
+    caller.sendall(sent)
+    answer, descriptors, _, _ = socket.recv_fds(caller, 999, 9)
+    assert cause.encode() in answer and not descriptors
+    scene.check_unharmed()
+
+
+def test_a_process_on_another_monotonic_clock_is_refused(scene):
+    shifted = ["unshare", "--map-root-user", "--time", "--fork", "--monotonic", "1000"]
+    assert scene.succession.launch(prefix=shifted).wait() == 1
+    scene.old.wait_log("is off.*monotonic clock")
+    scene.check_unharmed()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
+def test_another_user_is_refused_even_if_the_socket_is_open_to_all(scene):
+    path = scene.succession.path
+    path.parent.chmod(0o755)
+    path.chmod(0o666)
+    caller = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
+    command = ["/usr/bin/python3", "-c", caller + "print(s.recv(999))", path]
+    assert b"user 65534 may not" in subprocess.check_output(command, user=65534, cwd="/")
+    wait_until(lambda: scene.old.logged("is off"))
+    scene.check_unharmed()

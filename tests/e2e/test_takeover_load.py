@@ -1,0 +1,137 @@
+"""9,000 relayed sessions of every protocol go through 20 takeovers in a row."""
+
+import hashlib
+import random
+import re
+import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import Crowd, CrowdBackend, connect, mqtt, wait_until, websocket
+
+SILENCE = 2.0
+
+
+def same(frame):
+    return frame, frame
+
+
+# For each protocol: what a client sends for a payload, and what comes back through the echo.
+FRAMES = {
+    "raw": same,
+    "line": lambda payload: same(payload + b"\n"),
+    "length": lambda payload: same(struct.pack("!I", len(payload)) + payload),
+    "mqtt": lambda payload: same(mqtt.publish("t", payload)),
+    "websocket": lambda payload: (
+        websocket.frame(websocket.BINARY, payload),
+        websocket.frame(websocket.BINARY, payload, mask=None),
+    ),
+}
+GREETINGS = {"mqtt": mqtt.connect("client", 600), "websocket": websocket.request()}
+ANSWERS = {"mqtt": mqtt.connack(), "websocket": websocket.response(websocket.request().decode())}
+
+
+def echo_upstream(protocol):
+    def on_data(member, data):
+        if protocol in GREETINGS and not hasattr(member, "greeted"):
+            member.greeted = member.send(ANSWERS[protocol])
+            member.received.clear()
+        elif protocol != "websocket":
+            member.send(data)
+        else:
+            waiting = member.received
+            while len(waiting) >= 2 and len(waiting) >= (end := 6 + (waiting[1] & 127)):
+                payload = websocket.masked(bytes(waiting[6:end]), bytes(waiting[2:6]))
+                member.send(FRAMES[protocol](payload)[1])
+                del waiting[:end]
+
+    return CrowdBackend(on_data)
+
+
+class Talker:
+    """Sends random frames in pieces that end anywhere, and sums what must come back."""
+
+    def __init__(self, member, protocol):
+        self.member = member
+        self._frames = FRAMES[protocol]
+        self._unsent = b""
+        self.expected = hashlib.sha256(ANSWERS.get(protocol, b""))
+
+    def talk(self, dice):
+        sent, echoed = self._frames(dice.randbytes(dice.randint(1, 60)).hex().encode())
+        self.expected.update(echoed)
+        waiting = self._unsent + sent
+        cut = dice.randint(1, len(waiting))
+        assert self.member.send(waiting[:cut])
+        self._unsent = waiting[cut:]
+
+    def finish(self):
+        assert self.member.send(self._unsent)
+
+    def has_all(self):
+        return hashlib.sha256(self.member.received).digest() == self.expected.digest()
+
+
+def keep_talking(talkers, stop):
+    dice = random.Random(8)
+    while not stop.wait(0.01):
+        for talker in dice.sample(talkers, 200):
+            talker.talk(dice)
+
+
+def keep_arriving(address, stop):
+    count = 0
+    while not stop.wait(0.003):
+        with connect(address) as client:
+            client.send_line(f"visitor {count}")
+            assert client.read_line() == f"visitor {count}"
+        count += 1
+    return count
+
+
+@pytest.mark.heavy
+def test_9000_relayed_sessions_go_through_20_takeovers(succession, own):
+    listeners = [
+        {"name": name, "protocol": name, "upstream": own(echo_upstream(name)).address}
+        | ({} if name == "raw" else {"timeouts": {"heartbeat": "10m"}})
+        for name in FRAMES
+    ]
+    local = {"protocol": "line", "messages": "echo", "timeouts": {"heartbeat": f"{SILENCE}s"}}
+    first = succession.next({"listeners": [*listeners, {**local, "name": "silent"}]})
+    crowd, silent = own(Crowd()), own(Crowd())
+    talkers = [
+        Talker(member, name)
+        for name in FRAMES
+        for member in crowd.join(first.address(name), 1800, lambda _: GREETINGS.get(name, b""))
+    ]
+    first.wait_events(9000, "open")
+    wait_until(lambda: all(talker.has_all() for talker in talkers), "the greetings' answers")
+
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        talking = pool.submit(keep_talking, talkers, stop)
+        arriving = pool.submit(keep_arriving, first.address("line"), stop)
+        try:
+            for turn in range(20):
+                silent.join(first.address("silent"), 1, lambda _: "once\n")
+                succession.replace({"workers": 1 + turn % 3})
+                stop.wait(0.3)
+        finally:
+            stop.set()
+        talking.result()
+        visitors = arriving.result()
+
+    for talker in talkers:
+        talker.finish()
+    wait_until(lambda: all(talker.has_all() for talker in talkers), "every byte")
+    assert len(crowd.alive()) == 9000 and visitors > 20
+
+    # Had a takeover restarted the clocks, the first would have lived through all 20.
+    silent.wait_ended()
+    assert all(SILENCE <= each.ended - each.last_sent < 2 * SILENCE for each in silent.members)
+    succession.finish()
+    assert len(succession.events("close", reason="heartbeat_timeout")) == 20
+    assert len(succession.events("close", reason="shutdown")) >= 9000
+    assert len(succession.events("open")) == 9000 + 20 + visitors
+    print("pauses in ms:", *re.findall(r"pause of (\d+)", "".join(g.log for g in succession.all)))
