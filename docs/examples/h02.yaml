@@ -11,4 +11,4 @@ listeners:
       # The heartbeat carries the battery level, and the server's commands are its own affair.
       forward: true
     timeouts: {heartbeat: 10m}
-    identity: {from: first_frame, separator: ",", field: 1, trust_client: true}
+    identity: {from: first_frame, separator: ",", field: 2, trust_client: true}

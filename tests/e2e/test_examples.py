@@ -1,0 +1,115 @@
+"""The device examples in docs/examples, run as they are but for their addresses and deadline."""
+
+import struct
+import subprocess
+
+import pytest
+import yaml
+from harness import PATIENCE, ROOT
+
+IMEI = "865205030330012"
+
+
+@pytest.fixture
+def example(gateway):
+    def start(name, upstream):
+        config = yaml.safe_load((ROOT / "docs" / "examples" / f"{name}.yaml").read_text())
+        listener = config["listeners"][0]
+        listener.update(listen="127.0.0.1:0", upstream=upstream.address)
+        listener["timeouts"]["heartbeat"] = "3s"
+        if "interval" in listener.get("heartbeat", {}):
+            listener["heartbeat"]["interval"] = "1s"
+        if listener["protocol"] != "raw":
+            listener["timeouts"]["idle"] = "10m"
+        return gateway(config)
+
+    return start
+
+
+def gt06(kind, content=b"", *, long=False):
+    body = bytes([kind]) + content + b"\x00\x01"
+    body = (len(body) + 2).to_bytes(2 if long else 1, "big") + body
+    crc = 0xFFFF
+    for byte in body:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x8408 if crc & 1 else 0)
+    return (b"yy" if long else b"xx") + body + struct.pack("!H", crc ^ 0xFFFF) + b"\r\n"
+
+
+def test_modbus(example, backend):
+    def registers_hold_their_address(peer):
+        while True:
+            transaction, _, _, unit, function, first, count = struct.unpack(
+                "!3H2B2H", peer.read(12)
+            )
+            values = struct.pack(f"!{count}H", *range(first, first + count))
+            reply = bytes([unit, function, len(values)]) + values
+            peer.send(struct.pack("!3H", transaction, 0, len(reply)) + reply)
+
+    gw = example("modbus", backend(registers_hold_their_address))
+    poll = ["mbpoll", "-1", "-0", "-r", "100", "-c", "3", "-o", "10", "-p", str(gw.port())]
+    output = subprocess.check_output([*poll, "127.0.0.1"], text=True, timeout=PATIENCE)
+    assert "[100]:100[101]:101[102]:102" in "".join(output.split())
+    stalled = gw.connect()
+    stalled.send(bytes.fromhex("0001 0000 0006 01 03 0007 0001"))
+    assert stalled.read_to_end() == bytes.fromhex("0001 0000 0005 01 03 02 0007")
+    stalled.close()
+    gw.wait_event("close", reason="heartbeat_timeout")
+
+
+def test_netty(example, backend):
+    upstream = backend(None)
+    client = example("netty", upstream).connect()
+    call = bytes.fromhex("cafe 00000003 10 abcd")
+    client.send(call + bytes.fromhex("cafe 00000003 01 0107") + call)
+    assert client.read(9) == bytes.fromhex("cafe 00000003 02 0107")
+    assert client.read(9) == bytes.fromhex("cafe 00000003 01 0000")
+    client.send(bytes.fromhex("cafe 00000003 02 0000"))
+    assert upstream.accept().read_to_end() == call * 2
+
+
+GT06_LOGIN = gt06(0x01, bytes.fromhex("0" + IMEI))
+GT06_BEAT = gt06(0x13, bytes.fromhex("4006040001"))
+H02_POSITION = f"*HQ,{IMEI},V1,145452,A,2240.5518,N,11358.3238,E,0.00,0,100815,FFFFFBFF#".encode()
+
+
+@pytest.mark.parametrize(
+    "name, first, beat, reply",
+    [
+        ("h02", H02_POSITION, f"*HQ,{IMEI},HTBT,96#".encode(), b"no delimiter"),
+        ("gt06", GT06_LOGIN, GT06_BEAT, gt06(0x13)),
+        ("gt06-mixed", GT06_LOGIN, gt06(0x94, bytes(300), long=True), gt06(0x13)),
+    ],
+    ids=["h02", "gt06", "gt06-mixed"],
+)
+def test_a_tracker_is_named_relayed_and_reaped(example, backend, name, first, beat, reply):
+    upstream = backend(None)
+    gw = example(name, upstream)
+    tracker = gw.connect()
+    tracker.send(first + beat)
+    server = upstream.accept()
+    assert server.read(len(first + beat)) == first + beat
+    server.send(reply)
+    assert tracker.read_to_end() == reply
+    assert tracker.age() >= 3
+    tracker.close()
+    assert gw.wait_event("close", identity=IMEI)["reason"] == "heartbeat_timeout"
+
+
+@pytest.mark.parametrize(
+    "name, first, beat",
+    [("h02", H02_POSITION, f"*HQ,{IMEI},HTBT#".encode()), ("gt06", GT06_LOGIN, GT06_BEAT)],
+    ids=["h02", "gt06"],
+)
+def test_a_trackers_heartbeat_is_not_data(example, backend, name, first, beat):
+    gw = example(name, backend(lambda peer: peer.read_to_end()))
+    tracker = gw.connect()
+    tracker.send(first)
+    session = gw.wait_event("open")["session"]
+    assert gw.admin("PATCH", f"/sessions/{session}", {"timeouts": {"idle": "1s"}}).status == 200
+    while tracker.stays_quiet(0.1):
+        assert tracker.age() < PATIENCE
+        tracker.send(beat)
+    tracker.close()
+    assert gw.wait_event("close")["reason"] == "idle_timeout"
