@@ -117,7 +117,10 @@ void Pump::Read(Side side) {
     input.Read();
   } else if (!connection_.queued_for_handshake) {
     connection_.queued_for_handshake = true;
-    context_.handshakes.push_back(context_.table.RefOf(connection_));
+    // One that has begun holds much memory, so it goes before those that have not.
+    const bool begun = connection_.tls(side) != nullptr;
+    context_.handshakes.insert(begun ? context_.handshakes.begin() : context_.handshakes.end(),
+                               context_.table.RefOf(connection_));
   }
 }
 
