@@ -7,7 +7,7 @@ add_executable(bench_floor floor.cc)
 
 # Everything that run.py starts.
 add_custom_target(benchmarks)
-add_dependencies(benchmarks bench_load bench_floor)
+add_dependencies(benchmarks idlegate bench_load bench_floor)
 
 add_executable(million_bench million.cc)
 target_link_libraries(million_bench PRIVATE sim_rig)
