@@ -28,7 +28,6 @@ class Pipeline;
 class EventHub final : public Observer {
  public:
   // Reads `node` and `events`, which a reload cannot change. Has no outside effect until Start().
-  // Throws std::runtime_error with the cause if a URL or a secret is unusable.
   EventHub(EventLoop& loop, const Config& config, int out_fd = STDOUT_FILENO);
   ~EventHub() override;
 

@@ -32,10 +32,8 @@ std::string SigningKey(std::string_view secret) {
   const size_t size = text.size() * 3 / 4;
   text.append((4 - text.size() % 4) % 4, '=');
   std::string key(text.size(), '\0');
-  if (size == 0 || EVP_DecodeBlock(reinterpret_cast<unsigned char*>(key.data()), Unsigned(text),
-                                   static_cast<int>(text.size())) < 0) {
-    throw std::runtime_error("events.webhook.secret: what follows whsec_ is not base64");
-  }
+  EVP_DecodeBlock(reinterpret_cast<unsigned char*>(key.data()), Unsigned(text),
+                  static_cast<int>(text.size()));
   key.resize(size);
   return key;
 }

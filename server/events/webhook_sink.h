@@ -11,7 +11,6 @@ namespace idlegate {
 
 class WebhookSink final : public Sink {
  public:
-  // Throws std::runtime_error if the secret is malformed.
   WebhookSink(const Context& context, const WebhookConfig& config);
 
   void Pump() override;

@@ -28,9 +28,10 @@ Target chosen = nullptr;
 
 void Choose(std::span<char*> arguments) {
   const std::map<std::string, Target> targets{
-      {"config", ConfigFile}, {"handoff", Handoff}, {"length", Length},
-      {"line", Line},         {"mqtt", Mqtt},       {"proxy", Proxy},
-      {"raw", Raw},           {"upgrade", Upgrade}, {"websocket", WebSocket}};
+      {"config", ConfigFile}, {"event_json", EventJson}, {"event_state", EventState},
+      {"handoff", Handoff},   {"length", Length},        {"line", Line},
+      {"mqtt", Mqtt},         {"proxy", Proxy},          {"raw", Raw},
+      {"upgrade", Upgrade},   {"websocket", WebSocket}};
   std::string names;
   for (const auto& [name, target] : targets) {
     names.append(" ").append(name);

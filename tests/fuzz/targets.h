@@ -10,6 +10,8 @@ inline void Require(bool holds, const char* property) {
   if (!holds) throw std::logic_error(property);
 }
 
+void EventJson(std::string_view input);
+void EventState(std::string_view input);
 void Raw(std::string_view input);
 void Line(std::string_view input);
 void Length(std::string_view input);

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <new>
-#include <stdexcept>
 
 namespace idlegate {
 namespace {
@@ -42,19 +41,10 @@ RedisAddress RedisAddress::Parse(const std::string& url) {
     const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
     return std::string(text != nullptr ? text : fallback);
   };
-  const std::string scheme = part(CURLUPART_SCHEME, 0, "");
-  RedisAddress address{(scheme == "rediss" ? "https://" : "http://") + part(CURLUPART_HOST, 0, "") +
-                           ":" + part(CURLUPART_PORT, 0, "6379"),
-                       part(CURLUPART_USER, CURLU_URLDECODE, ""),
-                       part(CURLUPART_PASSWORD, CURLU_URLDECODE, ""),
-                       part(CURLUPART_PATH, 0, "/").substr(1)};
-  if ((scheme != "redis" && scheme != "rediss") || !part(CURLUPART_QUERY, 0, "").empty() ||
-      address.database.find_first_not_of("0123456789") != std::string::npos ||
-      (!address.user.empty() && address.password.empty())) {
-    throw std::runtime_error(
-        "events.redis.url: expected redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]");
-  }
-  return address;
+  const char* transport = part(CURLUPART_SCHEME, 0, "") == "rediss" ? "https://" : "http://";
+  return {transport + part(CURLUPART_HOST, 0, "") + ":" + part(CURLUPART_PORT, 0, "6379"),
+          part(CURLUPART_USER, CURLU_URLDECODE, ""), part(CURLUPART_PASSWORD, CURLU_URLDECODE, ""),
+          part(CURLUPART_PATH, 0, "/").substr(1)};
 }
 
 const RedisReply& RedisReply::operator[](size_t index) const {

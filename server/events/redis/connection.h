@@ -17,7 +17,7 @@ struct redisReader;
 namespace idlegate {
 
 struct RedisAddress {
-  // From redis:// or rediss://. Throws std::runtime_error, which does not quote the URL.
+  // From a redis:// or rediss:// URL that the configuration has checked.
   static RedisAddress Parse(const std::string& url);
 
   std::string endpoint;  // As Transfer::Connect() takes it.

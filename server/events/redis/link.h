@@ -19,7 +19,6 @@ class RedisLink {
     std::function<void(std::string_view message)> on_message;
   };
 
-  // Throws std::runtime_error if the URL is malformed.
   RedisLink(EventLoop& loop, const EventFormat& format, const RedisConfig& config,
             Handlers handlers);
 

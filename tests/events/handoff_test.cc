@@ -1,0 +1,157 @@
+#include <fstream>
+#include <iterator>
+
+#include "tests/events/hub_rig.h"
+
+namespace idlegate {
+namespace {
+
+std::string FreezeAndExport(HubRig& rig) {
+  bool frozen = false;
+  rig.hub.Freeze([&] { frozen = true; });
+  rig.Run(1ms);
+  REQUIRE(frozen);
+  return rig.hub.Export();
+}
+
+void TakeOver(HubRig& from, HubRig& to) {
+  to.hub.Import(FreezeAndExport(from));
+  to.network.now = from.network.now;
+  to.seen = from.seen;
+  from.hub.Retire(to.hub);
+  to.hub.Start(to);
+}
+
+void CheckCountsFromOne(const std::string& out, uint64_t last) {
+  const auto lines = SplitLines(out);
+  REQUIRE(lines.size() == last);
+  for (size_t i = 0; i < lines.size(); ++i) {
+    REQUIRE(lines[i].starts_with("{\"seq\":" + std::to_string(i + 1) + ","));
+    REQUIRE(lines[i].find('{', 1) == std::string::npos);
+    REQUIRE(lines[i].ends_with('}'));
+  }
+}
+
+TEST_CASE("a takeover carries the boot, history, presence, graces and claims") {
+  HubRig old({.grace = 10s});
+  old.Open(1, "stays");
+  old.Open(2, "leaves");
+  old.Close(2, "leaves");
+  CHECK(old.Claim(3, "claimed"));
+  old.Run(4s);
+  old.Open(4, "in the inbox");
+
+  HubRig next({.start = false});
+  TakeOver(old, next);
+  CHECK(next.hub.boot() == old.hub.boot());
+  CHECK(next.hub.last_seq() == old.hub.last_seq());
+  CHECK(next.Transitions() == Words{"online stays", "online leaves", "online in the inbox"});
+  CHECK(next.Claim(3, "claimed"));
+  CHECK_FALSE(next.Claim(5, "claimed"));
+
+  next.Run(5s);
+  CHECK(next.Transitions().empty());
+  next.Run(1s);
+  next.Close(1, "stays");
+  next.Run();
+  CHECK(next.Transitions() == Words{"offline leaves", "offline stays"});
+  old.Transitions();
+  old.Run(1min);
+  CHECK(old.Transitions().empty());
+}
+
+TEST_CASE("a stuck stdout gets each event once, across a takeover or a failed one") {
+  Pipe pipe;
+  HubRig old({.events = {}, .out_fd = pipe.writer.get()});
+  old.Post(SessionEvent::Type::kMessage, 1, {}, std::string(100'000, 'm'));
+  for (SessionId id = 1; id <= 3000; ++id) old.Open(id);
+  old.Run();
+  pipe.WaitUntilFull();
+
+  SUBCASE("committed") {
+    HubRig next({.events = {}, .out_fd = pipe.writer.get(), .start = false});
+    TakeOver(old, next);
+    old.Close(1);
+    old.Run();
+    CheckCountsFromOne(next.ReadAll(pipe), 3003);
+  }
+  SUBCASE("given up") {
+    {
+      HubRig next({.events = {}, .out_fd = pipe.writer.get(), .start = false});
+      next.hub.Import(FreezeAndExport(old));
+      next.Run(1s);
+    }
+    old.Close(1);
+    old.Run();
+    old.hub.Resume();
+    CheckCountsFromOne(old.ReadAll(pipe), 3003);
+  }
+  SUBCASE("to another stdout, which gets the torn line whole") {
+    Pipe other;
+    HubRig next({.events = {}, .out_fd = other.writer.get(), .start = false});
+    TakeOver(old, next);
+    CHECK(MemberOf(SplitLines(next.ReadAll(other)).at(0), "text").size() == 100'000);
+  }
+}
+
+TEST_CASE("a claim made after the export is answered by whoever goes on") {
+  HubRig old;
+  old.Open(1, "a");
+  HubRig next({.start = false});
+  next.hub.Import(FreezeAndExport(old));
+  old.Close(1, "a");
+  std::optional<bool> granted;
+  old.hub.Claim(2, Identity("a"), [&](bool answer) { granted = answer; });
+  old.Run();
+  CHECK_FALSE(granted.has_value());
+  SUBCASE("the old process") { old.hub.Resume(); }
+  SUBCASE("the new one") {
+    old.hub.Retire(next.hub);
+    next.Run();
+    next.hub.Start(next);
+  }
+  CHECK(granted == true);
+}
+
+TEST_CASE("damaged or unknown state is refused") {
+  HubRig old({.grace = 1s});
+  old.Open(1, "a");
+  old.Close(1, "a");
+  std::string state = FreezeAndExport(old);
+  for (size_t size = 0; size < state.size(); size += 7) {
+    CHECK_THROWS_AS(HubRig({.start = false}).hub.Import(state.substr(0, size)), std::runtime_error);
+  }
+  state[7] = 99;
+  CHECK_THROWS_WITH(HubRig({.start = false}).hub.Import(state),
+                    "event data has the unknown version 99");
+}
+
+// It has all three sinks with nothing delivered; "stays" online; "leaves" in a grace of 10 s; and a
+// claim of session 3.
+TEST_CASE("the stored state of version 1 can be read") {
+  std::ifstream file(SAMPLES "/state-1.bin", std::ios::binary);
+  const std::string state(std::istreambuf_iterator<char>(file), {});
+  SUBCASE("its backlogs") {
+    // Never started, so it connects to nothing.
+    HubRig next({.events = {.to_stdout = false,
+                            .webhook = WebhookConfig{"http://127.0.0.1/"},
+                            .redis = RedisConfig{"redis://127.0.0.1"}},
+                 .start = false});
+    next.hub.Import(state);
+    CHECK(next.hub.Stats().sinks.at(0).queued_events == 5 + 3);
+    CHECK(next.hub.Stats().sinks.at(1).queued_events == 5);
+  }
+  SUBCASE("its presence") {
+    HubRig next({.start = false});
+    next.hub.Import(state);
+    next.hub.Start(next);
+    CHECK(next.hub.last_seq() == 5);
+    CHECK(next.Online() == Words{"leaves", "stays"});
+    CHECK_FALSE(next.Claim(4, "claimed"));
+    next.Run(11s);
+    CHECK(next.Transitions() == Words{"offline leaves"});
+  }
+}
+
+}  // namespace
+}  // namespace idlegate
