@@ -211,7 +211,7 @@ void HttpConnection::Suspend() {
 void HttpConnection::Resume() {
   if (!std::exchange(suspended_, false)) return;
   MHD_resume_connection(connection_);
-  context_.run.SetIn({});
+  context_.run_soon();
 }
 
 }  // namespace idlegate::admin

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,7 +20,7 @@ namespace idlegate::admin {
 struct HttpContext {
   EventLoop& loop;
   HttpHandler& handler;
-  Alarm& run;  // Lets the library do its next step.
+  std::function<void()> run_soon;  // Lets the library do its next step.
   HttpStats stats{};
   bool finishing = false;
 };

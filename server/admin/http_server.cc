@@ -51,10 +51,9 @@ struct HttpCallbacks {
 
 HttpServer::HttpServer(EventLoop& loop, int listener, HttpHandler& handler)
     : listener_(listener),
-      run_(loop, [this] { Run(); }),
       accept_again_(loop, [this] { StartAccepting(); }),
       finish_deadline_(loop, [this] { ReportFinished(); }),
-      context_{loop, handler, run_} {
+      context_{loop, handler, [this] { RunSoon(); }} {
   // clang-format off
   daemon_ = MHD_start_daemon(
       MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, nullptr, nullptr,
@@ -94,7 +93,7 @@ void HttpServer::Finish(std::function<void()> done) {
   context_.finishing = true;
   on_finished_ = std::move(done);
   finish_deadline_.SetIn(kFinishTime);
-  run_.SetIn({});
+  RunSoon();
 }
 
 void HttpServer::Accept() {
@@ -126,17 +125,24 @@ bool HttpServer::MakeRoom() {
 }
 
 void HttpServer::Run() {
-  run_.Cancel();
   MHD_run(daemon_);
   // The library has no timeouts here, so it asks for a run only when it has work left.
-  if (MHD_UNSIGNED_LONG_LONG wait = 0; MHD_get_timeout(daemon_, &wait) == MHD_YES) {
-    run_.SetIn(std::chrono::milliseconds(wait));
-  }
+  if (MHD_UNSIGNED_LONG_LONG wait = 0; MHD_get_timeout(daemon_, &wait) == MHD_YES) RunSoon();
   if (!context_.finishing) return;
   for (auto& [key, connection] : connections_) {
     if (connection.between_requests()) connection.Cut();
   }
   if (connections_.empty()) ReportFinished();
+}
+
+// Not by a timer, which would add up to a millisecond to each of a request's steps.
+void HttpServer::RunSoon() {
+  if (std::exchange(*run_posted_, true)) return;
+  context_.loop.Post([this, alive = std::weak_ptr(run_posted_)] {
+    if (alive.expired()) return;
+    *run_posted_ = false;
+    Run();
+  });
 }
 
 void HttpServer::CutAll() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <unordered_map>
 
 #include "server/admin/http_connection.h"
@@ -32,16 +33,18 @@ class HttpServer {
   void Accept();
   bool MakeRoom();
   void Run();
+  void RunSoon();
   void CutAll();
   void ReportFinished();
 
   int listener_;
-  Alarm run_;
   Alarm accept_again_;
   Alarm finish_deadline_;
   HttpContext context_;
   std::unordered_map<MHD_Connection*, HttpConnection> connections_;
   std::function<void()> on_finished_;
+  // Shared with the posted task, which may run after the server has gone.
+  std::shared_ptr<bool> run_posted_ = std::make_shared<bool>(false);
   MHD_Daemon* daemon_ = nullptr;
   int epoll_fd_ = -1;
 };
