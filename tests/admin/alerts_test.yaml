@@ -1,0 +1,28 @@
+# For `promtool test rules`: the alerts whose queries join or fold series.
+rule_files: [../../docs/monitoring/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'idlegate_sessions{listener="cut-off"}', values: 1000 1000 1000 400 400 400}
+      - series: 'idlegate_closes_total{listener="cut-off",reason="heartbeat_timeout"}'
+        values: 0 0 0 600 600 600
+      - {series: 'idlegate_sessions{listener="churning"}', values: 1000x5}
+      - series: 'idlegate_closes_total{listener="churning",reason="heartbeat_timeout"}'
+        values: 0+20x5
+      - {series: 'idlegate_sessions{listener="tiny"}', values: 3 3 3 0 0 0}
+      - series: 'idlegate_closes_total{listener="tiny",reason="heartbeat_timeout"}'
+        values: 0 0 0 3 3 3
+      - {series: 'idlegate_upstream_up{instance="gw",listener="half",upstream="a"}', values: 0x5}
+      - {series: 'idlegate_upstream_up{instance="gw",listener="half",upstream="b"}', values: 1x5}
+      - {series: 'idlegate_upstream_up{instance="gw",listener="none",upstream="a"}', values: 0x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: IdlegateMassTimeout
+        exp_alerts:
+          - exp_labels: {severity: warning, listener: cut-off}
+            exp_annotations: {summary: Over a quarter of the clients of cut-off fell silent.}
+      - eval_time: 5m
+        alertname: IdlegateNoUpstream
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gw, listener: none}
+            exp_annotations: {summary: none on gw can reach no upstream.}
