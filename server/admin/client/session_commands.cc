@@ -24,7 +24,7 @@ std::string TextOrDash(const Json& value) {
 
 std::string RoundTripOf(const Json& session) {
   const Json& time = session.at("round_trip_ms");
-  return time.is_null() ? "-" : fmt::format("{:.1f}ms", time.get<double>());
+  return time.is_null() ? "-" : fmt::format("{:.2f}ms", time.get<double>());
 }
 
 std::string DeadlineOf(const Json& session) {

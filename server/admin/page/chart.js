@@ -25,7 +25,7 @@ function shape(tag, attributes, text = "") {
  */
 function axisTop(value) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
-  return unit * ([2, 3, 4, 6, 8].find((step) => step * unit > value) || 10);
+  return unit * ([1.2, 1.6, 2, 3, 4, 6, 8].find((step) => step * unit > value) || 10);
 }
 
 /** @param {Map<string, number>} values */

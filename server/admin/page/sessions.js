@@ -1,7 +1,7 @@
 // The table of sessions: search, time left and kick.
 
 import { call, hasStatus } from "./api.js";
-import { byId, count, element, latency, span, visible } from "./view.js";
+import { byId, count, element, span, visible } from "./view.js";
 
 const MAX_ROWS = 100;
 const SEARCH_PAGE = 1000;
@@ -99,7 +99,7 @@ class Row {
   /** @param {Session} session */
   show({ age_ms: age, round_trip_ms: roundTrip, deadline }) {
     this.age.textContent = span(age);
-    this.roundTrip.textContent = roundTrip === null ? "–" : latency(roundTrip);
+    this.roundTrip.textContent = roundTrip === null ? "–" : `${roundTrip.toFixed(2)} ms`;
     this.timeLeft.textContent = deadline ? span(deadline.in_ms) : "no limit";
     this.timeLeft.classList.toggle("bad", deadline !== null && deadline.in_ms < URGENT_MS);
     this.reason.textContent = deadline ? deadline.reason : "";
