@@ -11,11 +11,19 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
+import harness.network  # noqa: E402
 
 
 def pytest_configure():
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    if pyfuncitem.get_closest_marker("own_network") and not harness.network.is_inside():
+        harness.network.run_inside(pyfuncitem)
+        return True
+    return None
 
 
 @pytest.fixture
@@ -54,6 +62,12 @@ def succession(gateway):
 def backend(own):
     """backend(script=harness.echo) starts an upstream: see harness.Backend."""
     return lambda *args, **options: own(harness.Backend(*args, **options))
+
+
+@pytest.fixture
+def network(own, tmp_path):
+    """network() sets up the namespace of a test marked own_network: see harness.network."""
+    return lambda: own(harness.network.Network(tmp_path))
 
 
 @pytest.fixture

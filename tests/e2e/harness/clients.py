@@ -1,7 +1,9 @@
 """One blocking connection, as a client or as a backend's end of a session."""
 
+import fcntl
 import socket
 import struct
+import termios
 import time
 
 from .waiting import PATIENCE
@@ -80,6 +82,10 @@ class Peer:
             return True
         finally:
             self.sock.settimeout(PATIENCE)
+
+    def unacknowledged(self):
+        """How many sent bytes the other side's kernel has not taken yet."""
+        return struct.unpack("i", fcntl.ioctl(self.sock, termios.TIOCOUTQ, bytes(4)))[0]
 
     def half_close(self):
         self.sock.shutdown(socket.SHUT_WR)

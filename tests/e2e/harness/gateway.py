@@ -236,6 +236,13 @@ class Gateway:
         family = {key: n for key, n in self.metrics().items() if key.split("{")[0] == name}
         return sum(n for key, n in family.items() if all(label in key for label in wanted))
 
+    def wait_metric(self, name, at_least=1, /, **labels):
+        """Waits for a metric to reach a value, and returns its value."""
+        wait_until(
+            lambda: self.metric(name, **labels) >= at_least, f"{at_least} of {name} {labels}"
+        )
+        return self.metric(name, **labels)
+
     # What it uses.
 
     def rss(self):
