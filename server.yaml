@@ -16,3 +16,5 @@ listeners:
 
 admin:  # The status page, the API and /metrics. Off loopback, the first two need a `token`.
   listen: ${IDLEGATE_HOST:-127.0.0.1}:7001
+
+handoff: ${IDLEGATE_HANDOFF:-off}  # A socket path lets a new process take over the connections.
