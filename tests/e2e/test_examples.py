@@ -1,5 +1,7 @@
-"""The device examples in docs/examples, run as they are but for their addresses and deadline."""
+"""The configurations in the docs on protocols, run as they are but for addresses and deadlines."""
 
+import re
+import shutil
 import struct
 import subprocess
 
@@ -35,6 +37,29 @@ def gt06(kind, content=b"", *, long=False):
         for _ in range(8):
             crc = crc >> 1 ^ (0x8408 if crc & 1 else 0)
     return (b"yy" if long else b"xx") + body + struct.pack("!H", crc ^ 0xFFFF) + b"\r\n"
+
+
+def test_each_configuration_of_the_manual_starts(gateway, backend, certs, tmp_path):
+    for name, path in zip(["ca.pem", "server.pem", "server.key"], [certs.ca, *certs.server]):
+        shutil.copy(path, tmp_path / name)
+    manual = (ROOT / "docs" / "protocols.md").read_text()
+    blocks = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    listeners = [each for block in blocks for each in yaml.safe_load(block)["listeners"]]
+    upstream = backend()
+    for number, listener in enumerate(listeners):
+        listener.update(name=f"example{number}", listen="127.0.0.1:0")
+        if "upstream" in listener:
+            listener["upstream"] = upstream.address
+    assert {each["protocol"] for each in listeners} == {
+        "raw",
+        "line",
+        "length",
+        "websocket",
+        "mqtt",
+    }
+    assert len(gateway({"listeners": listeners}).logged(r"listening on .*example")) == len(
+        listeners
+    )
 
 
 def test_modbus(example, backend):
