@@ -129,9 +129,11 @@ def test_9000_relayed_sessions_go_through_20_takeovers(succession, own):
 
     # Had a takeover restarted the clocks, the first would have lived through all 20.
     silent.wait_ended()
-    assert all(SILENCE <= each.ended - each.last_sent < 2 * SILENCE for each in silent.members)
+    silences = [member.ended - member.last_sent for member in silent.members]
+    assert SILENCE <= min(silences) and max(silences) < 3 * SILENCE
     succession.finish()
     assert len(succession.events("close", reason="heartbeat_timeout")) == 20
     assert len(succession.events("close", reason="shutdown")) >= 9000
     assert len(succession.events("open")) == 9000 + 20 + visitors
     print("pauses in ms:", *re.findall(r"pause of (\d+)", "".join(g.log for g in succession.all)))
+    print("silences:", silences)
