@@ -65,7 +65,7 @@ void DropHandshakeState(SSL* ssl) {
   if (const X509* certificate = SSL_get0_peer_certificate(ssl)) {
     EVP_PKEY_set_type(X509_get0_pubkey(certificate), EVP_PKEY_X25519);
   }
-  for (STACK_OF(X509) * chain : {SSL_get_peer_cert_chain(ssl), SSL_get0_verified_chain(ssl)}) {
+  for (auto* chain : {SSL_get_peer_cert_chain(ssl), SSL_get0_verified_chain(ssl)}) {
     while (X509* certificate = sk_X509_pop(chain)) X509_free(certificate);
   }
   SSL_free_buffers(ssl);
