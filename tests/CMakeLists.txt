@@ -17,6 +17,7 @@ function(idlegate_test name)
 endfunction()
 add_custom_target(threaded_tests)
 
+add_subdirectory(timer)
 add_subdirectory(protocol)
 
 if(IDLEGATE_BENCHMARKS)

@@ -20,16 +20,17 @@ CallbackPool::CallbackPool()
 CallbackPool::~CallbackPool() {
   // A callback's destructor may cancel timers. Under a new id, it finds every handle stale.
   id_ = NewPoolId();
-  // NOLINTNEXTLINE(modernize-loop-convert): it may also add one, and so a block.
+  // By index, because it may also add one, and so a block.
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
-    for (CallbackNode& node : *blocks_[i]) node.callback.Reset();
+    for (CallbackNode& node : blocks_[i]) node.callback.Reset();
   }
 }
 
 void CallbackPool::Grow() {
-  free_.resize(kPrefetchDistance + (blocks_.size() + 1) * std::tuple_size_v<Block>);
+  constexpr std::size_t kBlockSize = 256;
+  free_.resize(kPrefetchDistance + (blocks_.size() + 1) * kBlockSize);
   free_top_ = free_.data() + kPrefetchDistance;
-  Block& block = *blocks_.emplace_back(std::make_unique<Block>());
+  std::vector<CallbackNode>& block = blocks_.emplace_back(kBlockSize);
   for (auto node = block.rbegin(); node != block.rend(); ++node) *free_top_++ = &*node;
 }
 

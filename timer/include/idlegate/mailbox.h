@@ -5,6 +5,7 @@
 #include <idlegate/timer/remote_handle.h>
 #include <idlegate/timer/task_queue.h>
 
+#include <concepts>
 #include <memory>
 #include <utility>
 
@@ -18,10 +19,20 @@ class BasicMailbox : public TaskQueue {
 
   // Any thread. A delay counts from this call. The callback runs on the loop's thread.
   RemoteHandle AddTimeout(Deadline when, Callback callback) {
+    return AddTimeout(when, std::move(callback), [](Callback task) { task(); });
+  }
+
+  // As above, but when the time comes the loop passes a task to `executor`, and the callback runs
+  // wherever that task is run.
+  template <std::invocable<Callback> Executor>
+  RemoteHandle AddTimeout(Deadline when, Callback callback, Executor executor) {
     auto timeout = std::make_shared<detail::RemoteTimeout>(this, std::move(callback));
-    Post([this, when, timeout] {
+    auto hand_over = [timeout, executor = std::move(executor)]() mutable {
+      executor([timeout] { timeout->Run(); });
+    };
+    Post([this, when, timeout, hand_over = std::move(hand_over)]() mutable {
       if (timeout->claimed()) return;
-      timeout->local = timer_.AddTimeout(when, [timeout] { timeout->Run(); });
+      timeout->local = timer_.AddTimeout(when, std::move(hand_over));
     });
     return timeout;
   }

@@ -11,6 +11,7 @@
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -130,9 +131,11 @@ class BasicTimer {
     return true;
   }
 
-  [[nodiscard]] bool IsPending(TimerHandle handle) const {
+  // When the timer is to run next, or nothing if it is not armed.
+  [[nodiscard]] std::optional<TimePoint> DeadlineOf(TimerHandle handle) const {
     const detail::CallbackNode* node = pool_.Find(handle);
-    return node != nullptr && node->armed();
+    if (node == nullptr || !node->armed()) return std::nullopt;
+    return node->deadline_;
   }
 
   // The number of armed timers.

@@ -13,7 +13,7 @@ namespace idlegate::detail {
 //   BucketId Find(TimePoint at, Buckets&)     The bucket for `at`, opened if need be.
 //   BucketId Front(const Buckets&) const      The one that is due first, or kNoBucket.
 //   void Erase(BucketId, const Bucket&)       Forgets one.
-//   void Advance(TimePoint time)              Learns that no bucket is due before `time`.
+//   void Advance(TimePoint, const Buckets&)   Learns of a time that has come.
 template <class Index>
 class BucketQueue {
  public:
@@ -61,12 +61,12 @@ class BucketQueue {
   bool StartDraining(TimePoint now) noexcept {
     const BucketId front = index_.Front(buckets_);
     if (front == kNoBucket || buckets_[front].due > now) {
-      index_.Advance(now);
+      index_.Advance(now, buckets_);
       return false;
     }
     Bucket& bucket = buckets_[front];
     index_.Erase(front, bucket);
-    index_.Advance(bucket.due);
+    index_.Advance(bucket.due, buckets_);
     std::for_each_n(bucket.entries(), std::min(bucket.end, kPrefetchDistance), Prefetch);
     draining_ = front;
     next_ = 0;

@@ -4,10 +4,8 @@
 #include <idlegate/timer/callback.h>
 #include <idlegate/timer/node.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 namespace idlegate {
@@ -88,7 +86,6 @@ class CallbackPool {
   static constexpr std::size_t kPrefetchDistance = 16;
   // A node retires before its generation can wrap and revive an old handle.
   static constexpr std::uint32_t kLastGeneration = UINT32_MAX - 2;
-  using Block = std::array<CallbackNode, 256>;
 
   void Grow();
 
@@ -96,7 +93,7 @@ class CallbackPool {
   // A stack with room for every node, above kPrefetchDistance null entries.
   std::vector<CallbackNode*> free_;
   CallbackNode** free_top_;
-  std::vector<std::unique_ptr<Block>> blocks_;
+  std::vector<std::vector<CallbackNode>> blocks_;
 };
 
 }  // namespace detail

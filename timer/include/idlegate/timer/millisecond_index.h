@@ -3,10 +3,11 @@
 
 #include <idlegate/timer/buckets.h>
 
-#include <algorithm>
-#include <array>
+#include <bit>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace idlegate::detail {
 
@@ -18,42 +19,42 @@ template <class Map>
 class MillisecondIndex {
  public:
   BucketId Find(TimePoint at, Buckets& buckets) {
-    const std::int64_t key = KeyOf(at);
-    if (key != last_.key) [[unlikely]] {
-      const Hint& recent = RecentHint(key);
-      last_ = recent.key == key ? recent : Search(key, at, buckets);
+    // A loop that reads the clock once a turn gives all of an interval's timers one deadline.
+    if (at == last_at_ && last_ != kNoBucket) [[likely]] {
+      return last_;
     }
+    const std::int64_t key = KeyOf(at);
+    BucketId id = Hint(key);
+    if (id == kNoBucket || KeyOf(buckets[id].due) != key) id = Search(key, at, buckets);
     // Due with its latest node, not at the end of its millisecond, so a lone timer is exact.
-    TimePoint& due = buckets[last_.bucket].due;
-    if (at > due) due = at;
-    return last_.bucket;
+    if (at > buckets[id].due) buckets[id].due = at;
+    last_at_ = at;
+    return last_ = id;
   }
 
   [[nodiscard]] BucketId Front(const Buckets& /*buckets*/) const { return map_.Front(); }
 
   void Erase(BucketId id, const Bucket& bucket) noexcept {
     const std::int64_t key = KeyOf(bucket.due);
-    if (last_.bucket == id) last_ = {};
-    if (RecentHint(key).bucket == id) RecentHint(key) = {};
+    if (last_ == id) last_ = kNoBucket;
+    if (Hint(key) == id) Hint(key) = kNoBucket;
     map_.Erase(key);
+    --size_;
   }
 
-  void Advance(TimePoint /*time*/) noexcept {}
+  void Advance(TimePoint /*time*/, const Buckets& /*buckets*/) noexcept {}
 
  private:
-  struct Hint {
-    std::int64_t key = INT64_MIN;  // No time has this key.
-    BucketId bucket = kNoBucket;
-  };
-
   static std::int64_t KeyOf(TimePoint time) { return TickOf(time, std::chrono::milliseconds(1)); }
 
   // Hashed, because round intervals differ by multiples of a power of two.
-  Hint& RecentHint(std::int64_t key) {
-    return recent_[static_cast<std::uint64_t>(key) * 0x9E3779B97F4A7C15U >> 56];
+  BucketId& Hint(std::int64_t key) {
+    const std::uint64_t hash = static_cast<std::uint64_t>(key) * 0x9E3779B97F4A7C15U;
+    return hints_[hash >> (64 - std::countr_zero(hints_.size()))];
   }
 
-  [[gnu::noinline]] Hint Search(std::int64_t key, TimePoint at, Buckets& buckets) {
+  [[gnu::noinline]] BucketId Search(std::int64_t key, TimePoint at, Buckets& buckets) {
+    if (size_ > hints_.size() / 2) hints_ = std::vector(hints_.size() * 2, kNoBucket);
     const BucketId fresh = buckets.Open(at, 0);
     BucketId found = kNoBucket;
     try {
@@ -62,15 +63,21 @@ class MillisecondIndex {
       buckets.Close(fresh);
       throw;
     }
-    if (found != fresh) buckets.Close(fresh);
-    return RecentHint(key) = {key, found};
+    if (found == fresh) {
+      ++size_;
+    } else {
+      buckets.Close(fresh);
+    }
+    return Hint(key) = found;
   }
 
-  Hint last_;
+  TimePoint last_at_;
+  BucketId last_ = kNoBucket;
+  // A cache of the map. Timers of one interval fill one bucket at a time, and find it here when
+  // several intervals alternate; so do refreshed nodes when they move.
+  std::vector<BucketId> hints_ = std::vector(64, kNoBucket);
+  std::size_t size_ = 0;
   Map map_;
-  // Timers of one interval fill one bucket at a time. Remembering the recent buckets lets each
-  // interval find its own when several intervals alternate.
-  std::array<Hint, 256> recent_;
 };
 
 }  // namespace idlegate::detail
