@@ -12,3 +12,6 @@ add_dependencies(benchmarks idlegate bench_load bench_floor)
 add_executable(million_bench million.cc)
 target_link_libraries(million_bench PRIVATE sim_rig)
 add_dependencies(benchmarks million_bench)
+
+add_subdirectory(timer)
+add_dependencies(benchmarks timer_bench)
