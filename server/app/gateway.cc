@@ -148,7 +148,7 @@ void Gateway::OnSignal(int signal) {
   if (signal == SIGHUP) {
     reloader_.Request({});
   } else if (signal == SIGCHLD) {
-    ReapChildren();
+    ReapOrphans();
   } else if (signal == SIGUSR2) {
     Upgrade();
   } else if (stage_ == Stage::kServing) {

@@ -7,29 +7,41 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstring>
 
 namespace idlegate {
+namespace {
+
+// Through a process in between that exits at once, so that init adopts the new one: systemd does
+// not wait for a main process that was another's child when it was named. Returns an errno value.
+int SpawnOrphan(const char* const* arguments) {
+  const pid_t middle = fork();
+  if (middle == 0) {
+    _exit(posix_spawn(nullptr, arguments[0], nullptr, nullptr, const_cast<char* const*>(arguments),
+                      environ));
+  }
+  int status = 0;
+  if (middle < 0 || waitpid(middle, &status, 0) < 0) return errno;
+  return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+}
+
+}  // namespace
 
 void StartSuccessor(const std::string& config_path) {
   // The path as it was run, not /proc/self/exe: an upgrade replaces the file, or a link to it.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const auto* program = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
-  const std::array<const char*, 6> arguments{program,      "run",  "-c", config_path.c_str(),
-                                             "--takeover", nullptr};
-  pid_t child = 0;
-  const int error = posix_spawn(&child, program, nullptr, nullptr,
-                                const_cast<char* const*>(arguments.data()), environ);
-  if (error != 0) return spdlog::error("cannot start {}: {}", program, std::strerror(error));
-  spdlog::info("started {} as process {}", program, child);
+  const auto arguments = std::to_array<const char*>(
+      {program, "run", "-c", config_path.c_str(), "--takeover", nullptr});
+  if (const int error = SpawnOrphan(arguments.data()); error != 0) {
+    return spdlog::error("cannot start {}: {}", program, std::strerror(error));
+  }
+  spdlog::info("started {} to take over", program);
 }
 
-void ReapChildren() {
-  int status = 0;
-  for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (status == 0 || getpid() == 1) continue;
-    spdlog::error("process {} ended with {} {}", child, WIFEXITED(status) ? "status" : "signal",
-                  WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+void ReapOrphans() {
+  while (waitpid(-1, nullptr, WNOHANG) > 0) {
   }
 }
 

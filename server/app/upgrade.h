@@ -5,10 +5,10 @@
 
 namespace idlegate {
 
-// Logs why it cannot. The child has this process's stdout, stderr and environment.
+// Logs why it cannot. The new process has this process's stdout, stderr and environment.
 void StartSuccessor(const std::string& config_path);
 
-// Collects the children that have ended: failed successors, and as PID 1 a container's orphans.
-void ReapChildren();
+// PID 1 inherits every orphan of its container, and must collect those that have ended.
+void ReapOrphans();
 
 }  // namespace idlegate

@@ -4,12 +4,12 @@ import json
 import os
 import random
 import re
-import shutil
 import signal
 import socket
 import stat
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from harness import BINARY, PATIENCE, connect, free_port, websocket, wait_until
@@ -240,15 +240,23 @@ def test_sigusr2_runs_what_is_now_installed_and_names_it_to_systemd(gateway, own
     client = joined(g, own)
 
     installed.unlink()
-    installed.symlink_to(shutil.which("false"))
     g.signal(signal.SIGUSR2)
-    g.wait_log(r"process \d+ ended with status 1")
+    g.wait_log("cannot start .*No such file")
+
+    # systemd supervises only its own children, so the new process must be left to it.
+    installed.write_text("#!/bin/sh\necho new: $$ >&2; exec sleep 60\n")
+    installed.chmod(0o755)
+    g.signal(signal.SIGUSR2)
+    g.wait_log("started .* to take over")
+    script = int(g.wait_log("new: ").split()[-1])
+    assert f"PPid:\t{g.pid}\n" not in Path(f"/proc/{script}/status").read_text()
+    os.kill(script, signal.SIGKILL)
 
     installed.unlink()
     installed.symlink_to(BINARY)
     g.signal(signal.SIGUSR2)
     assert g.process.wait(PATIENCE) == 0
-    g.pid = int(g.wait_log("started .* as process", 2).split()[-1])
+    g.pid = int(g.wait_log("a takeover by process").split()[-2])
     heard = [manager.recv(99) for _ in range(3)]
     assert sorted(heard) == [f"MAINPID={g.pid}\nREADY=1".encode(), b"READY=1", b"READY=1"]
     client.send_line("PING")
