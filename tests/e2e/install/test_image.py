@@ -43,7 +43,7 @@ class Image:
         options = ["--format=docker", "--build-arg=BASE=base", "--pull=false", NOFILE]
         self.buildah("bud", *options, "-t", "idlegate", "-f", ROOT / "docker/Dockerfile", ROOT)
         self.settings = json.loads(self.buildah("inspect", "idlegate"))["Docker"]["config"]
-        self.container = self.buildah("from", "--pull=false", "idlegate")
+        self.container = self.buildah("from", "--pull=false", NOFILE, "idlegate")
         self.root = self.buildah("mount", self.container)
 
     def buildah(self, *arguments):
@@ -87,7 +87,7 @@ def test_the_image_does_the_main_job(container, backend):
 
 
 def test_the_image_holds_no_compiler_and_runs_as_no_root(image):
-    assert image.buildah("run", NOFILE, image.container, "id", "-u") == "65532"
+    assert image.buildah("run", image.container, "id", "-u") == "65532"
     assert not Path(image.root, "usr/bin/g++").exists()
 
 
