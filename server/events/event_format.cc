@@ -9,12 +9,13 @@
 
 namespace idlegate {
 
-EventFormat::EventFormat(EventLoop& loop, std::string node) : loop_(loop), node_(std::move(node)) {
-  set_boot(fmt::format("{:08x}", std::random_device()()));
+EventFormat::EventFormat(EventLoop& loop, std::string node) : loop_(loop) {
+  SetOrigin(std::move(node), fmt::format("{:08x}", std::random_device()()));
   SyncClock();
 }
 
-void EventFormat::set_boot(std::string boot) {
+void EventFormat::SetOrigin(std::string node, std::string boot) {
+  node_ = std::move(node);
   boot_ = std::move(boot);
   origin_.clear();
   JsonWriter(origin_).Text("node", node_).Text("boot", boot_);

@@ -20,7 +20,7 @@ class EventFormat {
 
   [[nodiscard]] const std::string& node() const { return node_; }
   [[nodiscard]] const std::string& boot() const { return boot_; }
-  void set_boot(std::string boot);
+  void SetOrigin(std::string node, std::string boot);
   // The members `node` and `boot`.
   [[nodiscard]] const std::string& origin() const { return origin_; }
 

@@ -93,7 +93,7 @@ std::string Pipeline::Export() {
   presence_.StopGraces();
   Encoder out;
   out.Reserve(journal_.history().bytes() / 4 * 5);
-  out.Number(kEventStateVersion).Text(format_.boot()).Number(sinks_.size());
+  out.Number(kEventStateVersion).Text(format_.node()).Text(format_.boot()).Number(sinks_.size());
   for (const auto& sink : sinks_) {
     Encoder part;
     sink->Export(part);
@@ -125,15 +125,22 @@ void Pipeline::Import(std::string_view state) {
     throw std::runtime_error("event data has the unknown version " + std::to_string(version));
   }
   imported_ = true;
-  format_.set_boot(std::string(in.Text()));
+  // A second container has another host name, and consumers must see nothing happen.
+  const std::string node(in.Text());
+  if (node != format_.node()) spdlog::info("this node keeps the name {} until a restart", node);
+  format_.SetOrigin(node, std::string(in.Text()));
+  bool had_redis = false;
   for (uint64_t left = in.Number(); left > 0; --left) {
     const auto sink = std::ranges::find(sinks_, in.Text(), &Sink::name);
     Decoder part(in.Text());
     // The new configuration may no longer have it.
-    if (sink != sinks_.end()) (*sink)->Import(part);
+    if (sink == sinks_.end()) continue;
+    (*sink)->Import(part);
+    had_redis = had_redis || sink->get() == redis_;
   }
   journal_.Import(in);
   presence_.Import(in);
+  if (redis_ != nullptr && !had_redis) redis_->JoinLate();
 }
 
 void Pipeline::Authorize(const AuthRequest& request, std::function<void(AuthAnswer)> done) {

@@ -41,8 +41,9 @@ TEST_CASE("a takeover carries the boot, history, presence, graces and claims") {
   old.Run(4s);
   old.Open(4, "in the inbox");
 
-  HubRig next({.start = false});
+  HubRig next({.node = "another host", .start = false});
   TakeOver(old, next);
+  CHECK(next.hub.node() == "gw");
   CHECK(next.hub.boot() == old.hub.boot());
   CHECK(next.hub.last_seq() == old.hub.last_seq());
   CHECK(next.Transitions() == Words{"online stays", "online leaves", "online in the inbox"});

@@ -18,7 +18,7 @@ std::vector<std::string> SplitLines(const std::string& text) {
 }
 
 HubRig::HubRig(const RigOptions& options)
-    : hub(loop, Config{.node = "gw", .events = options.events}, options.out_fd) {
+    : hub(loop, Config{.node = options.node, .events = options.events}, options.out_fd) {
   listener->name = "devices";
   listener->identity.duplicates = options.duplicates;
   listener->identity.offline_grace = options.grace;

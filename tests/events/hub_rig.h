@@ -24,6 +24,7 @@ struct RigOptions {
   Duplicates duplicates = Duplicates::kAllow;
   Duration grace{};
   EventsConfig events{.to_stdout = false};
+  std::string node = "gw";
   int out_fd = -1;
   bool start = true;
 };

@@ -1,4 +1,6 @@
 // The parsers of the events module, and its JSON writer.
+#include <spdlog/spdlog.h>
+
 #include <nlohmann/json.hpp>
 
 #include "server/events/auth_messages.h"
@@ -12,6 +14,7 @@ void EventState(std::string_view input) {
   // The hubs are never started, so they connect to nothing.
   const Config config{.events = {.webhook = WebhookConfig{"http://127.0.0.1/"},
                                  .redis = RedisConfig{"redis://127.0.0.1"}}};
+  spdlog::set_level(spdlog::level::off);
   EventLoop loop;
   EventHub first(loop, config);
   try {

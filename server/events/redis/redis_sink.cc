@@ -40,6 +40,12 @@ void RedisSink::Stop() {
   link_.Stop();
 }
 
+void RedisSink::JoinLate() {
+  restoring_ = true;
+  lost_from_ = 1;
+  lost_to_ = journal_.last_seq();
+}
+
 void RedisSink::Pump() {
   link_.Start();
   if (link() == nullptr || busy_) return;

@@ -25,6 +25,9 @@ class RedisSink final : public Sink {
   [[nodiscard]] RedisLink* link() { return joined_ && link_.up() ? &link_ : nullptr; }
   // Leaves the lease as it is, for the next process.
   void Stop();
+  // For a takeover from a process that had no Redis: what it said is a gap in the stream, and is
+  // not said again.
+  void JoinLate();
 
   void Pump() override;
   [[nodiscard]] bool busy() const override { return busy_; }
