@@ -268,6 +268,7 @@ class Soak:
         self.counts: collections.Counter[str] = collections.Counter()
         self.clients: dict[str, Client] = {}
         self.winding_down = False
+        self._stall_ends = 0.0
         self._unparsed = b""
         listener = {
             "listen": "127.0.0.1:0",
@@ -332,7 +333,9 @@ class Soak:
     def _top_up(self, target: int) -> None:
         if self.winding_down:
             return
-        for _ in range(min(100, target - len(self.clients))):
+        # With the accept queue full, a connect would block the loop that has to end the stall.
+        room = 0 if time.monotonic() < self._stall_ends else target - len(self.clients)
+        for _ in range(min(100, room)):
             # An address for each client ties its events to it.
             self.counts["sessions"] += 1
             source = str(FIRST_SOURCE + self.counts["sessions"])
@@ -341,6 +344,7 @@ class Soak:
 
     def _stall(self) -> None:
         self.counts["stalls of the gateway"] += 1
+        self._stall_ends = time.monotonic() + PAUSE
         self.gateway.send_signal(signal.SIGSTOP)
         self.loop.after(PAUSE, functools.partial(self.gateway.send_signal, signal.SIGCONT))
 
