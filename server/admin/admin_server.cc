@@ -9,6 +9,7 @@
 #include "server/admin/http_server.h"
 #include "server/admin/liveness_check.h"
 #include "server/admin/routes.h"
+#include "server/admin/session_lister.h"
 #include "server/net/listen.h"
 
 namespace idlegate {
@@ -22,7 +23,8 @@ class AdminServer::Impl final : public HttpHandler {
         streams(parts.loop, parts.events),
         http(parts.loop, listener, *this),
         parts_(parts),
-        liveness_(parts.loop, parts.fleet) {}
+        liveness_(parts.loop, parts.fleet),
+        lister_(parts.loop, parts.sessions, parts.events) {}
 
   std::optional<HttpResponse> Screen(const HttpRequest& request) override {
     const RouteMatch match = FindRoute(request.method, request.path);
@@ -52,7 +54,7 @@ class AdminServer::Impl final : public HttpHandler {
     const Respond counted = [respond, ticket = unanswered_](HttpResponse response) {
       respond(std::move(response));
     };
-    route->handler({request, subject, counted, parts_, streams, liveness_, http.stats()});
+    route->handler({request, subject, counted, parts_, streams, liveness_, lister_, http.stats()});
   }
 
   AccessPolicy access;
@@ -65,6 +67,7 @@ class AdminServer::Impl final : public HttpHandler {
 
   Parts parts_;
   LivenessCheck liveness_;
+  SessionLister lister_;
   std::shared_ptr<char> unanswered_ = std::make_shared<char>();  // Each holds a copy.
 };
 

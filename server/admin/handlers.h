@@ -10,6 +10,7 @@ namespace idlegate::admin {
 
 class EventStreams;
 class LivenessCheck;
+class SessionLister;
 struct HttpStats;
 
 // Valid until the handler returns. To answer later, copy `respond`.
@@ -20,6 +21,7 @@ struct Call {
   const AdminServer::Parts& parts;
   EventStreams& streams;
   LivenessCheck& liveness;
+  SessionLister& lister;
   const HttpStats& http;
 };
 

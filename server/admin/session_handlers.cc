@@ -1,10 +1,10 @@
 // The routes under /sessions.
 #include <utility>
 
-#include "config/duration.h"
 #include "server/admin/handlers.h"
-#include "server/admin/json_document.h"
 #include "server/admin/parameters.h"
+#include "server/admin/session_json.h"
+#include "server/admin/session_lister.h"
 #include "server/events/event_hub.h"
 #include "server/worker/session_directory.h"
 
@@ -12,49 +12,6 @@ namespace idlegate::admin {
 namespace {
 
 using SessionAction = SessionCommand::Kind;
-
-int64_t Milliseconds(Duration duration) {
-  return std::chrono::duration_cast<std::chrono::milliseconds>(duration).count();
-}
-
-// To the microsecond, since a round trip is often shorter than a millisecond.
-std::optional<double> FineMilliseconds(std::optional<Duration> duration) {
-  if (!duration) return std::nullopt;
-  const auto micros = std::chrono::duration_cast<std::chrono::microseconds>(*duration);
-  return static_cast<double>(micros.count()) / 1000;
-}
-
-JsonDocument& WriteSession(JsonDocument& json, const SessionInfo& session, const EventHub& events) {
-  const Identity& identity = session.identity;
-  json.Object()
-      .Field("id", events.FormatSessionId(session.id))
-      .Field("listener", session.listener->name)
-      .Field("address", session.address.ToString())
-      .Field("identity", identity.empty() ? std::nullopt : std::optional(identity.text()))
-      .Field("upstream",
-             session.upstream ? std::optional(session.upstream->ToString()) : std::nullopt)
-      .Field("age_ms", Milliseconds(session.age))
-      .Field("since_heard_ms", Milliseconds(session.since_heard))
-      .Field("since_data_ms", Milliseconds(session.since_data))
-      .Field("bytes_in", session.bytes_in)
-      .Field("bytes_out", session.bytes_out)
-      .Field("round_trip_ms", FineMilliseconds(session.round_trip));
-
-  if (session.time_left == kOff) {
-    json.Field("deadline", std::nullopt);
-  } else {
-    json.Key("deadline").Object().Field("in_ms", Milliseconds(session.time_left));
-    json.Field("reason", Name(session.deadline_reason)).End();
-  }
-
-  json.Key("overrides").Object();
-  for (size_t i = 0; i < session.overrides.size(); ++i) {
-    if (const auto& timeout = session.overrides[i]) {
-      json.Field(kOverridableTimeouts[i].name, FormatDuration(*timeout));
-    }
-  }
-  return json.End().End();
-}
 
 SessionQuery QueryOf(const HttpRequest& request, const EventHub& events) {
   SessionQuery query{.listener = request.FilledParameter("listener"),
@@ -108,16 +65,7 @@ void CommandSession(const Call& call, SessionCommand command) {
 }  // namespace
 
 void ListSessions(const Call& call) {
-  const EventHub& events = call.parts.events;
-  auto answer = [&events, respond = call.respond](const SessionPage& page) {
-    JsonDocument json;
-    json.Object().Key("sessions").Array();
-    for (const SessionInfo& session : page.sessions) WriteSession(json, session, events);
-    std::optional<std::string> next;
-    if (page.more) next = events.FormatSessionId(page.sessions.back().id);
-    respond({.body = json.End().Field("next", next).End().Take()});
-  };
-  call.parts.sessions.List(QueryOf(call.request, events), std::move(answer));
+  call.lister.Start(QueryOf(call.request, call.parts.events), call.respond);
 }
 
 void ShowSession(const Call& call) { CommandSession(call, {.kind = SessionAction::kShow}); }

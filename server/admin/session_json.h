@@ -1,0 +1,16 @@
+// A session as the admin API shows it.
+#pragma once
+
+#include "server/admin/json_document.h"
+#include "server/worker/session_directory.h"
+
+namespace idlegate {
+class EventHub;
+}
+
+namespace idlegate::admin {
+
+// `events` spells the session's id.
+JsonDocument& WriteSession(JsonDocument& json, const SessionInfo& session, const EventHub& events);
+
+}  // namespace idlegate::admin
