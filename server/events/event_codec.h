@@ -1,14 +1,13 @@
 // A run of events in the handoff state.
 #pragma once
 
-#include <deque>
-
 #include "server/events/codec.h"
 #include "server/events/event.h"
 
 namespace idlegate {
 
-inline void EncodeEvents(const std::deque<EventPtr>& events, Encoder& out) {
+template <typename Events>
+void EncodeEvents(const Events& events, Encoder& out) {
   out.Number(events.size());
   for (const EventPtr& event : events) {
     out.Choice(event->type).Number(event->seq).Text(event->json);

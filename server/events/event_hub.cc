@@ -39,6 +39,8 @@ PresenceDirectory& EventHub::presence() { return pipeline_->directory(); }
 
 EventStats EventHub::Stats() const { return pipeline_->Stats(); }
 
+std::string EventHub::ExportHistory() { return pipeline_->ExportHistory(); }
+
 void EventHub::Freeze(std::function<void()> done) { pipeline_->Freeze(std::move(done)); }
 
 std::string EventHub::Export() { return pipeline_->Export(); }
@@ -46,6 +48,8 @@ std::string EventHub::Export() { return pipeline_->Export(); }
 void EventHub::Resume() { pipeline_->Resume(); }
 
 void EventHub::Retire(Observer& successor) { pipeline_->Retire(successor); }
+
+void EventHub::ImportHistory(std::string_view history) { pipeline_->ImportHistory(history); }
 
 void EventHub::Import(std::string_view state) { pipeline_->Import(state); }
 

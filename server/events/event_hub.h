@@ -58,6 +58,9 @@ class EventHub final : public Observer {
 
   // A handoff, in the old process: Freeze(), stop the workers, Export(), then Resume() or Retire().
   //
+  // Optional, before Freeze(): the bulk of the state, to send while sessions still run. Until
+  // Resume(), Export() leaves it out.
+  [[nodiscard]] std::string ExportHistory();
   // Starts no more deliveries to the webhook or Redis, and calls `done` once those under way have
   // ended, within two seconds. Sessions can run meanwhile.
   void Freeze(std::function<void()> done);
@@ -68,8 +71,9 @@ class EventHub final : public Observer {
   // Passes what waits, and every later Publish() and Claim(), to `successor`, from the control
   // loop. Its MessagesFull() is called from any thread. Flush() then has nothing to wait for.
   void Retire(Observer& successor);
-  // In the new process, before Start(). Throws std::runtime_error if `state` is damaged or of an
-  // unknown version; the hub must then be destroyed.
+  // In the new process, in this order and before Start(). Each throws std::runtime_error if its
+  // bytes are damaged or of an unknown version; the hub must then be destroyed.
+  void ImportHistory(std::string_view history);
   void Import(std::string_view state);
 
   void Publish(std::vector<SessionEvent>& events) override;

@@ -28,19 +28,27 @@ std::vector<EventPtr> History::Read(uint64_t after, size_t max_bytes) const {
   return found;
 }
 
-void History::Export(Encoder& out) const {
+void History::Export(uint64_t after, Encoder& out) const {
   out.Number(forgotten_through_);
-  EncodeEvents(events_, out);
+  const auto first = std::ranges::upper_bound(events_, after, {}, &Event::seq);
+  EncodeEvents(std::vector(first, events_.end()), out);
 }
 
 void History::Import(Decoder& in) {
-  forgotten_through_ = in.Number();
-  DecodeEvents(in, [this](EventPtr event) { Push(std::move(event)); });
+  forgotten_through_ = std::max(forgotten_through_, in.Number());
+  Trim();
+  DecodeEvents(in, [this](EventPtr event) {
+    if (event->seq <= (events_.empty() ? forgotten_through_ : events_.back()->seq)) {
+      throw std::runtime_error("event data is out of order");
+    }
+    Push(std::move(event));
+  });
 }
 
 void History::Trim() {
-  while (events_.size() > max_events_ || bytes_ > kMaxBytes) {
-    forgotten_through_ = events_.front()->seq;
+  while (!events_.empty() && (events_.size() > max_events_ || bytes_ > kMaxBytes ||
+                              events_.front()->seq <= forgotten_through_)) {
+    forgotten_through_ = std::max(forgotten_through_, events_.front()->seq);
     bytes_ -= events_.front()->json.size();
     events_.pop_front();
   }

@@ -24,7 +24,8 @@ class History {
   [[nodiscard]] size_t size() const { return events_.size(); }
   [[nodiscard]] size_t bytes() const { return bytes_; }
 
-  void Export(Encoder& out) const;
+  // The events that follow `after`. An import adds them to those of earlier imports.
+  void Export(uint64_t after, Encoder& out) const;
   void Import(Decoder& in);
 
  private:

@@ -38,9 +38,9 @@ void Journal::Release() {
   for (const Held& held : std::exchange(held_, {})) Append(held.type, held.body);
 }
 
-void Journal::Export(Encoder& out) const {
+void Journal::Export(uint64_t sent_ahead, Encoder& out) const {
   out.Number(last_seq_);
-  history_.Export(out);
+  history_.Export(sent_ahead, out);
 }
 
 void Journal::Import(Decoder& in) {

@@ -34,8 +34,8 @@ class Journal {
   [[nodiscard]] size_t held_message_bytes() const { return held_message_bytes_; }
   [[nodiscard]] const auto& counts() const { return counts_; }
 
-  // Not while holding.
-  void Export(Encoder& out) const;
+  // Not while holding. Leaves out the history through `sent_ahead`.
+  void Export(uint64_t sent_ahead, Encoder& out) const;
   void Import(Decoder& in);
 
  private:

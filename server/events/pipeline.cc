@@ -17,6 +17,14 @@ constexpr Duration kLongestFreeze = std::chrono::seconds(2);
 constexpr size_t kBurstEvents = 1000;
 constexpr Duration kLull = std::chrono::milliseconds(200);
 
+Decoder OpenState(std::string_view state) {
+  Decoder in(state);
+  if (const uint64_t version = in.Number(); version != kEventStateVersion) {
+    throw std::runtime_error("event data has the unknown version " + std::to_string(version));
+  }
+  return in;
+}
+
 }  // namespace
 
 Pipeline::Pipeline(EventLoop& loop, const Config& config, int out_fd)
@@ -80,6 +88,14 @@ void Pipeline::Follow(std::function<void()> on_events) {
   journal_.history().set_max_events(std::max(history_, follower_ ? kFollowedEvents : 0));
 }
 
+std::string Pipeline::ExportHistory() {
+  sent_ahead_ = journal_.last_seq();
+  Encoder out;
+  out.Reserve(journal_.history().bytes() / 4 * 5);
+  journal_.history().Export(0, out.Number(kEventStateVersion));
+  return out.Take();
+}
+
 void Pipeline::Freeze(std::function<void()> done) {
   frozen_ = true;
   on_frozen_ = std::move(done);
@@ -92,20 +108,20 @@ std::string Pipeline::Export() {
   inbox_.Close();
   presence_.StopGraces();
   Encoder out;
-  out.Reserve(journal_.history().bytes() / 4 * 5);
   out.Number(kEventStateVersion).Text(format_.node()).Text(format_.boot()).Number(sinks_.size());
   for (const auto& sink : sinks_) {
     Encoder part;
     sink->Export(part);
     out.Text(sink->name()).Text(part.Take());
   }
-  journal_.Export(out);
+  journal_.Export(sent_ahead_, out);
   presence_.Export(out);
   return out.Take();
 }
 
 void Pipeline::Resume() {
   frozen_ = false;
+  sent_ahead_ = 0;
   on_frozen_ = nullptr;
   freeze_deadline_.Cancel();
   presence_.RunGraces();
@@ -119,11 +135,13 @@ void Pipeline::Retire(Observer& successor) {
   OpenInbox();
 }
 
+void Pipeline::ImportHistory(std::string_view history) {
+  Decoder in = OpenState(history);
+  journal_.history().Import(in);
+}
+
 void Pipeline::Import(std::string_view state) {
-  Decoder in(state);
-  if (const uint64_t version = in.Number(); version != kEventStateVersion) {
-    throw std::runtime_error("event data has the unknown version " + std::to_string(version));
-  }
+  Decoder in = OpenState(state);
   imported_ = true;
   // A second container has another host name, and consumers must see nothing happen.
   const std::string node(in.Text());

@@ -30,10 +30,12 @@ class Pipeline final : private Presence::Listener {
   void Start(SessionDirectory& sessions);
   void Flush(TimePoint deadline, std::function<void()> done);
   void Follow(std::function<void()> on_events);
+  std::string ExportHistory();
   void Freeze(std::function<void()> done);
   std::string Export();
   void Resume();
   void Retire(Observer& successor);
+  void ImportHistory(std::string_view history);
   void Import(std::string_view state);
 
   void Authorize(const AuthRequest& request, std::function<void(AuthAnswer)> done);
@@ -81,6 +83,7 @@ class Pipeline final : private Presence::Listener {
   uint64_t settled_seq_ = 0;
   size_t untrimmed_events_ = 0;
 
+  uint64_t sent_ahead_ = 0;  // The last event of ExportHistory().
   bool imported_ = false;
   bool frozen_ = false;
   std::vector<std::function<void()>> early_claims_;  // Made while the inbox is closed.

@@ -262,8 +262,13 @@ def test_an_outage_longer_than_every_buffer_ends_in_a_gap_and_true_presence(gate
         wait_online(g, ["leaves", "stays"])
         server.cli("CONFIG", "SET", "maxmemory", 1)
         g.wait_log("Redis is unavailable.*OOM")
-        for index in range(45000):
-            sign_in(g, index).reset()
+        for _ in range(90):
+            clients = [g.connect() for _ in range(500)]
+            for index, client in enumerate(clients):
+                client.send_line(f"ID {index}")
+            for client in clients:
+                client.read_line()
+                client.reset()
         leaves.close()
         with sign_in(g, "comes"):
             g.wait_event("open", identity="comes")

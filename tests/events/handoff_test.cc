@@ -61,6 +61,24 @@ TEST_CASE("a takeover carries the boot, history, presence, graces and claims") {
   CHECK(old.Transitions().empty());
 }
 
+TEST_CASE("history that went ahead joins the rest, however far the old process got meanwhile") {
+  for (const SessionId more : {0, 2, 20}) {
+    CAPTURE(more);
+    HubRig old({.events = {.to_stdout = false, .history = 6}});
+    HubRig next({.start = false});
+    for (SessionId id = 1; id <= 9; ++id) old.Open(id);
+    old.Run();
+    next.hub.ImportHistory(old.hub.ExportHistory());
+    for (SessionId id = 1; id <= more; ++id) old.Close(id);
+    TakeOver(old, next);
+    const auto before = old.hub.ReadHistory(0, SIZE_MAX);
+    const auto after = next.hub.ReadHistory(0, SIZE_MAX);
+    REQUIRE(after.size() == 7);
+    CHECK(after[0]->seq == before[0]->seq);
+    for (size_t i = 1; i < after.size(); ++i) CHECK(after[i]->json == before[i]->json);
+  }
+}
+
 TEST_CASE("a stuck stdout gets each event once, across a takeover or a failed one") {
   Pipe pipe;
   HubRig old({.events = {}, .out_fd = pipe.writer.get()});
