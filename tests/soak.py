@@ -221,6 +221,8 @@ class Client(Link):
         if self.fate == "client_closed":
             self.finishing = True
             self.send_data(3, 1000)
+        elif self.fate == "heartbeat_timeout":
+            self.send_data(1, 20)  # So that not even a stall lets the idle deadline come first.
         elif self.fate == "client_reset":
             self.reset()
         elif self.fate.startswith("upstream"):
