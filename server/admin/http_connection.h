@@ -10,7 +10,7 @@
 
 #include "server/admin/http_message.h"
 #include "server/admin/http_stats.h"
-#include "server/events/alarm.h"
+#include "server/net/alarm.h"
 
 struct MHD_Connection;
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "server/admin/http_connection.h"
-#include "server/events/alarm.h"
+#include "server/net/alarm.h"
 
 struct MHD_Daemon;
 

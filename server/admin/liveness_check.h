@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "server/admin/http_message.h"
-#include "server/events/alarm.h"
+#include "server/net/alarm.h"
 
 namespace idlegate {
 class Fleet;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/events/alarm.h"
+#include "server/net/alarm.h"
 
 namespace idlegate {
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "server/events/alarm.h"
+#include "server/net/alarm.h"
 #include "server/worker/observer.h"
 
 namespace idlegate {

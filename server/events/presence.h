@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "server/events/alarm.h"
 #include "server/events/codec.h"
 #include "server/events/event_format.h"
+#include "server/net/alarm.h"
 
 namespace idlegate {
 

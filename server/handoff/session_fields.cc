@@ -54,13 +54,19 @@ void Fields(Archive& archive, Link& link) {
 
 void Fields(Archive& archive, SessionState& state) {
   using enum Phase;
-  archive.Choice(state.phase, {kTransport, kGreeting, kAuthorizing, kAnswer, kRefusing, kClaiming,
-                               kRunning, kClosing});
-  archive(state.id, state.bytes_in, state.bytes_out, state.framing, state.round_trip_micros,
-          state.address, state.links);
+  Phase phase = state.phase;
+  SessionId id = state.id;
+  Duration round_trip = state.round_trip.value();
+  archive.Choice(phase, {kTransport, kGreeting, kAuthorizing, kAnswer, kRefusing, kClaiming,
+                         kRunning, kClosing});
+  archive(id, state.bytes_in, state.bytes_out, state.framing, round_trip, state.address,
+          state.links);
+  state.phase = phase;
+  state.id = id & SessionState::kMaxId;
+  state.round_trip = RoughDuration::Of(std::min<Duration>(round_trip, std::chrono::hours(24)));
   archive(state.accepted, state.heard, state.data, state.client_data, state.last_ping, state.asked,
-          state.upstream_sent, state.upstream_asked, state.output_check);
-  state.partial_bytes = archive.Number(state.partial_bytes, 1023) & 1023;
+          state.upstream_sent, state.output_check);
+  state.partial_bytes = archive.Number(uint64_t{state.partial_bytes}, 1023) & 1023;
   state.spoke = archive.Flag(state.spoke);
   state.opened = archive.Flag(state.opened);
   state.dialled = archive.Flag(state.dialled);
@@ -93,7 +99,8 @@ void Fields(Archive& archive, SessionExtra::Side& side) {
 void Fields(Archive& archive, SessionExtra& extra) {
   archive.Choice(extra.fault, {Fault::kNone, Fault::kMalformed, Fault::kBadText, Fault::kTooBig});
   archive(extra.sides, extra.message, extra.opening, extra.overrides, extra.ping_wait,
-          extra.slow_since, extra.slow_until, extra.paused_at, extra.close_at, extra.close_reason);
+          extra.slow_since, extra.slow_until, extra.upstream_asked, extra.paused_at, extra.close_at,
+          extra.close_reason);
 }
 
 void Fields(Archive& archive, SessionSnapshot::Socket& socket) {

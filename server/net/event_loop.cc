@@ -45,6 +45,9 @@ void EventLoop::Stop() {
 void EventLoop::Turn() {
   std::array<epoll_event, kEventsPerTurn> events;
   const size_t count = Wait(events);
+  for (size_t i = 0; i < count; ++i) {
+    if (events[i].data.u64 < Driver::kTokenLimit) driver_->Prefetch(events[i].data.u64);
+  }
   turn_started_ = Now();
   for (size_t i = 0; i < count; ++i) Dispatch(events[i]);
 

@@ -24,6 +24,8 @@ class EventLoop {
     // Its tokens, given to Kernel::Watch(), are below this.
     static constexpr uint64_t kTokenLimit = uint64_t{1} << 63;
 
+    // Comes for all of a turn's events before the first OnEvent(), so that cache misses overlap.
+    virtual void Prefetch(uint64_t token) = 0;
     virtual void OnEvent(uint64_t token, uint32_t epoll_events) = 0;
     // Ends a turn. Returns whether work is left, so that the loop must not sleep.
     virtual bool EndTurn(bool timers_due) = 0;

@@ -63,8 +63,9 @@ class LinuxKernel final : public Kernel {
   // call. A timerfd does neither.
   size_t Wait(std::span<epoll_event> events, TimePoint deadline) override {
     const bool poll = deadline <= TimePoint();
-    if (!poll && deadline != alarm_at_) {
-      const itimerspec setting{{}, deadline == kNever ? timespec{} : ToTimespec(deadline)};
+    // An alarm that is too early costs one wake-up, which is less than moving it at every close.
+    if (!poll && deadline < alarm_at_) {
+      const itimerspec setting{{}, ToTimespec(deadline)};
       timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
       alarm_at_ = deadline;
     }

@@ -89,7 +89,8 @@ void ConsiderRunning(const Step& step, Verdict& first) {
   Consider(first, LifetimeDeadline(step), CloseReason::kLifetime);
   if (!session.half_closed() && !session.upstream().paused &&
       !output_watch::HeldUp(step, Side::kUpstream)) {
-    Consider(first, session.upstream_asked.Plus(timing.upstream), CloseReason::kUpstreamStalled);
+    Consider(first, After(session.upstream_asked(), timing.upstream),
+             CloseReason::kUpstreamStalled);
   }
   if (session.client().paused) return;
   if (!session.client().finished) {
@@ -117,9 +118,9 @@ void LookAtOutput(Step& step) {
   Session& session = step.session;
   if (session.upstream().unconfirmed) {
     const output_watch::Sample sample = output_watch::Take(step, Side::kUpstream);
-    if (sample.advanced && session.upstream_asked.set() &&
+    if (sample.advanced && session.upstream_asked() != kNever &&
         sample.waiting > output_watch::kBacklogBytes) {
-      session.upstream_asked = sample.at;
+      session.extra->upstream_asked = sample.at;
     }
   }
   if (session.client().unconfirmed || output_watch::ClientSlow(step) ||
@@ -206,7 +207,7 @@ void Resume(Step& step, Side side) {
   session.links[side].paused = false;
   if (side == Side::kUpstream) {
     // Its answer may be behind all that was left unread, so its clocks start afresh.
-    if (session.upstream_asked.set()) session.upstream_asked = step.now;
+    if (session.upstream_asked() != kNever) session.extra->upstream_asked = step.now;
     if (session.phase == Phase::kRefusing) session.heard = step.now;
     if (!session.extra) return;
     session.extra->sides[side].watch.progress_at = step.now;

@@ -24,7 +24,7 @@ bool Unused(const SessionExtra& extra) {
   return extra.bytes() == 0 && !extra.sides[Side::kClient].watch.active &&
          !extra.sides[Side::kUpstream].watch.active && !extra.opening && !extra.overrides &&
          !extra.ping_wait && extra.slow_since == kNever && extra.paused_at == kNever &&
-         extra.close_at == kNever;
+         extra.close_at == kNever && extra.upstream_asked == kNever;
 }
 
 std::string TakeHeld(Session& session, Side from) {
@@ -183,8 +183,8 @@ void Machine::Receive(Side from, std::span<char> bytes) {
     session.spoke = true;
     session.bytes_in += bytes.size();
     step_.tally.bytes_in += bytes.size();
-  } else {
-    session.upstream_asked = kNever;
+  } else if (session.extra) {
+    session.extra->upstream_asked = kNever;
   }
   Feed(from, bytes);
   Finish();
@@ -193,7 +193,7 @@ void Machine::Receive(Side from, std::span<char> bytes) {
 void Machine::Trickle(Side from, size_t size) {
   Session& session = step_.session;
   if (from == Side::kUpstream) {
-    session.upstream_asked = kNever;
+    if (session.extra) session.extra->upstream_asked = kNever;
   } else if (session.phase == Phase::kTransport) {
     session.spoke = true;
   } else if (session.phase == Phase::kRunning) {
@@ -277,17 +277,17 @@ void Machine::Reconsider() {
 PerSide<bool> Machine::Check() {
   const Session& session = step_.session;
   const bool client_before = session.asked.set();
-  const bool upstream_before = session.upstream_asked.set();
+  const bool upstream_before = session.upstream_asked() != kNever;
   liveness::Check(step_);
   Finish();
-  return {
-      {!client_before && session.asked.set(), !upstream_before && session.upstream_asked.set()}};
+  return {{!client_before && session.asked.set(),
+           !upstream_before && session.upstream_asked() != kNever}};
 }
 
 void Machine::Asked(Side side, TimePoint now) {
   step_.now = now;
   if (side == Side::kClient) return pings::Asked(step_);
-  step_.session.upstream_asked = now;
+  step_.session.extra->upstream_asked = now;
 }
 
 void Machine::RestartHandshakeClock() { step_.session.heard = step_.now; }

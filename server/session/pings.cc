@@ -42,8 +42,8 @@ void WritePing(Step& step, Side to) {
   if (to == Side::kClient) {
     session.last_ping = step.now;
     ++step.tally.heartbeats_out;
-  } else if (!session.upstream_asked.set()) {
-    session.upstream_asked = step.now;
+  } else if (session.upstream_asked() == kNever) {
+    session.Extra().upstream_asked = step.now;
   }
 }
 
@@ -134,10 +134,9 @@ void Answered(Step& step, Side from) {
   if (link.unanswered_pings == 0) return;
   // With more than one ping out, the time of the one that was answered is not kept.
   if (--link.unanswered_pings != 0 || from != Side::kClient) return;
-  const Duration round_trip = std::max(step.now - session.last_ping.time(), Duration::zero());
+  const Duration round_trip = std::max(step.now - session.last_ping.time(), Duration(1));
   step.tally.round_trip = round_trip;
-  session.round_trip_micros = static_cast<uint32_t>(
-      std::clamp<int64_t>(round_trip / std::chrono::microseconds(1), 1, UINT32_MAX));
+  session.round_trip = RoughDuration::Of(round_trip);
 }
 
 }  // namespace idlegate::pings

@@ -90,19 +90,32 @@ struct SessionExtra {
   // A client that has closed its window holds unread bytes that the gateway cannot see.
   TimePoint slow_since = kNever;
   TimePoint slow_until;
-  TimePoint paused_at = kNever;  // Of the client.
-  TimePoint close_at = kNever;   // An ordered close; while closing, the end of the linger.
+  TimePoint upstream_asked = kNever;  // Since when it has had a ping to answer.
+  TimePoint paused_at = kNever;       // Of the client.
+  TimePoint close_at = kNever;        // An ordered close; while closing, the end of the linger.
   CloseReason close_reason = CloseReason::kKicked;
   Fault fault = Fault::kNone;
 };
 
-// The part of a session that owns nothing.
+// The part of a session that owns nothing. It is packed, since it is most of an idle one's cost.
 struct SessionState {
-  SessionId id = 0;
+  static constexpr SessionId kMaxId = (SessionId{1} << 45) - 1;
+
+  SessionId id : 45 = 0;
+  Phase phase : 3 = Phase::kTransport;
+  uint64_t partial_bytes : 10 = 0;  // Of an unfinished frame, since it last counted as heard.
+  bool spoke : 1 = false;
+  bool opened : 1 = false;  // `open` was reported.
+  bool dialled : 1 = false;
+  bool client_finished_first : 1 = false;
+  bool awaits_room : 1 = false;    // It sent a message while the sinks were full.
+  bool owes_farewell : 1 = false;  // The farewell waits for the end of a frame.
+
   uint64_t bytes_in = 0;
   uint64_t bytes_out = 0;
   ProtocolState framing{};
-  uint32_t round_trip_micros = 0;  // 0: none yet.
+  RoughDuration round_trip;  // Zero: none yet.
+  PerSide<Link> links{};
   Address address;
 
   Stamp accepted;
@@ -112,18 +125,7 @@ struct SessionState {
   Stamp last_ping;
   Stamp asked;  // Since when the client has had a ping to answer.
   Stamp upstream_sent;
-  Stamp upstream_asked;
   Stamp output_check;
-
-  uint16_t partial_bytes : 10 = 0;  // Of an unfinished frame, since it last counted as heard.
-  bool spoke : 1 = false;
-  bool opened : 1 = false;  // `open` was reported.
-  bool dialled : 1 = false;
-  bool client_finished_first : 1 = false;
-  bool awaits_room : 1 = false;    // It sent a message while the sinks were full.
-  bool owes_farewell : 1 = false;  // The farewell waits for the end of a frame.
-  PerSide<Link> links{};
-  Phase phase = Phase::kTransport;
 };
 
 struct Session : SessionState {
@@ -139,6 +141,7 @@ struct Session : SessionState {
   [[nodiscard]] bool half_closed() const {
     return client().finished || upstream().finished || client().told_last || upstream().told_last;
   }
+  [[nodiscard]] TimePoint upstream_asked() const { return extra ? extra->upstream_asked : kNever; }
   [[nodiscard]] bool live() const { return opened && phase == Phase::kRunning; }
   [[nodiscard]] bool released() const {
     return phase == Phase::kClosing && !client().attached && !upstream().attached;

@@ -1,7 +1,8 @@
-// A time in six bytes, since a session holds nine of them.
+// Times and durations in few bytes, since a session holds many.
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "config/timeouts.h"
@@ -38,6 +39,19 @@ class Stamp {
   }
 
   std::array<uint16_t, 3> words_{0xffff, 0xffff, 0xffff};
+};
+
+// The upper half of a float, which is within 1%.
+struct RoughDuration {
+  static RoughDuration Of(Duration value) {
+    return {
+        static_cast<uint16_t>(std::bit_cast<uint32_t>(static_cast<float>(value.count())) >> 16)};
+  }
+  [[nodiscard]] Duration value() const {
+    return Duration(static_cast<int64_t>(std::bit_cast<float>(uint32_t{bits} << 16)));
+  }
+
+  uint16_t bits = 0;
 };
 
 }  // namespace idlegate

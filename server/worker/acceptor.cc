@@ -34,7 +34,7 @@ void Acceptor::set_accepting(bool accepting) {
 }
 
 void Acceptor::Watch(bool watch) {
-  context_.loop->timer().DelTimeout(rest_);
+  rest_.Cancel();
   for (auto& entry : doors_) {
     Door& door = entry.second;
     context_.loop->Unwatch(door.fd);
@@ -104,8 +104,7 @@ void Acceptor::Rest(Binding& binding, int error) {
     return binding.config().name + ": cannot accept: " + std::generic_category().message(error);
   });
   Watch(false);
-  rest_ =
-      context_.loop->timer().AddTimeout(now + kRestAfterShortage, [this] { Watch(accepting_); });
+  rest_.SetAt(now + kRestAfterShortage);
 }
 
 void Acceptor::Admit(Binding& binding, int fd, const Address& address) {

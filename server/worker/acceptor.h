@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "server/net/alarm.h"
 #include "server/worker/context.h"
 
 namespace idlegate {
@@ -43,7 +44,7 @@ class Acceptor {
 
   Context& context_;
   std::unordered_map<const Port*, Door> doors_;
-  TimerHandle rest_;
+  Alarm rest_{*context_.loop, [this] { Watch(accepting_); }};
   bool accepting_ = true;
 };
 

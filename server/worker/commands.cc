@@ -39,9 +39,7 @@ SessionInfo DescribeWith(const Connection& connection, const Machine& machine) {
   if (connection.backend != UpstreamPool::kNone) {
     info.upstream = connection.listener().pool->AddressOf(connection.backend);
   }
-  if (session.round_trip_micros != 0) {
-    info.round_trip = std::chrono::microseconds(session.round_trip_micros);
-  }
+  if (session.round_trip.bits != 0) info.round_trip = session.round_trip.value();
   if (const liveness::Verdict verdict = machine.NextVerdict(); verdict.at != kNever) {
     info.time_left = std::max(verdict.at - machine.now(), Duration::zero());
     info.deadline_reason = verdict.reason;

@@ -85,4 +85,7 @@ struct Connection : TimerNode {
   PerSide<SocketFlags> flags{};
 };
 
+// With its share of the table and the timer, an idle session must stay within 256 bytes.
+static_assert(sizeof(Connection) <= 200);
+
 }  // namespace idlegate

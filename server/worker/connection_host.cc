@@ -4,7 +4,7 @@ namespace idlegate {
 namespace {
 
 // A long read of short messages is published in parts, so that the sinks can push back in time.
-constexpr size_t kMaxUnpublishedEvents = 256;
+constexpr size_t kMaxUnpublishedEvents = 64;
 
 // Runs `task` on the worker, from any thread, if the worker is still there.
 template <typename Task>

@@ -24,7 +24,7 @@ Connection& ConnectionTable::Add(SessionId id, void (*on_timer)(TimerNode&)) {
   if (chunk.used.all()) chunks_with_room_.erase(index);
 
   auto& connection = *new (chunk.storage[place]) Connection(on_timer);
-  connection.session.id = id;
+  connection.session.id = id & Session::kMaxId;
   connection.position = order_.size() & kPositionMask;
   order_.push_back(index * kChunkSlots + place);
   ++size_;
@@ -67,6 +67,17 @@ Connection* ConnectionTable::Find(SessionId id) const {
   if (position == order_.size()) return nullptr;
   Connection& connection = At(order_[position]);
   return connection.session.id == id ? &connection : nullptr;
+}
+
+void ConnectionTable::Prefetch(ConnectionRef ref) const {
+  constexpr size_t kCacheLine = 64;
+  const uint32_t index = ref.slot / kChunkSlots;
+  if (index >= chunks_.size() || !chunks_[index]) return;
+  const Chunk& chunk = *chunks_[index];
+  __builtin_prefetch(&chunk.used);
+  for (size_t offset = 0; offset < sizeof(Connection); offset += kCacheLine) {
+    __builtin_prefetch(&chunk.storage[ref.slot % kChunkSlots][offset]);
+  }
 }
 
 // A binary search that steps over removed entries.

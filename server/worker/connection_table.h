@@ -40,6 +40,7 @@ class ConnectionTable {
   }
   [[nodiscard]] Connection* Find(ConnectionRef ref) const;
   [[nodiscard]] Connection* Find(SessionId id) const;
+  void Prefetch(ConnectionRef ref) const;
 
   // Visits those above `after` by rising id, while `visit` returns true. It may remove any.
   template <typename Visit>

@@ -11,27 +11,23 @@ constexpr Duration kPollEvery = std::chrono::milliseconds(2);
 constexpr Duration kCapCheckEvery = std::chrono::milliseconds(500);
 // A slow reader's progress is sampled once a second, and must not be missed.
 constexpr int kChecksBeforeShedding = 4;
-constexpr int64_t kWorthReturning = int64_t{256} << 10;
-constexpr Duration kOfferDelay = std::chrono::seconds(1);
+constexpr int64_t kWorthReturning = int64_t{64} << 10;
+constexpr Duration kCalm = std::chrono::milliseconds(200);
+constexpr Duration kLongestSettling = std::chrono::seconds(10);
 
 }  // namespace
 
 void Pressure::Attend() {
-  Timer& timer = context_.loop->timer();
-  const TimePoint now = context_.loop->turn_started();
-  if (!polling_ && !(context_.awaiting_sinks.empty() && context_.awaiting_memory.empty())) {
-    polling_ = true;
-    timer.AddTimeout(now + kPollEvery, [this] { Poll(); });
+  if (!poll_.armed() && !(context_.awaiting_sinks.empty() && context_.awaiting_memory.empty())) {
+    poll_.SetIn(kPollEvery);
   }
-  if (!checking_cap_ && context_.buffered != 0 && context_.commons.congested()) {
-    checking_cap_ = true;
-    timer.AddTimeout(now + kCapCheckEvery, [this] { CheckCap(); });
+  if (!cap_check_.armed() && context_.buffered != 0 && context_.commons.congested()) {
+    cap_check_.SetIn(kCapCheckEvery);
   }
-  OfferFreedMemory();
+  WatchMemory();
 }
 
 void Pressure::Poll() {
-  polling_ = false;
   if (!context_.commons.observer.MessagesFull()) Unpark(context_.awaiting_sinks);
   if (!context_.commons.congested()) Unpark(context_.awaiting_memory);
 }
@@ -46,7 +42,6 @@ void Pressure::Unpark(std::vector<ConnectionRef>& parked) {
 }
 
 void Pressure::CheckCap() {
-  checking_cap_ = false;
   const uint64_t progress = context_.commons.buffer_progress;
   const bool stuck = std::exchange(progress_seen_, progress) == progress &&
                      context_.commons.congested() && context_.buffered != 0;
@@ -80,21 +75,31 @@ void Pressure::ShedLargest() {
   context_.gauges().largest_holding = 0;
 }
 
-// The allocator keeps freed pages that lie between live ones, unless it is asked.
-void Pressure::OfferFreedMemory() {
-  constexpr auto kBytesEach = static_cast<int64_t>(sizeof(Connection));
-  const int64_t bytes =
-      context_.buffered + static_cast<int64_t>(context_.table.size()) * kBytesEach;
-  peak_bytes_ = std::max(peak_bytes_, bytes);
-  const bool all_gone = context_.table.size() == 0 && peak_bytes_ >= kWorthReturning / 8;
-  if (!all_gone && (bytes > peak_bytes_ / 2 || peak_bytes_ - bytes < kWorthReturning)) return;
-  peak_bytes_ = bytes;
-  if (!std::exchange(offering_, true)) {
-    context_.loop->timer().AddTimeout(context_.loop->turn_started() + kOfferDelay, [this] {
-      offering_ = false;
-      context_.commons.memory_freed();
-    });
-  }
+int64_t Pressure::BytesInUse() const {
+  return context_.buffered + static_cast<int64_t>(context_.table.size() * sizeof(Connection));
+}
+
+// A rush of arrivals, closes or buffers leaves free pages between live ones, which the allocator
+// keeps unless it is asked. It is asked once the rush is over.
+void Pressure::WatchMemory() {
+  const int64_t bytes = BytesInUse();
+  least_bytes_ = std::min(least_bytes_, bytes);
+  most_bytes_ = std::max(most_bytes_, bytes);
+  const int64_t swing = most_bytes_ - least_bytes_;
+  if (calm_check_.armed() || swing < std::max(kWorthReturning, most_bytes_ / 4)) return;
+  settle_by_ = context_.loop->turn_started() + kLongestSettling;
+  AwaitCalm();
+}
+
+void Pressure::AwaitCalm() {
+  least_bytes_ = most_bytes_ = BytesInUse();
+  calm_check_.SetIn(kCalm);
+}
+
+void Pressure::CheckCalm() {
+  const bool calm = most_bytes_ - least_bytes_ < kWorthReturning / 8;
+  if (!calm && context_.loop->turn_started() < settle_by_) return AwaitCalm();
+  context_.commons.memory_freed();
 }
 
 }  // namespace idlegate

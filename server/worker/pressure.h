@@ -1,6 +1,7 @@
-// Watches the two pressures that come from outside a session: full sinks and `max_buffered`.
+// Watches what presses on all sessions at once: full sinks, `max_buffered`, and the heap.
 #pragma once
 
+#include "server/net/alarm.h"
 #include "server/worker/context.h"
 
 namespace idlegate {
@@ -9,7 +10,7 @@ class Pressure {
  public:
   explicit Pressure(Context& context) : context_(context) {}
 
-  // Once a turn. It sets timers only while something is parked or buffered.
+  // Once a turn. With nothing to watch, it sets no timer.
   void Attend();
 
  private:
@@ -17,15 +18,20 @@ class Pressure {
   void Unpark(std::vector<ConnectionRef>& parked);
   void CheckCap();
   void ShedLargest();
-  void OfferFreedMemory();
+  [[nodiscard]] int64_t BytesInUse() const;
+  void WatchMemory();
+  void AwaitCalm();
+  void CheckCalm();
 
   Context& context_;
-  bool polling_ = false;
-  bool checking_cap_ = false;
-  bool offering_ = false;
+  Alarm poll_{*context_.loop, [this] { Poll(); }};
+  Alarm cap_check_{*context_.loop, [this] { CheckCap(); }};
+  Alarm calm_check_{*context_.loop, [this] { CheckCalm(); }};
+  TimePoint settle_by_;
   uint64_t progress_seen_ = 0;
   int checks_without_progress_ = 0;
-  int64_t peak_bytes_ = 0;
+  int64_t least_bytes_ = 0;
+  int64_t most_bytes_ = 0;
 };
 
 }  // namespace idlegate

@@ -10,6 +10,13 @@ constexpr Duration kStall = std::chrono::milliseconds(10);
 // A socket that still has more after this many reads is not silent in any sense.
 constexpr int kReadsBeforeVerdict = 4;
 
+// Most far deadlines have moved by the time they come. Setting them a little early, on a grid,
+// lets many connections share one of the timer's buckets and one wake-up.
+TimePoint Coarsened(TimePoint deadline, TimePoint now) {
+  constexpr Duration kGrid = std::chrono::milliseconds(32);
+  return deadline - now > 2 * kGrid ? deadline - deadline.time_since_epoch() % kGrid : deadline;
+}
+
 bool Needless(const Wire& wire) {
   return wire.charged == 0 && !wire.dialling && !wire.destination && !wire.tls[Side::kClient] &&
          !wire.tls[Side::kUpstream];
@@ -150,7 +157,7 @@ void Pump::Conclude() {
   if (deadline == kNever) {
     context_.loop->timer().DelTimeout(connection_);
   } else {
-    context_.loop->timer().Refresh(connection_, deadline);
+    context_.loop->timer().Refresh(connection_, Coarsened(deadline, machine_.now()));
   }
 }
 

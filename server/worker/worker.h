@@ -41,6 +41,7 @@ class Worker final : private EventLoop::Driver {
     std::function<void()> done;
   };
 
+  void Prefetch(uint64_t token) override { context_.table.Prefetch(RefIn(token)); }
   void OnEvent(uint64_t token, uint32_t epoll_events) override;
   bool EndTurn(bool timers_due) override;
   Duration GatherDelay() override;

@@ -64,7 +64,7 @@ TEST_CASE("this release reads the stored sample of version 1") {
   CHECK(session.identity.text() == "meter-7");
   CHECK(session.state.phase == Phase::kClaiming);
   CHECK(session.state.heard.time() == TimePoint(1002s));
-  CHECK_FALSE(session.state.upstream_asked.set());
+  CHECK(session.extra->upstream_asked == kNever);
   CHECK(session.state.framing[Side::kClient].count == 70'000);
   CHECK(session.extra->sides[Side::kClient].held == "PI");
   CHECK(session.extra->overrides->at(1) == kOff);
@@ -116,10 +116,10 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<LimitsConfig>() == 6);
   CHECK(FieldCount<SessionSnapshot>() == 11);
   CHECK(FieldCount<SessionSnapshot::Socket>() == 4);
-  CHECK(FieldCount<SessionState>() == 24);
+  CHECK(FieldCount<SessionState>() == 23);
   CHECK(FieldCount<Link>() == 12);
   CHECK(FieldCount<FramerState>() == 3);
-  CHECK(FieldCount<SessionExtra>() == 11);
+  CHECK(FieldCount<SessionExtra>() == 12);
   CHECK(FieldCount<SessionExtra::Side>() == 6);
   CHECK(FieldCount<OutputWatch>() == 6);
   CHECK(FieldCount<PingWait>() == 4);

@@ -12,16 +12,17 @@ TimeoutOverrides Overrides() { return {1s, kOff, std::nullopt, 4s, 5s, 6s, 7s, 8
 
 SessionState SampleState() {
   SessionState state{.id = 27,
-                     .bytes_in = 420,
-                     .bytes_out = uint64_t{1} << 40,
-                     .framing = {{{{70'000, 3, {1, 2, 3, 4}}, {5, 6, {7, 8, 9, 255}}}}},
-                     .round_trip_micros = 1500,
-                     .address = Host(50312),
+                     .phase = Phase::kClaiming,
                      .partial_bytes = 1023,
                      .spoke = true,
                      .dialled = true,
                      .awaits_room = true,
-                     .phase = Phase::kClaiming};
+                     .bytes_in = 420,
+                     .bytes_out = uint64_t{1} << 40,
+                     .framing = {{{{70'000, 3, {1, 2, 3, 4}}, {5, 6, {7, 8, 9, 255}}}}},
+                     .round_trip = RoughDuration::Of(1500us),
+
+                     .address = Host(50312)};
   TimePoint time = At(1000s);
   for (Stamp* stamp : {&state.accepted, &state.heard, &state.data, &state.client_data,
                        &state.last_ping, &state.asked, &state.upstream_sent, &state.output_check}) {
@@ -75,7 +76,9 @@ State SampleHandoffState(int fd, const SessionEvent& close) {
                             .destination = Host(7000)});
   state.sessions.push_back(
       {.listener = close.listener,
-       .state = {.id = 29, .opened = true, .client_finished_first = true, .owes_farewell = true},
+       .state =
+           SessionState{
+               .id = 29, .opened = true, .client_finished_first = true, .owes_farewell = true},
        .sockets = {{{{fd}, {}}}},
        .awaits_proxy_header = true});
   state.predecessors.push_back({fd, "unread", "unsent", 12, true, {close}});
