@@ -4,12 +4,16 @@ target_link_libraries(test_main PUBLIC doctest::doctest)
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 
 # One doctest program for each module. THREADED ones also run under ThreadSanitizer.
+# Only LONG_RUNNING ones repay the time that optimising their own code takes.
 function(idlegate_test name)
-  cmake_parse_arguments(arg "THREADED" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(arg "THREADED;LONG_RUNNING" "" "SOURCES;USES" ${ARGN})
   add_executable(${name}_test ${arg_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name}_test PRIVATE test_main ${arg_USES})
   add_test(NAME ${name} COMMAND ${name}_test)
+  if(NOT arg_LONG_RUNNING)
+    target_compile_options(${name}_test PRIVATE -O0)
+  endif()
   if(arg_THREADED)
     set_tests_properties(${name} PROPERTIES LABELS threaded)
     add_dependencies(threaded_tests ${name}_test)
