@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "server/admin/http_message.h"
-#include "server/events/alarm.h"
+#include "server/net/alarm.h"
 #include "server/worker/session_directory.h"
 
 namespace idlegate {
