@@ -91,7 +91,8 @@ void Buckets::Recycle(Bucket& bucket) noexcept {
     return;
   }
   void*& spare = spares_[std::countr_zero(capacity)];
-  spare = ::new (memory) void*(spare);
+  NextSpare(memory) = spare;
+  spare = memory;
   spare_entries_ += capacity;
 }
 

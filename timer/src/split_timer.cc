@@ -13,6 +13,7 @@ constexpr TimePoint kAway = TimePoint::max() - Duration(1);
 // Takes a timer off the shared thread when its local half is cancelled or destroyed.
 struct SharedHalf {
   explicit SharedHalf(TimerThread& shared) : thread(shared) {}
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory could throw.
   ~SharedHalf() { thread.DelTimeout(handle); }
 
   TimerThread& thread;

@@ -30,6 +30,7 @@ TimerThread::TimerThread(Executor executor) : executor_(std::move(executor)) {
   thread_ = std::thread([this] { Run(); });
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory could throw.
 TimerThread::~TimerThread() {
   mailbox_.Post([this] { stopping_ = true; });
   thread_.join();
