@@ -105,15 +105,20 @@ void EventStreams::Add(Reader* reader) {
     keep_alive_.SetIn(kKeepAliveInterval);
   }
   readers_.push_back(reader);
+  RestartRound();
 }
 
 void EventStreams::Remove(Reader* reader) {
   std::erase(readers_, reader);
-  // The others have changed places, so a round that is under way could pass one over.
-  if (wakes_owed_ > 0) wakes_owed_ = readers_.size();
+  RestartRound();
   if (!readers_.empty()) return;
   events_.Follow(nullptr);
   keep_alive_.Cancel();
+}
+
+// When readers come or go, a round of wakes that is under way could pass one over.
+void EventStreams::RestartRound() {
+  if (wakes_owed_ > 0) wakes_owed_ = readers_.size();
 }
 
 void EventStreams::OnEvents() {
@@ -124,7 +129,8 @@ void EventStreams::OnEvents() {
 void EventStreams::WakeNext() {
   if (wakes_owed_ == 0) return;
   for (size_t woken = 0; woken < kReadersPerWake && wakes_owed_ > 0; ++woken, --wakes_owed_) {
-    readers_[next_to_wake_++ % readers_.size()]->wake();
+    last_woken_ = (last_woken_ + 1) % readers_.size();
+    readers_[last_woken_]->wake();
   }
   wake_.SetIn(kWakeInterval);
 }

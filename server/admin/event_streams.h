@@ -35,13 +35,14 @@ class EventStreams {
   [[nodiscard]] uint64_t ResumePoint(std::string_view last_event_id) const;
   void Add(Reader* reader);
   void Remove(Reader* reader);
+  void RestartRound();
   void OnEvents();
   void WakeNext();
   void KeepAlive();
 
   EventHub& events_;
   std::vector<Reader*> readers_;
-  size_t next_to_wake_ = 0;
+  size_t last_woken_ = 0;
   size_t wakes_owed_ = 0;
   Alarm wake_;
   Alarm keep_alive_;
