@@ -5,6 +5,7 @@ import { byId, element, visible } from "./view.js";
 
 const MAX_ENTRIES = 100;
 const MAX_DETAIL = 300;
+const DRAW_MS = 200;
 /** @type {Record<string, string>} */
 const TONES = { open: "good", online: "good", close: "bad", offline: "warn", gap: "warn" };
 
@@ -33,8 +34,8 @@ export class Feed {
     byId("pause").onclick = () => {
       this.paused = !this.paused;
       byId("pause").setAttribute("aria-pressed", String(this.paused));
-      this.draw();
     };
+    setInterval(() => this.draw(), DRAW_MS);
   }
 
   /** Resolves when the stream ends; the next call resumes it. */
@@ -42,6 +43,7 @@ export class Feed {
     const headers = new Headers(this.lastId ? { "Last-Event-ID": this.lastId } : {});
     const { body } = await call("events", { headers, signal: null });
     if (!body) return;
+    byId("feed-title").replaceChildren("Events");
     const reader = body.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
     for (let read = await reader.read(); !read.done; read = await reader.read()) {
@@ -59,7 +61,6 @@ export class Feed {
       if (line.startsWith("data: ")) this.waiting.push(line.slice("data: ".length));
     }
     this.waiting = this.waiting.slice(-MAX_ENTRIES);
-    this.draw();
   }
 
   draw() {

@@ -22,14 +22,15 @@ function askForToken() {
 /**
  * Runs `task` again and again, while the page is in view.
  * @param {() => Promise<void>} task
+ * @param {() => void} showFailure
  */
-async function repeat(task) {
+async function repeat(task, showFailure) {
   for (;;) {
     try {
       if (!document.hidden && byId("sign-in").hidden) await task();
     } catch (error) {
       if (hasStatus(error, 401)) askForToken();
-      else showState("No answer", "bad");
+      else showFailure();
     }
     await sleep(REFRESH_MS);
   }
@@ -44,9 +45,18 @@ byId("sign-in").onsubmit = (event) => {
 const overview = new Overview();
 const table = new SessionTable();
 const feed = new Feed();
-repeat(async () => {
-  await overview.refresh();
-  byId("dashboard").hidden = false;
-});
-repeat(() => table.refresh());
-repeat(() => feed.follow());
+repeat(
+  async () => {
+    await overview.refresh();
+    byId("dashboard").hidden = false;
+  },
+  () => showState("No answer", "bad"),
+);
+repeat(
+  () => table.refresh(),
+  () => table.show({ sessions: [], summary: "The gateway did not list its sessions." }),
+);
+repeat(
+  () => feed.follow(),
+  () => byId("feed-title").replaceChildren("Events, reconnecting"),
+);
