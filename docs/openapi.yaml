@@ -87,7 +87,6 @@ paths:
         "200": {$ref: "#/components/responses/Session"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "404": {$ref: "#/components/responses/NotFound"}
-        "409": {$ref: "#/components/responses/Refused"}
     delete:
       operationId: kickSession
       summary: Close a session as `kicked`
@@ -286,8 +285,7 @@ components:
 
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}, example: 6f1c9a2e-1b}
-    Identity:
-      {name: identity, in: path, required: true, description: With its namespace, schema: {type: string}}
+    Identity: {name: identity, in: path, required: true, schema: {type: string}, example: meter-7}
     Limit:
       name: limit
       in: query

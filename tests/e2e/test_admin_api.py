@@ -119,6 +119,16 @@ def test_an_override_changes_one_session_and_outlasts_a_reload(g):
     assert curl(g, "GET", f"/sessions/{other.session}").json["overrides"] == {}
 
 
+def test_an_override_below_the_ping_interval_spares_a_client_that_answers(gateway):
+    g = gateway({"listeners": [{**DEVICES, "heartbeat": {"interval": "1m"}}]})
+    client = join(g, "a")
+    curl(g, "PATCH", f"/sessions/{client.session}", {"timeouts": {"heartbeat": "3s"}})
+    assert client.read_line() == "PING"
+    client.send_line("PONG")
+    assert client.read_line() == "PING"
+    assert g.events("close") == []
+
+
 def test_a_touch_restarts_the_idle_clock(g):
     client = join(g, "a")
     path = f"/sessions/{client.session}"

@@ -97,6 +97,21 @@ def test_events_replays_and_follows(g):
     assert [json.loads(line) for line in followed] == g.events()[last:]
 
 
+def test_events_carries_on_across_a_takeover(gateway, tmp_path_factory):
+    config = {"handoff": tmp_path_factory.mktemp("h") / "s", "listeners": [DEVICES]}
+    old = gateway(config)
+    command = [BINARY, "events", "--json", "--after", "0", "-n", "5", "--admin", old.admin_address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as follower:
+        client = join(old, "a")
+        lines = [follower.stdout.readline() for _ in range(3)]
+        gateway(config, arguments=["--takeover"])
+        assert old.wait() == 0
+        client.close()
+        lines += follower.stdout.readlines()
+    assert [json.loads(line)["seq"] for line in lines] == [1, 2, 3, 4, 5]
+    assert follower.returncode == 0
+
+
 def test_reload_reports_the_outcome(g):
     assert output(g, "reload") == "reloaded\n"
     g.write_config({"listeners": [{**DEVICES, "timeouts": {"heartbeat": 30}}]})
