@@ -138,7 +138,7 @@ void CheckConflicts(Section& section, const ListenerConfig& listener, const Conf
   }
 }
 
-void ReadListeners(const Value& list, Config& config) {
+void ReadListeners(const Value& list, Config& config, const ListenerCheck& check) {
   const std::vector<Value> items = list.Items();
   if (list.node->kind != YamlNode::Kind::kList || items.empty()) {
     throw BadValue{"takes a list of at least one listener; start each with \"- listen: ...\""};
@@ -146,21 +146,25 @@ void ReadListeners(const Value& list, Config& config) {
   if (items.size() > kMaxListeners) throw BadValue{"holds more than 1024 listeners"};
   for (const Value& item : items) {
     item.Try([&](const Value& value) {
+      const size_t faults_before = list.reading->faults.size();
       Section section(value, "{listen: 127.0.0.1:7000, protocol: raw, upstream: 127.0.0.1:9000}");
       auto listener = std::make_shared<const ListenerConfig>(ReadListener(section));
+      if (check && list.reading->faults.size() == faults_before) {
+        check(*listener, std::bind_front(&Section::Report, &section));
+      }
       CheckConflicts(section, *listener, config);
       config.listeners.push_back(std::move(listener));
     });
   }
 }
 
-void ReadRoot(Section& section, Config& config) {
+void ReadRoot(Section& section, Config& config, const ListenerCheck& check) {
   ReadProcess(section, config);
   section.Enter("log", "{level: info}", [&](Section& s) { ReadLog(s, config.log); });
   ReadAdmin(section, config);
   section.Enter("events", "{stdout: true}", [&](Section& s) { ReadEvents(s, config.events); });
   if (const auto listeners = section.Find("listeners")) {
-    listeners->Try([&](const Value& list) { ReadListeners(list, config); });
+    listeners->Try([&](const Value& list) { ReadListeners(list, config, check); });
   } else {
     section.Report("listeners", "missing; the gateway needs at least one");
   }
@@ -168,7 +172,7 @@ void ReadRoot(Section& section, Config& config) {
 }
 
 Config ReadDocument(std::string_view text, const std::string& file_name,
-                    void (*read)(Section&, Config&)) {
+                    const std::function<void(Section&, Config&)>& read) {
   const Document document(text, file_name);
   std::error_code no_working_directory;
   Reading reading{.directory =
@@ -201,11 +205,16 @@ std::string ReadFile(const std::string& path) {
 
 namespace idlegate {
 
-Config ParseConfig(std::string_view text, const std::string& file_name) {
-  return config::ReadDocument(text, file_name, config::ReadRoot);
+Config ParseConfig(std::string_view text, const std::string& file_name,
+                   const ListenerCheck& check) {
+  return config::ReadDocument(text, file_name, [&](config::Section& root, Config& result) {
+    config::ReadRoot(root, result, check);
+  });
 }
 
-Config LoadConfig(const std::string& path) { return ParseConfig(config::ReadFile(path), path); }
+Config LoadConfig(const std::string& path, const ListenerCheck& check) {
+  return ParseConfig(config::ReadFile(path), path, check);
+}
 
 std::optional<AdminConfig> LoadAdminConfig(const std::string& path) {
   return config::ReadDocument(config::ReadFile(path), path, config::ReadAdmin).admin;

@@ -1,6 +1,7 @@
 // Reads a configuration file, and writes the settings back out.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,11 +11,17 @@
 
 namespace idlegate {
 
+// Finds faults that this module cannot, such as a certificate that does not load. It is called
+// for each listener that has no other fault, and calls `report` with one of the listener's keys.
+using ReportFault = std::function<void(std::string_view key, std::string cause)>;
+using ListenerCheck = std::function<void(const ListenerConfig&, const ReportFault& report)>;
+
 // Throws ConfigError with every fault in the file. Opens no other file and resolves no name.
-Config LoadConfig(const std::string& path);
+Config LoadConfig(const std::string& path, const ListenerCheck& check = {});
 
 // Likewise. `file_name` goes into the messages, and relative paths start from its directory.
-Config ParseConfig(std::string_view text, const std::string& file_name);
+Config ParseConfig(std::string_view text, const std::string& file_name,
+                   const ListenerCheck& check = {});
 
 // Reads only `admin`, so that a client finds the running gateway despite a fault elsewhere.
 std::optional<AdminConfig> LoadAdminConfig(const std::string& path);

@@ -18,9 +18,25 @@
 namespace idlegate {
 namespace {
 
+void CheckCertificates(const ListenerConfig& listener, const ReportFault& report) {
+  const auto load = [&](std::string_view key, const auto& make_context) {
+    try {
+      make_context();
+    } catch (const std::runtime_error& error) {
+      report(key, error.what());
+    }
+  };
+  if (listener.tls) {
+    load("tls", [&] { TlsContext::ForClients(*listener.tls, TlsContext::NewTicketKeys()); });
+  }
+  if (listener.upstream_tls) {
+    load("upstream_tls", [&] { TlsContext::ForUpstreams(*listener.upstream_tls); });
+  }
+}
+
 std::optional<Config> LoadOrComplain(const std::string& path) {
   try {
-    return LoadConfig(path);
+    return LoadConfig(path, CheckCertificates);
   } catch (const ConfigError& error) {
     fmt::print(stderr, "{}\n", error.what());
     return std::nullopt;
@@ -32,28 +48,6 @@ void FillClosedStandardStreams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
-}
-
-bool CertificatesLoad(const std::string& path, const Config& config) {
-  bool all_load = true;
-  for (size_t i = 0; i < config.listeners.size(); ++i) {
-    const ListenerConfig& listener = *config.listeners[i];
-    const auto load = [&](std::string_view key, const auto& make_context) {
-      try {
-        make_context();
-      } catch (const std::runtime_error& error) {
-        fmt::print(stderr, "{}: listeners[{}].{}: {}\n", path, i, key, error.what());
-        all_load = false;
-      }
-    };
-    if (listener.tls) {
-      load("tls", [&] { TlsContext::ForClients(*listener.tls, TlsContext::NewTicketKeys()); });
-    }
-    if (listener.upstream_tls) {
-      load("upstream_tls", [&] { TlsContext::ForUpstreams(*listener.upstream_tls); });
-    }
-  }
-  return all_load;
 }
 
 }  // namespace
@@ -76,7 +70,7 @@ int Run(const std::string& config_path, bool takeover) {
 
 int Check(const std::string& config_path) {
   const std::optional<Config> config = LoadOrComplain(config_path);
-  if (!config || !CertificatesLoad(config_path, *config)) return 1;
+  if (!config) return 1;
   fmt::print("{}", DescribeConfig(*config));
   if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "stdout");
   return 0;

@@ -30,6 +30,22 @@ TEST_CASE("every fault is reported, in the order of the file") {
         "a.yaml:6:10: workers: \"many\" is not a whole number from 1 to 256");
 }
 
+TEST_CASE("the caller's check of a sound listener is reported at the key that it names") {
+  const ListenerCheck check = [](const ListenerConfig& listener, const ReportFault& report) {
+    report("tls", "cannot load " + listener.tls->key);
+  };
+  const std::string text =
+      "listeners:\n"
+      "  - {listen: a:1, protocol: raw, messages: echo,\n"
+      "     tls: {certificate: c, key: /k}}\n"
+      "  - {listen: a:2, protocol: raw, messages: echo,\n"
+      "     tls: {certificate: c}}\n";
+  CHECK_THROWS_WITH(
+      ParseConfig(text, "a.yaml", check),
+      "a.yaml:3:6: listeners[0].tls: cannot load /k\n"
+      "a.yaml:5:6: listeners[1].tls.key: missing; the path of the certificate's PEM key");
+}
+
 TEST_CASE("a key that is unknown or misplaced") {
   RefusedAtTop("Workers: 2", "did you mean workers?");
   RefusedAtTop("log: {colour: on}", "log.colour: unknown key; expected level or format");

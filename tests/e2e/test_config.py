@@ -124,9 +124,9 @@ def test_the_shipped_file_and_the_manuals_examples_pass_both_the_parser_and_the_
         VALIDATOR.validate(yaml.safe_load(done.stdout))
 
 
-def choices(message):
-    """The words of a message that ends in "expected a, b or c"."""
-    return set(re.split(", | or ", message.strip().rpartition("expected ")[2]))
+def choices(faults):
+    """The words that the parser offers in place of zzzzzzzz."""
+    return set(re.split(", | or ", re.search("zzzzzzzz.*; expected (.*)", faults)[1]))
 
 
 def test_the_schema_has_exactly_the_parsers_keys(check):
@@ -146,8 +146,7 @@ def test_the_schema_has_exactly_the_parsers_words(check):
             words = schema.get("anyOf", [{}])[0].get("enum")
             message = words and check(changed({(*path, key): "zzzzzzzz"})).stderr
             if message and "unknown value" in message:
-                line = next(line for line in message.splitlines() if "unknown value" in line)
-                assert choices(line) == set(words) - {False}, key
+                assert choices(message) == set(words) - {False}, key
                 compared += 1
     assert compared >= 12
 

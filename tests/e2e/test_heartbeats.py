@@ -103,8 +103,8 @@ def test_a_client_that_talks_is_not_pinged(gateway):
 
 
 def test_a_frame_that_matches_both_is_a_pong_only_while_our_ping_is_unanswered(gateway):
-    client = gateway(serving("line", heartbeat={"ping": "HB", "pong": "HB", "interval": f"{T}s"}))
-    client = client.connect()
+    heartbeat = {"ping": "HB", "pong": "HB", "interval": f"{T}s"}
+    client = gateway(serving("line", heartbeat=heartbeat)).connect()
     assert client.read_line() == "HB"
     client.send("HB\nfirst\nHB\nsecond\n")
     assert [client.read_line() for _ in range(3)] == ["first", "HB", "second"]

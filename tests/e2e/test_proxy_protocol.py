@@ -1,5 +1,6 @@
 """The PROXY header in and out, against HAProxy and by hand."""
 
+import contextlib
 import socket
 import struct
 import time
@@ -110,8 +111,11 @@ def test_a_header_with_no_address_leaves_the_peers_own(gateway, header):
 def test_an_untrusted_peer_or_a_bad_header_is_refused(gateway, backend, source, sent):
     upstream = backend()
     gw = gateway(serving("raw", upstream, {"handshake": "10m"}, proxy_protocol=TRUSTED))
-    client = gw.connect(source=source)
-    assert not is_echoed(client, sent + b"hello")
+    # A refusal may be a reset that is there before connect() returns.
+    with contextlib.suppress(ConnectionError):
+        client = gw.connect(source=source)
+        client.send(sent + b"hello\n")
+        assert client.read_to_end() == b""
     gw.stop()
     assert gw.events("open") == []
     assert upstream.peers == []

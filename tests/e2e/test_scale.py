@@ -95,3 +95,9 @@ def test_the_memory_of_an_idle_session(gateway, own, relayed, most):
     each = (grow_to(CLIENTS) - base) / (CLIENTS - 500)
     print(f"{each:.0f} bytes a session")
     assert each <= most
+
+
+def test_memory_does_not_depend_on_the_descriptor_limit(gateway):
+    few, many = (gateway(serving("line"), descriptors=limit) for limit in (100, 2 * CLIENTS))
+    # Less than a pointer for each descriptor.
+    assert many.rss("Anonymous") - few.rss("Anonymous") < 8 * 2 * CLIENTS * 0.9

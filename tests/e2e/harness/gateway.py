@@ -245,10 +245,10 @@ class Gateway:
 
     # What it uses.
 
-    def rss(self):
-        """Resident memory in bytes, counted exactly."""
+    def rss(self, part="Rss"):
+        """Resident memory in bytes, counted exactly. The part "Anonymous" leaves out the code."""
         rollup = Path(f"/proc/{self.pid}/smaps_rollup").read_text()
-        return int(re.search(r"^Rss:\s+(\d+)", rollup, re.MULTILINE)[1]) * 1024
+        return int(re.search(rf"^{part}:\s+(\d+)", rollup, re.MULTILINE)[1]) * 1024
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
