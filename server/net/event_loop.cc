@@ -35,6 +35,8 @@ void EventLoop::Unwatch(int fd) {
 
 void EventLoop::Run() {
   stopping_ = false;
+  // The driver may have been given work while the loop stood still.
+  work_left_ = true;
   while (!stopping_) Turn();
 }
 
