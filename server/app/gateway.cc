@@ -39,8 +39,10 @@ void Gateway::Run(bool takeover) {
 
 bool Gateway::TakeOver() {
   if (config().handoff.empty()) throw std::runtime_error("--takeover needs the `handoff` setting");
-  UniqueFd listener = handoff::TakeOver(HandoffParts(), config(),
-                                        [this](UniqueFd admin) { OpenAdmin(std::move(admin)); });
+  UniqueFd listener =
+      handoff::TakeOver(HandoffParts(), config(),
+                        {.open_admin = [this](UniqueFd admin) { OpenAdmin(std::move(admin)); },
+                         .cancelled = StopIsPending});
   if (!listener) {
     spdlog::info("no gateway is at {}, so this one starts afresh", config().handoff);
     return false;

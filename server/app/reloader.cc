@@ -75,7 +75,7 @@ Reloader::Faults Reloader::Switch() {
     if (!faults.empty()) return faults;
     plan = fleet_.Prepare(next);
     config_ = std::move(next);
-  } catch (const std::runtime_error& error) {
+  } catch (const std::exception& error) {
     return FaultLines(error);
   }
   hooks_.apply(config_);

@@ -26,6 +26,12 @@ void HoldSignals() {
   std::signal(SIGCHLD, SIG_DFL);
 }
 
+bool StopIsPending() {
+  sigset_t pending;
+  sigpending(&pending);
+  return sigismember(&pending, SIGTERM) == 1 || sigismember(&pending, SIGINT) == 1;
+}
+
 Signals::Signals(EventLoop& loop, std::function<void(int)> on_signal) : loop_(loop) {
   const sigset_t set = SteeringSignals();
   fd_ = UniqueFd(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));

@@ -12,6 +12,9 @@ namespace idlegate {
 // reach a PID 1: the kernel drops a signal for it only if that is neither handled nor blocked.
 void HoldSignals();
 
+// Whether a SIGTERM or SIGINT is waiting for a Signals.
+bool StopIsPending();
+
 // Reports SIGHUP, SIGINT, SIGTERM, SIGUSR2 and SIGCHLD.
 class Signals {
  public:

@@ -116,7 +116,8 @@ void Handover::SendOffer(const Hello& hello) {
                        .ticket_keys = parts_.fleet.ticket_keys(),
                        .listeners = parts_.fleet.ListeningSockets(),
                        .admin = hooks_.admin_socket(),
-                       .handoff_fd = listener_.get()});
+                       .handoff_fd = listener_.get(),
+                       .history = parts_.events.ExportHistory()});
 }
 
 void Handover::SettleSinks() {

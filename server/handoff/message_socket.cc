@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kDescriptorsPerCall = 253;  // The kernel's limit.
 constexpr size_t kReadSize = size_t{64} << 10;
+// Room for a whole message spares copies during the pause, but a size is only a claim.
+constexpr size_t kMostReserved = size_t{256} << 20;
 
 // The arguments of one sendmsg() or recvmsg().
 struct Envelope {
@@ -45,7 +47,12 @@ void MessageSocket::Send(Message message) {
 void MessageSocket::Queue(Message message) {
   if (broken()) return;
   std::vector<int> descriptors;
-  out_.Append(Encode(std::move(message), descriptors));
+  std::string frame = Encode(std::move(message), descriptors);
+  if (out_.empty()) {
+    out_ = ByteQueue(std::move(frame));
+  } else {
+    out_.Append(frame);
+  }
   out_descriptors_.insert(out_descriptors_.end(), descriptors.begin(), descriptors.end());
 }
 
@@ -79,7 +86,11 @@ void MessageSocket::Flush() {
 std::optional<Message> MessageSocket::Receive() {
   do {
     const std::optional<FrameSize> size = PeekFrame(in_.view());
-    if (!size || size->bytes > in_.size()) continue;
+    if (!size) continue;
+    if (size->bytes > in_.size()) {
+      in_.Reserve(std::min(size->bytes, kMostReserved) + kReadSize);
+      continue;
+    }
     const size_t count = std::min(size->descriptors, in_descriptors_.size());
     Message message = Decode(in_.view().substr(0, size->bytes), {in_descriptors_.data(), count});
     in_.Take(size->bytes);

@@ -24,6 +24,7 @@ void Fields(Archive& archive, Offer& offer) {
   }
   archive(offer.now, offer.connections, offer.ticket_keys, offer.listeners, offer.admin);
   archive.Descriptor(offer.handoff_fd);
+  archive(offer.history);
 }
 
 void Fields(Archive& archive, PredecessorState& state) {

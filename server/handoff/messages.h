@@ -52,6 +52,7 @@ struct Offer : Carrier {
   std::vector<ListeningSocket> listeners;
   std::optional<ListeningSocket> admin;
   int handoff_fd = -1;
+  std::string history;  // From EventHub::ExportHistory().
 };
 
 // New to old: its configuration works. The old process now stops.

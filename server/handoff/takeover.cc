@@ -18,7 +18,8 @@ namespace idlegate::handoff {
 namespace {
 
 // Longer than the running gateway spends on a caller ahead of this one.
-constexpr int kSilenceMillis = 30'000;
+constexpr Duration kLongestSilence = std::chrono::seconds(30);
+constexpr int kCancelCheckMillis = 50;
 
 // Each doubling of a threaded process's descriptor table waits for the kernel's other CPUs, for
 // tens of milliseconds. This gets that done while the clients are still served.
@@ -29,14 +30,15 @@ void GrowDescriptorTable(int any_fd, uint64_t wanted) {
 
 class Takeover {
  public:
-  Takeover(const Parts& parts, UniqueFd fd) : parts_(parts), socket_(std::move(fd)) {}
+  Takeover(const Parts& parts, const TakeoverHooks& hooks, UniqueFd fd)
+      : parts_(parts), hooks_(hooks), socket_(std::move(fd)) {}
 
-  UniqueFd Run(const Config& config, const std::function<void(UniqueFd)>& open_admin) {
+  UniqueFd Run(const Config& config) {
     try {
-      UniqueFd listener = Prepare(config, open_admin);
-      socket_.Send(Prepared{});
+      UniqueFd listener = Prepare(config);
+      Send(Prepared{});
       std::vector<SessionEvent> owed = Import();
-      socket_.Send(Holding{});
+      Send(Holding{});
       Await<Commit>();
       Adopt(listener.get());
       const std::string unread(socket_.unread());
@@ -49,27 +51,41 @@ class Takeover {
   }
 
  private:
+  // Empty unless it is time to give up.
+  [[nodiscard]] std::string_view CauseToGiveUp(TimePoint last_heard) const {
+    if (hooks_.cancelled()) return "the new process was told to stop";
+    return parts_.loop.Now() - last_heard > kLongestSilence ? "the gateway does not answer" : "";
+  }
+
+  void Send(Message step) {
+    const std::string_view cause = CauseToGiveUp(parts_.loop.Now());
+    if (!cause.empty()) throw Error(std::string(cause));
+    socket_.Send(std::move(step));
+  }
+
   template <typename Expected>
   Expected Await() {
-    for (;;) {
-      socket_.Flush();
+    for (TimePoint last_heard = parts_.loop.Now();;) {
       if (auto message = socket_.Receive()) return std::move(Expect<Expected>(*message));
       pollfd readable{socket_.fd(), POLLIN};
-      if (poll(&readable, 1, kSilenceMillis) != 0) continue;
-      // From here on, a commit has either arrived already or fails to be sent.
-      shutdown(socket_.fd(), SHUT_RD);
-      char byte = 0;
-      if (recv(socket_.fd(), &byte, 1, MSG_PEEK) <= 0) throw Error("the gateway does not answer");
+      if (poll(&readable, 1, kCancelCheckMillis) > 0) {
+        last_heard = parts_.loop.Now();
+      } else if (const std::string_view cause = CauseToGiveUp(last_heard); !cause.empty()) {
+        // From here on, a commit has either arrived already or fails to be sent.
+        shutdown(socket_.fd(), SHUT_RD);
+        char byte = 0;
+        if (recv(socket_.fd(), &byte, 1, MSG_PEEK) <= 0) throw Error(std::string(cause));
+      }
     }
   }
 
-  UniqueFd Prepare(const Config& config, const std::function<void(UniqueFd)>& open_admin) {
+  UniqueFd Prepare(const Config& config) {
     const Peer peer = PeerOf(socket_.fd());
     if (!peer.is_same_user_or_root() && geteuid() != 0) {
       throw Error(fmt::format("the socket belongs to user {}", peer.user));
     }
     const TimePoint asked = parts_.loop.Now();
-    socket_.Send(Hello{});
+    Send(Hello{});
     auto offer = Await<Offer>();
     if (offer.now < asked || offer.now > parts_.loop.Now()) {
       throw Error("the two processes do not share the monotonic clock, which deadlines are on");
@@ -82,7 +98,8 @@ class Takeover {
     if (admin && (!config.admin || config.admin->listen != offer.admin->listen)) admin = {};
     parts_.fleet.Inherit(offer.listeners, std::move(offer.ticket_keys));
     parts_.fleet.Apply(parts_.fleet.Prepare(config), [] {});
-    open_admin(std::move(admin));
+    hooks_.open_admin(std::move(admin));
+    parts_.events.ImportHistory(offer.history);
     GrowDescriptorTable(socket_.fd(), offer.connections * 2 + 1024);
     return listener;
   }
@@ -97,15 +114,15 @@ class Takeover {
   }
 
   Parts parts_;
+  const TakeoverHooks& hooks_;
   MessageSocket socket_;
 };
 
 }  // namespace
 
-UniqueFd TakeOver(const Parts& parts, const Config& config,
-                  const std::function<void(UniqueFd)>& open_admin) {
+UniqueFd TakeOver(const Parts& parts, const Config& config, const TakeoverHooks& hooks) {
   UniqueFd fd = ConnectTo(config.handoff);
-  return fd ? Takeover(parts, std::move(fd)).Run(config, open_admin) : UniqueFd();
+  return fd ? Takeover(parts, hooks, std::move(fd)).Run(config) : UniqueFd();
 }
 
 }  // namespace idlegate::handoff

@@ -3,11 +3,15 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace idlegate {
 
 class ByteQueue {
  public:
+  ByteQueue() = default;
+  explicit ByteQueue(std::string bytes) : bytes_(std::move(bytes)) {}
+
   [[nodiscard]] std::string_view view() const { return std::string_view(bytes_).substr(taken_); }
   [[nodiscard]] size_t size() const { return bytes_.size() - taken_; }
   [[nodiscard]] bool empty() const { return size() == 0; }
@@ -20,6 +24,8 @@ class ByteQueue {
     }
     bytes_.append(bytes);
   }
+
+  void Reserve(size_t total) { bytes_.reserve(taken_ + total); }
 
   void Take(size_t count) {
     taken_ += count;

@@ -5,12 +5,26 @@ import signal
 import socket
 import struct
 import subprocess
+import time
 
 import pytest
-from harness import HandoffRelay, wait_until
+from harness import HandoffRelay
 
 STEPS = ["hello", "offer", "prepared", "state", "holding"]
-SENT_BY_OLD = {"offer", "state"}
+SENT_BY_OLD = {"offer", "state", "commit"}
+
+
+def relay_up_to(step, succession, own, changes=None):
+    """Starts a new process, and passes on every message before this one, which it returns."""
+    relay = own(HandoffRelay(succession.path.with_name("relay"), succession.path))
+    new = succession.launch({**(changes or {}), "handoff": relay.path})
+    relay.accept()
+    for each in *STEPS, "commit":
+        source, target = (relay.old, relay.new) if each in SENT_BY_OLD else (relay.new, relay.old)
+        message = relay.take(source)
+        if each == step:
+            return new, relay, message
+        relay.give(target, *message)
 
 
 class Scene:
@@ -34,17 +48,7 @@ class Scene:
             assert tuple(client.read_line() for _ in lines) == lines
 
     def relay_up_to(self, step):
-        """Starts a new process, and passes on every message before this one, which it returns."""
-        path = self.succession.path
-        relay = self._own(HandoffRelay(path.with_name("relay"), path))
-        new = self.succession.launch({"handoff": relay.path})
-        relay.accept()
-        for each in STEPS:
-            source, target = (relay.old, relay.new)[:: 1 if each in SENT_BY_OLD else -1]
-            message = relay.take(source)
-            if each == step:
-                return new, relay, message
-            relay.give(target, *message)
+        return relay_up_to(step, self.succession, self._own)
 
     def check_unharmed(self):
         self.send("NG\nafter\n")
@@ -125,6 +129,36 @@ def test_sigterm_calls_a_takeover_off(scene):
     assert new.wait() == 1 and new.logged("draining")
 
 
+@pytest.mark.parametrize("step", ["offer", "state"])
+def test_a_new_process_that_is_told_to_stop_takes_nothing_with_it(scene, step):
+    new, relay, message = scene.relay_up_to(step)
+    new.signal(signal.SIGINT)
+    relay.give(relay.new, *message)
+    assert new.wait() == 1
+    relay.give(relay.old, *relay.take(relay.new))
+    scene.old.wait_log("is off.*told to stop")
+    scene.check_unharmed()
+
+
+def test_a_long_pause_is_not_the_clients_silence(succession, own):
+    listener = {"protocol": "line", "messages": "echo", "timeouts": {"heartbeat": "5m"}}
+    old = succession.next({"listeners": [listener]})
+    talking, unasked = own(old.connect()), own(old.connect())
+    for client in talking, unasked:
+        client.send_line("hello")
+        assert client.read_line() == "hello"
+    hasty = {**listener, "timeouts": {"heartbeat": "3s"}, "heartbeat": {"interval": "100ms"}}
+    new, relay, commit = relay_up_to("commit", succession, own, {"listeners": [hasty]})
+    talking.send_line("in time")
+    time.sleep(3)
+    relay.give(relay.new, *commit)
+    assert talking.read_until(b"in time") and unasked.read_line() == "PING"
+    unasked.send_line("still here")
+    assert unasked.read_until(b"still here")
+    assert old.wait() == 0
+    relay.close()
+
+
 def test_a_reload_during_a_takeover_is_refused(scene):
     new, relay, _ = scene.relay_up_to("prepared")
     assert "a takeover is under way" in scene.old.admin("POST", "/reload").text
@@ -192,5 +226,5 @@ def test_another_user_is_refused_even_if_the_socket_is_open_to_all(scene):
     caller = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
     command = ["/usr/bin/python3", "-c", caller + "print(s.recv(999))", path]
     assert b"user 65534 may not" in subprocess.check_output(command, user=65534, cwd="/")
-    wait_until(lambda: scene.old.logged("is off"))
+    scene.old.wait_log("is off")
     scene.check_unharmed()

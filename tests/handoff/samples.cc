@@ -138,7 +138,8 @@ std::vector<Message> SampleMessages(int fd) {
                               .ticket_keys = "keys",
                               .listeners = {{"devices", {"::", 7000}, fd}},
                               .admin = ListeningSocket{"admin", {"localhost", 7070}, fd},
-                              .handoff_fd = fd});
+                              .handoff_fd = fd,
+                              .history = "earlier events"});
   messages.emplace_back(Prepared{});
   messages.emplace_back(SampleHandoffState(fd, close));
   messages.emplace_back(Holding{});
