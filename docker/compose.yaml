@@ -17,6 +17,6 @@ services:
     security_opt: [no-new-privileges:true]
     ulimits:
       nofile: 524288
-    # Longer than drain_delay, drain and timeouts.linger together.
+    # Longer than drain_delay and drain together.
     stop_grace_period: 30s
     restart: unless-stopped

@@ -36,7 +36,7 @@ spec:
     metadata:
       labels: {app: idlegate}
     spec:
-      # Longer than drain_delay, drain and timeouts.linger together.
+      # Longer than drain_delay and drain together.
       terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       # They would add variables whose names start with IDLEGATE_.
