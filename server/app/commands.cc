@@ -53,10 +53,10 @@ void FillClosedStandardStreams() {
 }  // namespace
 
 int Run(const std::string& config_path, bool takeover) {
+  HoldSignals();
   FillClosedStandardStreams();
   const std::optional<Config> config = LoadOrComplain(config_path);
   if (!config) return 1;
-  HoldSignals();
   Logging logging(config->log);
   try {
     Gateway gateway(config_path, *config, logging);

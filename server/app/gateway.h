@@ -60,12 +60,13 @@ class Gateway final : private Operations {
   Logging& logging_;
   EventLoop loop_;
   EventHub hub_;
+  // Outlives the workers, which ask its successor through the hub.
+  std::optional<handoff::Handover> handover_;
   Fleet fleet_;
   handoff::Lineage lineage_;
   Reloader reloader_;
   UniqueFd admin_listener_;
   std::optional<AdminServer> admin_;
-  std::optional<handoff::Handover> handover_;
 
   Stage stage_ = Stage::kServing;
   bool ready_ = true;
