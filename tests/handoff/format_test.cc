@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 #include <fcntl.h>
 
+#include <cstdlib>
 #include <fstream>
 #include <iterator>
 #include <utility>
@@ -93,7 +94,9 @@ TEST_CASE("a message that is cut short or goes on is refused, whether in bytes o
 // Stands for a field of any type.
 struct AnyField {
   template <typename Type>
-  operator Type() const;
+  operator Type() const {
+    std::abort();
+  }
 };
 
 template <typename Struct, typename... Fields>

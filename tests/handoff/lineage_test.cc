@@ -108,7 +108,7 @@ TEST_CASE_FIXTURE(Linked, "a page joins the sessions of both processes by id") {
 
 TEST_CASE_FIXTURE(Linked, "a command given during a takeover reaches the session's next holder") {
   second.lineage.Pause();
-  for (const SessionId id : {3, 4}) second.lineage.Execute({.session = id}, [](auto) {});
+  for (const SessionId id : {3, 4}) second.lineage.Execute({.session = id}, [](const auto&) {});
   FakeSessions successor;
   second.lineage.Retire(successor);
   CHECK(second.sessions.commanded.empty());
