@@ -13,8 +13,9 @@ namespace {
 
 constexpr uint64_t kEventStateVersion = 1;
 constexpr Duration kLongestFreeze = std::chrono::seconds(2);
-// The allocator keeps what a burst of this many events used, until it is asked in a lull.
+// The allocator keeps what a burst of this size used, until it is asked in a lull.
 constexpr size_t kBurstEvents = 1000;
+constexpr size_t kBurstBytes = size_t{1} << 20;
 constexpr Duration kLull = std::chrono::milliseconds(200);
 
 Decoder OpenState(std::string_view state) {
@@ -262,11 +263,14 @@ void Pipeline::Settle() {
   // From Export() on, the state is the next process's.
   if (!inbox_.open() || successor_ != nullptr) return;
   size_t message_bytes = 0;
+  size_t used_bytes = body_.capacity();
   for (const auto& sink : sinks_) {
+    used_bytes += sink->backlog().bytes();
     if (!frozen_ || sink->interruptible()) sink->Pump();
     message_bytes = std::max(message_bytes, sink->backlog().message_bytes());
   }
   message_bytes_ = message_bytes + journal_.held_message_bytes();
+  if (used_bytes >= kBurstBytes) trim_.SetIn(kLull);
 
   if (const uint64_t fresh = journal_.last_seq() - settled_seq_; fresh != 0) {
     settled_seq_ = journal_.last_seq();

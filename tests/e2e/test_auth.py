@@ -129,3 +129,21 @@ def test_more_clients_than_may_be_asked_about_at_once_wait_their_turn(gateway, o
     wait_until(lambda: g.metric("idlegate_auth_pending") == 300 and len(hook.requests) == 256)
     release.set()
     wait_online(g, [str(index) for index in range(300)])
+
+
+@pytest.mark.own_network
+def test_a_hung_name_lookup_of_a_hook_or_redis_blocks_nothing(network, gateway):
+    network().dns_hangs = True
+    config = {
+        "listeners": [guarded("http://auth.test/", "300ms")],
+        "events": {"webhook": {"url": "http://hook.test/"}, "redis": {"url": "redis://redis.test"}},
+        "drain": "500ms",
+    }
+    # Each lookup takes minutes, far beyond any patience of this test.
+    g = gateway(config, env={"RES_OPTIONS": "timeout:30 attempts:5"})
+    for _ in range(2):
+        with g.connect() as client:
+            client.send_line("ID ann")
+            assert client.read_to_end() == b""
+    assert g.metric("idlegate_auth_total", outcome="timeout") == 2
+    assert g.stop() == 0
