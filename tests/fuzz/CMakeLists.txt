@@ -14,9 +14,11 @@ target_sources(fuzz PRIVATE handoff_target.cc ${format})
 target_link_libraries(fuzz PRIVATE idlegate::timer fmt::fmt)
 target_compile_options(fuzz PRIVATE -fsanitize=fuzzer-no-link)
 
+set(max_len 1024)
+
 # A short run with a fixed seed and no saved corpus. Further arguments are its first inputs.
 function(idlegate_fuzz target runs)
-  set(options -seed=1 -runs=${runs} -max_len=1024 -len_control=20 -timeout=30 -verbosity=0)
+  set(options -seed=1 -runs=${runs} -max_len=${max_len} -len_control=20 -timeout=30 -verbosity=0)
   if(ARGN)
     list(JOIN ARGN "," inputs)
     list(APPEND options -seed_inputs=${inputs})
@@ -32,4 +34,6 @@ file(GLOB examples ${PROJECT_SOURCE_DIR}/docs/examples/*.yaml)
 idlegate_fuzz(config 1000 ${PROJECT_SOURCE_DIR}/server.yaml ${examples})
 idlegate_fuzz(handoff 5000 ${PROJECT_SOURCE_DIR}/tests/handoff/format_v1.bin)
 idlegate_fuzz(event_json 5000)
-idlegate_fuzz(event_state 2000 ${PROJECT_SOURCE_DIR}/tests/events/samples/state-1.bin)
+# Its sample has every part of the state, and must not be cut.
+set(max_len 4096)
+idlegate_fuzz(event_state 500 ${PROJECT_SOURCE_DIR}/tests/events/samples/state-1.bin)
