@@ -46,7 +46,10 @@ bool ConnectionHost::InputWaiting(Side from) const {
 
 void ConnectionHost::Release(Side side, bool reset) {
   const bool upstream = side == Side::kUpstream;
-  channel(side).Close(reset, upstream && defer_upstream_close_);
+  const bool deferred = defer_closes_ && (upstream || !reset);
+  // Sending the FIN is only half of what a close costs.
+  if (deferred && !upstream) channel(side).SendWantedFin();
+  channel(side).Close(reset, deferred);
   if (upstream && connection_.wire) connection_.wire->dialling.reset();
 }
 

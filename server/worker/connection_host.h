@@ -18,8 +18,8 @@ class ConnectionHost final : public Host {
       : context_(context), connection_(connection) {}
 
   [[nodiscard]] Channel channel(Side side) const { return {context_, connection_, side}; }
-  // An upstream that is released from now on is closed when the worker has time.
-  void DeferUpstreamClose() { defer_upstream_close_ = true; }
+  // From now on a released client is told at once, and sockets are closed when there is time.
+  void DeferCloses() { defer_closes_ = true; }
 
   void Send(Side to, std::string_view bytes) override { channel(to).Send(bytes); }
   [[nodiscard]] size_t Buffered(Side to) const override {
@@ -51,7 +51,7 @@ class ConnectionHost final : public Host {
 
   Context& context_;
   Connection& connection_;
-  bool defer_upstream_close_ = false;
+  bool defer_closes_ = false;
 };
 
 }  // namespace idlegate

@@ -18,8 +18,9 @@ namespace idlegate {
 
 struct Context {
   static constexpr size_t kReadSize = size_t{256} << 10;
+  static constexpr size_t kSpliceSize = size_t{1} << 20;
 
-  // In a mass expiry the clients are closed first, and their upstreams when there is time.
+  // In a mass expiry the clients get their FINs first, and sockets are closed when there is time.
   struct DeferredClose {
     int fd;
     bool reset;
@@ -49,7 +50,7 @@ struct Context {
   std::function<void(SessionId, const AuthAnswer&)> authorized;
   std::function<void(SessionId, const Identity&, bool granted)> claimed;
 
-  const std::unique_ptr<char[]> scratch = std::make_unique_for_overwrite<char[]>(kReadSize);
+  const std::unique_ptr<char[]> scratch = std::make_unique_for_overwrite<char[]>(kSpliceSize);
   std::string plain;
   std::string cipher;
   Workspace workspace;

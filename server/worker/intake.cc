@@ -46,10 +46,10 @@ bool Intake::Handshaking() const {
   return connection_.session.phase == Phase::kTransport && connection_.listener().tls;
 }
 
-std::span<char> Intake::ReadBuffer() const {
+std::span<char> Intake::ReadBuffer(size_t size) const {
   const bool small =
       context_.commons.congested() || connection_.binding().config().messages == Messages::kEvent;
-  return {context_.scratch.get(), small ? kSmallRead : Context::kReadSize};
+  return {context_.scratch.get(), small ? kSmallRead : size};
 }
 
 bool Intake::Read() {
@@ -57,9 +57,9 @@ bool Intake::Read() {
     machine_.End(side_, Machine::StreamEnd::kClean);
     return false;
   }
-  const std::span<char> buffer = ReadBuffer();
-  if (flags_.bulk && Splice(buffer)) return true;
+  if (flags_.bulk && Splice(ReadBuffer(Context::kSpliceSize))) return true;
 
+  const std::span<char> buffer = ReadBuffer(Context::kReadSize);
   const ssize_t result = context_.kernel.Read(connection_.fds[side_], buffer);
   if (result == -EAGAIN) {
     flags_.readable = flags_.read_to_end = false;

@@ -31,7 +31,7 @@ class Intake {
  private:
   [[nodiscard]] bool Securing() const;
   [[nodiscard]] bool Discarding() const;
-  [[nodiscard]] std::span<char> ReadBuffer() const;
+  [[nodiscard]] std::span<char> ReadBuffer(size_t size) const;
   bool Splice(std::span<char> buffer);
   void Ended();
   // Returns what follows the header.

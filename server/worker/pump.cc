@@ -27,7 +27,7 @@ bool Needless(const Wire& wire) {
 void Pump::OnTimer(TimerNode& node) {
   auto& connection = static_cast<Connection&>(node);
   Pump pump(connection.binding().context, connection);
-  pump.host_.DeferUpstreamClose();
+  pump.host_.DeferCloses();
   pump.RunDeadline();
 }
 

@@ -11,7 +11,7 @@ constexpr size_t kHandshakesPerTurn = 32;
 constexpr Duration kHandshakeTimePerTurn = std::chrono::microseconds(500);
 constexpr size_t kSweptPerTurn = 128;
 constexpr size_t kClosesPerTurn = 64;
-// Past this many, upstreams are closed even while clients' deadlines are due.
+// Past this many, sockets are closed even while clients' deadlines are due.
 constexpr size_t kMaxDeferredCloses = 32768;
 
 }  // namespace
