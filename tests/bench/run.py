@@ -24,13 +24,14 @@ PROGRAMS = {"million": "million_bench", "timer": "timer_bench"}
 GROUPS = {
     group: [name for name, row in ROWS.items() if row.group == group]
     for group in ("peers", "operation", "wide")
-} | {"all": [*ROWS, *PROGRAMS]}
+} | {"all": [*ROWS, "million"]}
 
 EPILOG = "\n".join(
     [
         "groups and their rows:",
         *(f"  {group}: {' '.join(names)}" for group, names in GROUPS.items() if group != "all"),
-        f"  all: those, and {' '.join(PROGRAMS)}",
+        "  all: those, and million",
+        "  in no group: timer",
         "",
         "examples:",
         "  ./dev bench all --docs",
@@ -59,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     chosen = arguments.rows or ([] if arguments.docs else ["peers"])
     arguments.rows = [name for choice in chosen for name in GROUPS.get(choice, [choice])]
     for name in arguments.rows:
-        if name not in GROUPS["all"]:
+        if name not in ROWS and name not in PROGRAMS:
             parser.error(f"no row or group is called {name}; see --help")
     if arguments.clients < 100 or arguments.duration <= 0 or (arguments.repeats or 1) < 0:
         parser.error("--clients must be at least 100, and --duration and --repeats positive")
@@ -94,6 +95,8 @@ def run_rows(bench: Bench, arguments: argparse.Namespace) -> bool:
     known = results.load(file)
     # A trial with fewer subjects or clients, or under a profiler, is not for the record.
     recorded = not arguments.subjects and not bench.attach and bench.clients == FULL_SIZE
+    if bench.clients != FULL_SIZE:
+        print(f"Numbers of sessions are scaled by {bench.clients / FULL_SIZE:.2f}, down to 100.\n")
     succeeded = True
     for name in arguments.rows:
         start = time.monotonic()

@@ -20,9 +20,10 @@ def describe_machine() -> str:
     query = ["dpkg-query", "-W", "-f", "${Package} ${source:Upstream-Version}\n"]
     packages = ["haproxy", "mosquitto", "nginx", "openssl"]
     versions = subprocess.check_output(query + packages, text=True).splitlines()
+    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (
         f"Measured on {date.today()}: {model[1] if model else platform.machine()},"
-        f" {os.cpu_count()} cores, Linux {platform.release().split('-')[0]},"
+        f" {os.cpu_count()} cores, Linux {platform.release().split('-')[0]} with TCP {congestion},"
         f" {platform.freedesktop_os_release()['PRETTY_NAME']}; {', '.join(versions)}."
     )
 

@@ -118,11 +118,15 @@ class Rig:
 
     def bytes_per_session(self, clients: int) -> float:
         """The first few sessions are left out: they page the code in."""
+
+        def idle_size(more: int) -> int:
+            self.connect(more)
+            time.sleep(0.6)
+            return self.server.resident_bytes()
+
         first = clients // 50 + 1
-        self.connect(first)
-        before = self.server.resident_bytes()
-        self.connect(clients - first)
-        return (self.server.resident_bytes() - before) / (clients - first)
+        before = idle_size(first)
+        return (idle_size(clients - first) - before) / (clients - first)
 
     def take_over(self) -> float:
         """Replaces the server, and returns how long the old one took to go."""

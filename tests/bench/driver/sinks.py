@@ -91,6 +91,11 @@ def _serve_webhook(stack: ExitStack, counter: Counter) -> dict[str, str]:
     class Receiver(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
+        def handle(self) -> None:
+            # Each run ends by killing the gateway.
+            with suppress(ConnectionError):
+                super().handle()
+
         def do_POST(self) -> None:
             counter.feed(self.rfile.read(int(self.headers["Content-Length"])))
             self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")

@@ -1,6 +1,7 @@
 #include "tests/bench/load/generator.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
@@ -164,6 +165,9 @@ std::unique_ptr<Client> Generator::Dial() {
   UniqueFd fd(Check(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket"));
   const int on = 1;
   setsockopt(fd.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
+  // On loopback the server would pay for the pacing timers of a client that used BBR.
+  constexpr std::string_view kUnpaced = "reno";
+  setsockopt(fd.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
   const sockaddr_in from = Loopback(kFirstSource + id % kSources, 0);
   Check(bind(fd.get(), reinterpret_cast<const sockaddr*>(&from), sizeof from), "bind");
   const sockaddr_in to = Loopback(INADDR_LOOPBACK + id % target_.addresses, target_.port);
