@@ -31,8 +31,10 @@ class Batch {
   void Clear() {
     run_ = {};
     copied_.clear();
-    if (copied_.capacity() > kKeptCapacity) copied_.shrink_to_fit();
+    if (copied_.capacity() > kKeptCapacity) Free();
   }
+  // Needs it to be empty.
+  void Free() { copied_.shrink_to_fit(); }
 
  private:
   static constexpr size_t kKeptCapacity = size_t{1} << 20;

@@ -99,6 +99,9 @@ void Pressure::AwaitCalm() {
 void Pressure::CheckCalm() {
   const bool calm = most_bytes_ - least_bytes_ < kWorthReturning / 8;
   if (!calm && context_.loop->turn_started() < settle_by_) return AwaitCalm();
+  for (Batch& batch : context_.workspace) batch.Free();
+  std::string().swap(context_.plain);
+  std::string().swap(context_.cipher);
   context_.commons.memory_freed();
 }
 
