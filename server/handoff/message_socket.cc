@@ -118,8 +118,11 @@ bool MessageSocket::ReadMore() {
                                 (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
     for (const int fd : descriptors) in_descriptors_.emplace_back(fd);
   }
-  if ((envelope.header.msg_flags & MSG_CTRUNC) != 0)
+  if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) {
+    // Winding up takes a few descriptors too.
+    in_descriptors_.clear();
     throw Error("the descriptor limit is too low for all sessions");
+  }
   return true;
 }
 
