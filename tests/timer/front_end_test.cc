@@ -74,7 +74,8 @@ TEST_CASE("stale, default and foreign handles touch nothing") {
   const TimerHandle cancelled = timer.AddTimeout(kStart, [] {});
   CHECK(timer.DelTimeout(cancelled));
   const TimerHandle live = timer.AddTimeout(kStart, [] {});
-  for (const TimerHandle handle : {cancelled, TimerHandle(), Timer().AddTimeout(kStart, [] {})}) {
+  const TimerHandle foreign = Timer().AddTimeout(kStart, [] {});
+  for (const TimerHandle handle : {cancelled, TimerHandle(), foreign}) {
     CHECK_FALSE(timer.DelTimeout(handle));
     CHECK_FALSE(timer.Refresh(handle, kStart + 1s));
     CHECK_FALSE(timer.DeadlineOf(handle));
