@@ -75,10 +75,12 @@ std::optional<std::string> CutIdentity(const IdentityConfig& config, const First
 Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame) {
   Opening opening{.status = Opening::Status::kAccepted,
                   .identity = CutIdentity(config.identity, frame)};
-  if (frame.heartbeat_size > 0 && !config.heartbeat.forward && !opening.identity) {
-    return {.status = Opening::Status::kPass, .size = frame.heartbeat_size};
+  if (frame.is_heartbeat && !config.heartbeat.forward && !opening.identity) {
+    return {.status = Opening::Status::kPass, .size = frame.wire_size};
   }
-  if (config.auth) opening.frame = frame.bytes;
+  if (!config.auth) return opening;
+  opening.frame = frame.bytes;
+  if (config.messages == Messages::kEvent && !frame.is_heartbeat) opening.size = frame.wire_size;
   return opening;
 }
 

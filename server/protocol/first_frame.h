@@ -17,7 +17,8 @@ struct FirstFrame {
   std::string_view bytes;  // With its length header, and without its delimiter.
   size_t header = 0;
   bool whole = false;
-  size_t heartbeat_size = 0;  // Its size on the wire, if it is a heartbeat.
+  size_t wire_size = 0;  // With its delimiter, if `bytes` has all of it.
+  bool is_heartbeat = false;
 };
 
 // The traits that raw, line and length have in common.
@@ -26,7 +27,8 @@ Protocol::Traits FirstFrameTraits(const ListenerConfig& config);
 // Returns nothing if `frame` has no identity, or none yet.
 std::optional<std::string> CutIdentity(const IdentityConfig& config, const FirstFrame& frame);
 
-// Accepts the client on `frame`, which stays in the stream, or passes over a heartbeat.
+// Accepts the client on `frame`, or passes over a heartbeat. The frame stays in the stream, unless
+// it is a login that would become an event.
 Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame);
 
 }  // namespace idlegate

@@ -53,7 +53,8 @@ class Length final : public FramedProtocol<Length> {
     return GreetWith(config(), {.bytes = bytes,
                                 .header = header_,
                                 .whole = wanted == size,
-                                .heartbeat_size = is_heartbeat ? size : 0});
+                                .wire_size = wanted == size ? size : 0,
+                                .is_heartbeat = is_heartbeat});
   }
 
   void Ping(const ProtocolState&, Side, std::string& out) const override {

@@ -54,7 +54,7 @@ class Line final : public FramedProtocol<Line> {
     return {};
   }
 
-  Opening ReadGreeting(ProtocolState&, std::string_view input, const Address&,
+  Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address&,
                        bool) const override {
     input = input.substr(0, FirstFrame::kMaxSize);
     const LineEnd found = FindEnd(0, input);
@@ -62,10 +62,12 @@ class Line final : public FramedProtocol<Line> {
       return input.size() < FirstFrame::kMaxSize ? Opening{}
                                                  : GreetWith(config(), {.bytes = input});
     }
-    const bool is_data = Classify(input, found) == Piece::Kind::kData;
-    return GreetWith(
-        config(),
-        {.bytes = Body(input, found), .whole = true, .heartbeat_size = is_data ? 0 : found.end});
+    // Step() may never see this line.
+    state[Side::kClient].flags[kEndingSize] = found.delimiter_size;
+    return GreetWith(config(), {.bytes = Body(input, found),
+                                .whole = true,
+                                .wire_size = found.end,
+                                .is_heartbeat = Classify(input, found) != Piece::Kind::kData});
   }
 
   void Ping(const ProtocolState& state, Side to, std::string& out) const override {

@@ -16,6 +16,7 @@ class Raw final : public Protocol {
   Opening ReadGreeting(ProtocolState&, std::string_view input, const Address&,
                        bool) const override {
     FirstFrame frame{.bytes = input.substr(0, FirstFrame::kMaxSize)};
+    frame.wire_size = frame.bytes.size();
     if (input.empty()) return {};
     const IdentityConfig& identity = config().identity;
     if (identity.from != IdentitySource::kFirstFrame) return GreetWith(config(), frame);
@@ -28,6 +29,7 @@ class Raw final : public Protocol {
       // With no frames, only the end of a line can end a name that no separator does.
       const size_t end = frame.bytes.find_first_of("\r\n");
       frame = {.bytes = frame.bytes.substr(0, end), .whole = end != std::string_view::npos};
+      frame.wire_size = frame.bytes.size();
       hopeless =
           frame.whole || !identity.prefix.starts_with(input.substr(0, identity.prefix.size()));
     }

@@ -57,6 +57,25 @@ def test_the_hook_sets_identity_and_timeouts_and_credentials_stay_secret(gateway
     assert "hunter2" not in g.log + str(g.events())
 
 
+@pytest.mark.parametrize(
+    "protocol, login, data",
+    [
+        ("line", b"ID ann hunter2\n", b"reading\n"),
+        ("length", b"\0\0\0\x0eID ann hunter2", b"\0\0\0\x07reading"),
+        ("raw", b"ID ann hunter2", b"\nreading"),
+    ],
+)
+def test_a_login_frame_is_not_published_as_a_message(gateway, own, protocol, login, data):
+    hook = own(Hook(lambda _: Answer(body={"identity": "ann"})))
+    g = gateway({"listeners": [{**guarded(hook.url, messages="event"), "protocol": protocol}]})
+    with g.connect() as client:
+        client.send(login + data)
+    assert g.wait_event("close")["bytes_in"] == len(login + data)
+    assert "hunter2" in hook.requests[0].json["frame"]
+    assert "".join(event["text"] for event in g.events("message")).strip() == "reading"
+    assert "hunter2" not in g.log + str(g.events())
+
+
 def test_the_hook_sees_an_mqtt_login(gateway, mosquitto, own):
     hook = own(Hook(lambda request: Answer(200 if request.json["password"] == "right" else 401)))
     listener = {"protocol": "mqtt", "upstream": mosquitto().address, "auth": {"url": hook.url}}
