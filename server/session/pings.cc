@@ -14,7 +14,8 @@ constexpr uint64_t kFrameProgress = 1024;
 // The ping goes behind all that the client has been sent.
 void BeginWait(Step& step) {
   Session& session = step.session;
-  const bool owed = session.client().ping_owed;
+  // In an echo the unfinished frame is the client's own, and earns it no time.
+  const bool owed = session.client().ping_owed && step.config.relayed();
   if (session.extra) session.extra->ping_wait.reset();
   output::Flush(step);
   if (step.timing.heartbeat == kOff ||

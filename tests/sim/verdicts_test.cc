@@ -246,5 +246,15 @@ TEST_CASE("a stall in a handshake is not held against the client") {
             .value() == 1);
 }
 
+TEST_CASE("a client's own unfinished frame, echoed, does not put its verdict off") {
+  Scenario s(
+      "protocol: line, messages: echo, heartbeat: {interval: 1s}, timeouts: {heartbeat: 3s}");
+  FakeSocket& client = s.Connect();
+  s.Send(client, "half");
+  s.Wait(2min);
+  CHECK(s.Fate(client) == "heartbeat_timeout at 3000 ms");
+  CHECK(s.Receive(client) == "half");
+}
+
 }  // namespace
 }  // namespace idlegate::sim
