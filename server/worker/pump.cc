@@ -86,9 +86,11 @@ void Pump::RunDeadline() {
 
 void Pump::KeepAliveIfUnwatched() {
   const ListenerConfig& config = connection_.binding().config();
-  const bool lost_deadline =
-      machine_.timing().heartbeat == kOff && config.timeouts.heartbeat != kOff;
-  if (lost_deadline && config.client_keepalive == kOff && connection_.fds[Side::kClient] >= 0) {
+  const Timing& timing = machine_.timing();
+  const bool unwatched =
+      connection_.session.half_closed() ? timing.half_close == kOff : timing.heartbeat == kOff;
+  if (unwatched && config.client_keepalive == kOff && config.upstream_keepalive != kOff &&
+      connection_.fds[Side::kClient] >= 0) {
     context_.kernel.KeepAlive(connection_.fds[Side::kClient], config.upstream_keepalive);
   }
 }
@@ -143,6 +145,7 @@ void Pump::Conclude() {
   }
   Count();
   if (session.released()) return Remove(context_, connection_);
+  if (!was_half_closed_ && session.half_closed()) KeepAliveIfUnwatched();
 
   for (const Side side : kSides) {
     host_.channel(side).SendWantedFin();

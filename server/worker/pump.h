@@ -32,7 +32,7 @@ class Pump {
   void RunHandshake();
   // Does what is due, after hearing what the sockets hold.
   void RunDeadline();
-  // A client whose heartbeat deadline was overridden to off is left to the kernel's probes.
+  // A client that has lost its heartbeat deadline is left to the kernel's probes.
   void KeepAliveIfUnwatched();
 
  private:
@@ -48,6 +48,7 @@ class Pump {
   Connection& connection_;
   ConnectionHost host_;
   Machine machine_;
+  const bool was_half_closed_ = connection_.session.half_closed();
   bool may_handshake_ = false;
 };
 

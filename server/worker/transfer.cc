@@ -133,6 +133,7 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
       throw std::runtime_error("epoll has no room for all sessions");
     }
   }
+  Pump(context, connection).KeepAliveIfUnwatched();
   Pump::Enqueue(context, connection);
   if (session.phase == Phase::kAuthorizing || session.phase == Phase::kClaiming) {
     context.loop->Post([&context, id = session.id] { AskAgain(context, id); });

@@ -35,7 +35,9 @@ Worker::~Worker() {
 void Worker::Retime(std::function<void()> done) {
   const auto refresh = [this](Connection& connection) {
     acceptor_.CountAddress(connection);
-    Pump(context_, connection).Run();
+    Pump pump(context_, connection);
+    pump.KeepAliveIfUnwatched();
+    pump.Run();
     return true;
   };
   Sweep(0, refresh, std::move(done));

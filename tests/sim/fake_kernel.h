@@ -68,7 +68,7 @@ class FakeKernel final : public Kernel {
   void SleepUntil(TimePoint deadline) override { network_.now = std::max(network_.now, deadline); }
   int Accept(int listener, Address& peer) override;
   int Connect(const Address& to) override;
-  void KeepAlive(int, Duration) override {}
+  void KeepAlive(int fd, Duration idle) override { network_.At(fd).keepalive = idle; }
   Address LocalAddress(int) override { return *Address::Parse("127.0.0.1", 7000); }
   int TakeError(int fd) override { return -std::exchange(network_.At(fd).error, 0); }
   ssize_t Read(int fd, std::span<char> into) override;

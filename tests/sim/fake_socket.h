@@ -48,6 +48,7 @@ struct FakeSocket {
   ByteQueue unacknowledged;
   ByteQueue received;
   uint64_t acknowledged = 0;
+  Duration keepalive = kOff;  // As set on this socket itself, not inherited.
   int error = 0;
   bool connecting = false;
   bool dead = false;  // A reset has come, or the connect failed.

@@ -256,5 +256,18 @@ TEST_CASE("a client's own unfinished frame, echoed, does not put its verdict off
   CHECK(s.Receive(client) == "half");
 }
 
+TEST_CASE("a client that loses its heartbeat deadline is left to the kernel's probes") {
+  const std::string raw = "protocol: raw, upstream: '127.0.0.1:9000', ";
+  Scenario s(raw + "timeouts: {heartbeat: 30s, idle: off}");
+  FakeSocket& client = s.Join();
+  REQUIRE(client.keepalive == kOff);
+  SUBCASE("by a reload") { s.rig.Reload(Scenario::Yaml(raw + "timeouts: {idle: off}")); }
+  SUBCASE("by its own FIN") { client.PeerFinish(); }
+  SUBCASE("by the upstream's FIN") { s.upstream(client).PeerFinish(); }
+  s.Wait(1h);
+  CHECK(s.Fate(client) == "open");
+  CHECK(client.keepalive == 60s);
+}
+
 }  // namespace
 }  // namespace idlegate::sim
