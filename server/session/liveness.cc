@@ -52,6 +52,13 @@ TimePoint LifetimeDeadline(const Step& step) {
                Duration(static_cast<int64_t>(std::min(jitter * share, 0x1p62))));
 }
 
+// An upstream that cannot write may well stop reading, through no fault of its own. It is its
+// fault if the answers to its own pings are what fills the buffer.
+bool UpstreamKeptWaiting(const Step& step) {
+  return step.session.upstream().paused && step.host.InputWaiting(Side::kUpstream) &&
+         step.host.Buffered(Side::kUpstream) < output::kReplyHighWater;
+}
+
 void ConsiderOutput(const Step& step, Verdict& first) {
   const Session& session = step.session;
   const Timing& timing = step.timing;
@@ -68,9 +75,8 @@ void ConsiderOutput(const Step& step, Verdict& first) {
     }
     Consider(first, at, CloseReason::kWriteTimeout);
   }
-  // An upstream that is not read may well stop reading, through no fault of its own.
   const OutputWatch* upstream = output_watch::Waiting(session, Side::kUpstream);
-  if (upstream != nullptr && !session.upstream().paused) {
+  if (upstream != nullptr && !UpstreamKeptWaiting(step)) {
     Consider(first, After(upstream->progress_at, timing.write), CloseReason::kUpstreamStalled);
   }
   const auto& wait = session.extra->ping_wait;
@@ -204,13 +210,14 @@ void Pause(Step& step, Side side) {
 
 void Resume(Step& step, Side side) {
   Session& session = step.session;
+  const bool upstream_waited = UpstreamKeptWaiting(step);
   session.links[side].paused = false;
   if (side == Side::kUpstream) {
     // Its answer may be behind all that was left unread, so its clocks start afresh.
     if (session.upstream_asked() != kNever) session.extra->upstream_asked = step.now;
     if (session.phase == Phase::kRefusing) session.heard = step.now;
     if (!session.extra) return;
-    session.extra->sides[side].watch.progress_at = step.now;
+    if (upstream_waited) session.extra->sides[side].watch.progress_at = step.now;
     auto& wait = session.extra->ping_wait;
     if (wait && wait->in_frame) wait->limit = After(step.now, step.timing.write);
     return;

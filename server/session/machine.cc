@@ -14,9 +14,6 @@ namespace {
 
 // A side is not read while this much of its data waits for the other.
 constexpr size_t kRelayHighWater = size_t{64} << 10;
-// Or while this much waits for itself. Relayed data alone stays below it, so that a peer which
-// writes before it reads is not locked out.
-constexpr size_t kReplyHighWater = size_t{512} << 10;
 // Holding less than this for parsing does not count as holding a buffer.
 constexpr size_t kSmallHolding = 4096;
 
@@ -132,7 +129,7 @@ bool Machine::Blocked(Side from) {
 
   const size_t onward = step_.host.Buffered(Other(from));
   const size_t back = step_.host.Buffered(from);
-  if (onward >= kRelayHighWater || back >= kReplyHighWater) return true;
+  if (onward >= kRelayHighWater || back >= output::kReplyHighWater) return true;
   const bool holds =
       onward != 0 || back != 0 ||
       (from == Side::kClient && session.extra &&
@@ -325,7 +322,7 @@ Machine::Sent Machine::Send(std::string_view body, std::string_view& cause) {
     cause = "the stream to this client has ended";
   }
   if (!cause.empty()) return Sent::kRefused;
-  if (step_.host.Buffered(Side::kClient) >= kReplyHighWater ||
+  if (step_.host.Buffered(Side::kClient) >= output::kReplyHighWater ||
       (step_.host.Buffered(Side::kClient) != 0 && step_.host.Congested()) ||
       !output::Insert(step_, Side::kClient, Boundary::kMessage, frame)) {
     cause = "too much already waits for this client";

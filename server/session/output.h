@@ -7,6 +7,10 @@
 
 namespace idlegate::output {
 
+// A side is not read while this much waits for itself. Relayed data alone stays below it, so that
+// a peer which writes before it reads is not locked out.
+inline constexpr size_t kReplyHighWater = size_t{512} << 10;
+
 // The gateway may still write frames of its own to this side.
 [[nodiscard]] bool Accepts(const Step& step, Side to);
 

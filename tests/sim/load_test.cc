@@ -114,5 +114,28 @@ TEST_CASE("events gather only while many clients send nothing but heartbeats") {
   }
 }
 
+TEST_CASE("an upstream that pings and never reads has stalled") {
+  Scenario s(kRelay + "timeouts: {heartbeat: 1m, write: 10s}");
+  FakeSocket& client = s.Join();
+  std::string pings;
+  for (int i = 0; i < 200'000; ++i) pings += "PING\n";
+  CHECK(s.Send(s.upstream(client), pings) < pings.size());
+  s.Wait(1h);
+  CHECK(s.Fate(client) == "upstream_stalled at 10000 ms");
+}
+
+TEST_CASE("pauses at max_buffered do not excuse an upstream that has nothing to say") {
+  Scenario s(kRelay + "timeouts: {heartbeat: 1m, write: 10s}", "max_buffered: 1MiB");
+  FakeSocket& client = s.Join();
+  s.Send(client, std::string(200'000, 'x'));
+  for (int i = 0; i < 10; ++i) {
+    for (const int64_t others : {1 << 20, -(1 << 20)}) {
+      s.rig.worker(0).context().commons.buffered += others;
+      s.Wait(1s);
+    }
+  }
+  CHECK(s.Fate(client) == "upstream_stalled at 10000 ms");
+}
+
 }  // namespace
 }  // namespace idlegate::sim
