@@ -148,7 +148,9 @@ Verdict NextVerdict(const Step& step) {
   switch (session.phase) {
     case Phase::kTransport:
     case Phase::kGreeting:
-      first = {session.heard.Plus(step.timing.handshake), CloseReason::kHandshakeTimeout};
+      if (!session.client().paused) {
+        first = {session.heard.Plus(step.timing.handshake), CloseReason::kHandshakeTimeout};
+      }
       break;
     case Phase::kAnswer:
     case Phase::kRefusing:

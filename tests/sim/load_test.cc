@@ -137,5 +137,21 @@ TEST_CASE("pauses at max_buffered do not excuse an upstream that has nothing to 
   CHECK(s.Fate(client) == "upstream_stalled at 10000 ms");
 }
 
+TEST_CASE("a pause at max_buffered stops the handshake clock") {
+  Scenario s("protocol: websocket, messages: echo, timeouts: {handshake: 1s}",
+             "max_buffered: 1MiB");
+  std::atomic<int64_t>& buffered = s.rig.worker(0).context().commons.buffered;
+  FakeSocket& client = s.Connect();
+  buffered += 1 << 20;
+  s.Send(client, "GET / HTTP/1.1\r\nHost: a\r\nCookie: " + std::string(5000, 'x'));
+  s.Send(client,
+         "\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+         "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n");
+  s.Wait(1400ms);
+  buffered -= 1 << 20;
+  s.Wait(10ms);
+  CHECK(s.Receive(client).starts_with("HTTP/1.1 101"));
+}
+
 }  // namespace
 }  // namespace idlegate::sim
