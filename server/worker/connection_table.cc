@@ -32,7 +32,8 @@ Connection& ConnectionTable::Add(SessionId id, void (*on_timer)(TimerNode&)) {
 }
 
 void ConnectionTable::Remove(Connection& connection) {
-  const uint32_t slot = std::exchange(order_[connection.position], kRemoved);
+  const uint32_t slot =
+      std::exchange(order_[connection.position], kRemoved | (connection.position + 1U));
   connection.~Connection();
   --size_;
   const uint32_t index = slot / kChunkSlots;
@@ -46,7 +47,7 @@ void ConnectionTable::Remove(Connection& connection) {
 
 void ConnectionTable::Compact() {
   if (order_.size() <= 2 * size_ + kChunkSlots) return;
-  std::erase(order_, kRemoved);
+  std::erase_if(order_, [](uint32_t entry) { return entry >= kRemoved; });
   for (size_t position = 0; position < order_.size(); ++position) {
     At(order_[position]).position = position & kPositionMask;
   }
@@ -62,8 +63,7 @@ Connection* ConnectionTable::Find(ConnectionRef ref) const {
 }
 
 Connection* ConnectionTable::Find(SessionId id) const {
-  size_t position = FirstAbove(id - 1);
-  while (position < order_.size() && order_[position] == kRemoved) ++position;
+  const size_t position = NextPresent(FirstAbove(id - 1));
   if (position == order_.size()) return nullptr;
   Connection& connection = At(order_[position]);
   return connection.session.id == id ? &connection : nullptr;
@@ -80,14 +80,25 @@ void ConnectionTable::Prefetch(ConnectionRef ref) const {
   }
 }
 
+// Churn leaves runs of removed entries as long as the table, so each walk shortens the next.
+size_t ConnectionTable::NextPresent(size_t position) const {
+  size_t present = position;
+  while (present < order_.size() && order_[present] >= kRemoved)
+    present = order_[present] - kRemoved;
+  while (position < present) {
+    position =
+        std::exchange(order_[position], kRemoved | static_cast<uint32_t>(present)) - kRemoved;
+  }
+  return present;
+}
+
 // A binary search that steps over removed entries.
 size_t ConnectionTable::FirstAbove(SessionId id) const {
   size_t low = 0;
   size_t high = order_.size();
   while (low < high) {
     const size_t middle = low + (high - low) / 2;
-    size_t present = middle;
-    while (present < high && order_[present] == kRemoved) ++present;
+    const size_t present = NextPresent(middle);
     if (present < high && At(order_[present]).session.id <= id) {
       low = present + 1;
     } else {

@@ -45,14 +45,16 @@ class ConnectionTable {
   // Visits those above `after` by rising id, while `visit` returns true. It may remove any.
   template <typename Visit>
   void ForEach(SessionId after, Visit visit) {
-    for (size_t position = FirstAbove(after); position < order_.size(); ++position) {
-      if (order_[position] != kRemoved && !visit(At(order_[position]))) return;
+    for (size_t position = NextPresent(FirstAbove(after)); position < order_.size();
+         position = NextPresent(position + 1)) {
+      if (!visit(At(order_[position]))) return;
     }
   }
 
  private:
   static constexpr uint32_t kChunkSlots = 256;
-  static constexpr uint32_t kRemoved = UINT32_MAX;
+  // Marks a removed entry, whose other bits are a later position with none present in between.
+  static constexpr uint32_t kRemoved = 1U << 31;
   static constexpr uint32_t kPositionMask = (1U << 26) - 1;
 
   struct Chunk {
@@ -66,11 +68,13 @@ class ConnectionTable {
         reinterpret_cast<Connection*>(chunks_[slot / kChunkSlots]->storage[slot % kChunkSlots]));
   }
   [[nodiscard]] size_t FirstAbove(SessionId id) const;
+  // The first from `position` on that is not removed, or the end.
+  [[nodiscard]] size_t NextPresent(size_t position) const;
 
   std::vector<std::unique_ptr<Chunk>> chunks_;
   // The lowest is filled first, so that the others can empty.
   std::set<uint32_t> chunks_with_room_;
-  std::deque<uint32_t> order_;
+  mutable std::deque<uint32_t> order_;
   size_t size_ = 0;
 };
 

@@ -41,5 +41,19 @@ TEST_CASE("the connection table agrees with a map, and an old reference finds no
   }
 }
 
+TEST_CASE("the connection table finds an id behind a long run of removed entries") {
+  constexpr SessionId kStaying = 1000;
+  ConnectionTable table;
+  for (SessionId id = 1; id <= kStaying; ++id) table.Add(id, nullptr);
+  for (SessionId id = kStaying + 1; id <= 5 * kStaying; ++id) {
+    Connection& passing = table.Add(id, nullptr);
+    REQUIRE(table.Find(id) == &passing);
+    table.Remove(passing);
+    REQUIRE(table.Find(id) == nullptr);
+    REQUIRE(table.Find(kStaying) != nullptr);
+    table.Compact();
+  }
+}
+
 }  // namespace
 }  // namespace idlegate::sim
