@@ -140,6 +140,11 @@ class LinuxKernel final : public Kernel {
         OrErrno(splice(pipe_out_.get(), nullptr, to, nullptr, result.read, kFlags));
     if (sent < 0 && sent != -EAGAIN) result.write_error = static_cast<int>(sent);
     if (sent < result.read) {
+      // A splice that has moved some bytes swallows the error that stops it. What is left is EPIPE,
+      // which would pass a reset off as a clean end.
+      if (const ssize_t error = sent > 0 ? Write(to, {}) : 0; error < 0 && error != -EAGAIN) {
+        result.write_error = error == -EPIPE ? -ECONNRESET : static_cast<int>(error);
+      }
       result.unsent = std::max<ssize_t>(read(pipe_out_.get(), unsent.data(), unsent.size()), 0);
     }
     return result;

@@ -1,6 +1,7 @@
 """Every byte passes, in order, and each side sees the stream end as the other ended it."""
 
 import itertools
+import os
 import random
 import subprocess
 import threading
@@ -223,3 +224,25 @@ def test_an_idle_client_of_redis_is_reaped(gateway, redis):
     assert client.age() >= asked + T
     wait_closed(gw, client, "idle_timeout")
     wait_until(lambda: len(server.cli("client", "list").splitlines()) == 1, "Redis to see it go")
+
+
+def test_a_reset_in_a_bulk_transfer_never_passes_for_a_clean_end(gateway, backend, own):
+    # A file comes in small pages, so one splice of it takes several writes in the kernel.
+    source = own(os.fdopen(os.memfd_create("source"), "wb", buffering=0))
+    source.write(bytes(1 << 20))
+    descriptor = source.fileno()
+
+    def pour(peer):
+        while True:
+            os.sendfile(peer.sock.fileno(), descriptor, 0, 1 << 20)
+
+    gw = gateway({"listeners": [{"protocol": "raw", "upstream": backend(pour).address}]})
+    rounds, buffer = 300, bytearray(1 << 20)
+    for number in range(rounds):
+        client = gw.connect()
+        client.send("go")
+        left = (1 << 20) + number * 5003
+        while left > 0:
+            left -= client.sock.recv_into(buffer) or pytest.fail("the stream ended")
+        client.reset()
+    assert {close["reason"] for close in gw.wait_events(rounds, "close")} == {"client_reset"}
