@@ -62,6 +62,11 @@ void Pump::Run() {
 
 void Pump::RunHandshake() {
   may_handshake_ = true;
+  // Its turn may come before its timer does, which would then see a silent client.
+  if (connection_.session.phase == Phase::kTransport) {
+    const liveness::Verdict verdict = machine_.NextVerdict();
+    if (machine_.now() >= verdict.at) machine_.RestartHandshakeClock();
+  }
   Run();
 }
 

@@ -271,3 +271,18 @@ def test_a_storm_of_handshakes_starves_no_heartbeat(gateway, certs, own):
     wait_until(lambda: answered() == count, "every server hello")
     for sock in storm:
         sock.close()
+
+
+def test_a_hello_that_waited_out_a_stall_leaves_time_to_finish(gateway, certs, own):
+    gw = gateway({"workers": 1, **secure(certs, timeouts={"heartbeat": "10m", "handshake": "2s"})})
+    # More deadlines than one turn takes come before this client's, so its hello is answered first.
+    silent = [own(gw.connect()) for _ in range(600)]
+    client = Manual(own(gw.connect()), certs.client_context())
+    gw.wait_metric("idlegate_connections", len(silent) + 1)
+    gw.signal(signal.SIGSTOP)
+    client.peer.send(client.hello())
+    time.sleep(2.1)
+    gw.signal(signal.SIGCONT)
+    for peer in silent:
+        peer.read_to_end()
+    assert client.shake_hands().peer.address == gw.wait_event("open", timeout=5)["address"]
