@@ -39,6 +39,9 @@ struct Dialling {
 
   State state = State::kChoosing;
   TimePoint deadline;  // Of this attempt, or of this wait for a name.
+  // The timer has seen the deadline pass. It runs after the turn's events, which may hold the
+  // answer.
+  bool overdue = false;
   TimePoint began;
   size_t upstream = 0;
   int error = 0;  // The errno that ended this attempt.

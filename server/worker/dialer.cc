@@ -23,9 +23,10 @@ bool OurShortage(int error) {
 
 Dialer::Outcome Dialer::Advance(TimePoint now) {
   SocketFlags& flags = connection_.flags[Side::kUpstream];
+  const bool overdue = std::exchange(dial_.overdue, false);
   if (dial_.state == State::kConnecting) {
     // The gateway may be what was slow: an empty write succeeds only on a socket that stands.
-    if (!flags.writable && flags.broken == Break::kNone && now >= dial_.deadline) {
+    if (!flags.writable && flags.broken == Break::kNone && overdue) {
       flags.writable = context_.kernel.Write(connection_.fds[Side::kUpstream], {}) == 0;
     }
     // A backend that accepts and then resets has been reached, and may have said something.
@@ -43,7 +44,7 @@ Dialer::Outcome Dialer::Advance(TimePoint now) {
   if (dial_.state != State::kChoosing) {
     if (flags.broken != Break::kNone) {
       Fail(now, ErrorText(dial_.error));
-    } else if (now >= dial_.deadline && !flags.readable) {
+    } else if (overdue && now >= dial_.deadline && !flags.readable) {
       Fail(now, "no answer within timeouts.connect");
     } else {
       return Outcome::kPending;
@@ -121,6 +122,10 @@ void Dialer::SendPreamble() {
   std::string nothing;
   tls->Receive({}, nothing, preamble);
   channel_.SendRaw(preamble);
+  AwaitReply();
+}
+
+void Dialer::AwaitReply() {
   dial_.deadline = std::max(dial_.deadline, After(context_.kernel.Now(), attempt_timeout_ / 2));
 }
 

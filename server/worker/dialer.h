@@ -24,6 +24,9 @@ class Dialer {
   Outcome Advance(TimePoint now);
   // Ends this attempt; Advance() begins the next.
   void Fail(TimePoint now, std::string_view cause);
+  // The gateway has played its part in the TLS handshake, however late, and the upstream needs
+  // time.
+  void AwaitReply();
 
  private:
   // Whether there is an attempt or a name to wait for.

@@ -161,6 +161,8 @@ void Intake::Decrypt(std::span<char> bytes) {
   const auto status = tls->Receive({bytes.data(), bytes.size()}, plain, context_.cipher);
   const std::string cause = status == TlsChannel::Status::kFailed ? TlsChannel::LastError() : "";
   host_.channel(side_).SendRaw(context_.cipher);
+  if (Securing() && !context_.cipher.empty())
+    Dialer(context_, connection_, machine_.timing().connect).AwaitReply();
   if (plain.empty()) machine_.Trickle(side_, bytes.size());
   if (!tls->established() && !was_established && status != TlsChannel::Status::kOpen) {
     return TlsFailed(cause);

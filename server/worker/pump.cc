@@ -75,7 +75,8 @@ void Pump::RunDeadline() {
   const TimePoint now = machine_.now();
   const liveness::Verdict verdict = machine_.NextVerdict();
   if (now >= verdict.at) HearOut(verdict);
-  if (const Dialling* dial = connection_.dialling(); dial != nullptr && now >= dial->deadline) {
+  if (Dialling* dial = connection_.dialling(); dial != nullptr && now >= dial->deadline) {
+    dial->overdue = true;
     may_handshake_ = true;
     if (dial->state == Dialling::State::kSecuring)
       connection_.flags[Side::kUpstream].readable = true;

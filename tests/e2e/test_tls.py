@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 import subprocess
+import threading
 import time
 
 import harness
@@ -286,3 +287,23 @@ def test_a_hello_that_waited_out_a_stall_leaves_time_to_finish(gateway, certs, o
     for peer in silent:
         peer.read_to_end()
     assert client.shake_hands().peer.address == gw.wait_event("open", timeout=5)["address"]
+
+
+def test_a_stall_in_an_upstreams_handshake_is_not_held_against_it(gateway, certs, backend, own):
+    upstream = backend(None)
+    listener = {
+        "protocol": "raw",
+        "upstream": upstream.address,
+        "upstream_tls": {"ca": certs.ca, "server_name": "localhost"},
+        "timeouts": {"connect": "2s"},
+    }
+    gw = gateway({"listeners": [listener]})
+    own(gw.connect()).send("hello")
+    sock = upstream.accept().sock
+    sock.recv(1, socket.MSG_PEEK)
+    gw.signal(signal.SIGSTOP)
+    # This version needs a second answer from the gateway.
+    context = certs.server_context()
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    threading.Timer(2.1, gw.signal, [signal.SIGCONT]).start()
+    assert own(context.wrap_socket(sock, server_side=True)).recv(5) == b"hello"

@@ -269,5 +269,18 @@ TEST_CASE("a client that loses its heartbeat deadline is left to the kernel's pr
   CHECK(client.keepalive == 60s);
 }
 
+TEST_CASE("after a stall, a refused connect is not taken for the next one's success") {
+  Scenario s(
+      "protocol: line, upstream: ['127.0.0.1:9000', '127.0.0.1:9001'], timeouts: {heartbeat: 1m, "
+      "connect: 2s}");
+  s.upstreams_hang = true;
+  FakeSocket& client = s.Join();
+  client.PeerWrite("more\n");
+  s.upstream(client).Fail(ECONNREFUSED);
+  s.Stall(3s);
+  s.Wait(10s);
+  CHECK(s.Fate(client) == "upstream_unreachable at 5000 ms");
+}
+
 }  // namespace
 }  // namespace idlegate::sim
