@@ -99,7 +99,8 @@ void SettleClosing(Step& step, Side side) {
   if (link.finished && !state.cut && !buffered) return Release(step, side, false);
   if (link.connected && (buffered || link.unconfirmed)) {
     if (output_watch::Take(step, side).window_closed) {
-      state.release_after = After(step.now, step.timing.linger);
+      const Duration linger = step.timing.linger != kOff ? step.timing.linger : Timeouts().linger;
+      state.release_after = After(step.now, linger);
     }
   }
   const bool delivered = !buffered && !link.unconfirmed;

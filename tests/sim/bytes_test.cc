@@ -118,5 +118,19 @@ TEST_CASE("a message may be as long as limits.max_message, however it is split")
   }
 }
 
+TEST_CASE("with linger off, a slow client that has all its bytes is still let go") {
+  Scenario s("protocol: line, messages: echo, timeouts: {heartbeat: 1m}");
+  FakeSocket& client = s.Join();
+  SessionCommand command{.kind = SessionCommand::Kind::kOverride, .session = 1};
+  command.timeouts.back() = kOff;
+  s.rig.Execute(command);
+  s.Send(client, std::string(50'000, 'x') + "\n");
+  s.rig.Drain();
+  s.Wait(10s);
+  CHECK(s.Receive(client).size() == 50'007);
+  s.Wait(10s);
+  CHECK(client.closed);
+}
+
 }  // namespace
 }  // namespace idlegate::sim
