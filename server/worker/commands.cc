@@ -116,8 +116,8 @@ void CloseEvenly(Worker& worker, CloseOrder order, std::function<void()> done) {
   const auto visit = [&worker, order = std::move(order), seen = size_t{0},
                       chosen = size_t{0}](Connection& connection) mutable {
     if (!order.filter(connection)) return true;
-    // When all are to go, that includes any that came after the count.
-    const bool all = order.quota == order.candidates;
+    // A shutdown includes any that came after the count.
+    const bool all = order.reason == CloseReason::kShutdown;
     if (!all && chosen * order.candidates >= ++seen * order.quota) return true;
     const auto place =
         static_cast<int64_t>(std::min(chosen++, std::max<size_t>(order.quota, 1) - 1));

@@ -153,5 +153,18 @@ TEST_CASE("a pause at max_buffered stops the handshake clock") {
   CHECK(s.Receive(client).starts_with("HTTP/1.1 101"));
 }
 
+TEST_CASE("a worker that counted nothing to shed spares those who came since") {
+  Scenario s("protocol: raw, messages: discard");
+  FakeSocket& client = s.Join();
+  commands::CloseEvenly(s.rig.worker(0),
+                        {.filter = [](const Connection&) { return true; },
+                         .first = s.network.now,
+                         .reason = CloseReason::kShed},
+                        [] {});
+  s.Send(client, "still here");
+  s.Wait(1s);
+  CHECK(s.Fate(client) == "open");
+}
+
 }  // namespace
 }  // namespace idlegate::sim
