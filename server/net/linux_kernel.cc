@@ -1,5 +1,6 @@
 // The Kernel that makes real system calls.
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -30,6 +31,14 @@ Result OrErrno(Result result) {
 timespec ToTimespec(TimePoint time) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(time.time_since_epoch());
   return {seconds.count(), (time.time_since_epoch() - seconds).count()};
+}
+
+size_t SendRoom(int fd) {
+  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
+  socklen_t size = sizeof memory;
+  getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
+  const uint32_t capacity = memory[SK_MEMINFO_SNDBUF];
+  return capacity - std::min(capacity, memory[SK_MEMINFO_WMEM_QUEUED]);
 }
 
 class LinuxKernel final : public Kernel {
@@ -134,7 +143,9 @@ class LinuxKernel final : public Kernel {
   // The pipe is shared by all of the loop's connections, so each call leaves it empty.
   Spliced Splice(int from, int to, std::span<char> unsent) override {
     constexpr unsigned kFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
-    Spliced result{OrErrno(splice(from, nullptr, pipe_in_.get(), nullptr, unsent.size(), kFlags))};
+    // What `to` does not take has to be copied, so read little more than it has room for.
+    const size_t size = std::min(unsent.size(), SendRoom(to) + kSpliceExcess);
+    Spliced result{OrErrno(splice(from, nullptr, pipe_in_.get(), nullptr, size, kFlags))};
     if (result.read <= 0) return result;
     const ssize_t sent =
         OrErrno(splice(pipe_out_.get(), nullptr, to, nullptr, result.read, kFlags));
@@ -196,6 +207,7 @@ class LinuxKernel final : public Kernel {
  private:
   static constexpr uint64_t kAlarmToken = ~uint64_t{0};
   static constexpr int kPipeSize = 1 << 20;
+  static constexpr size_t kSpliceExcess = size_t{32} << 10;
 
   UniqueFd epoll_;
   UniqueFd alarm_;
