@@ -60,7 +60,7 @@ def reap(bench: Bench, subject: str) -> Measurements:
 
 
 def mass_expiry(bench: Bench, subject: str) -> Measurements:
-    results = _expire(bench, subject, rate=1e9, timeout=2)
+    results = _expire(bench, subject, rate=1e9, timeout=3)
     clients = Figure("Mass expiry, time to the last client's close", "ms", of_best_peer(0.5), True)
     sockets = Figure("Mass expiry, time to the last upstream's close", "ms")
     return {clients: results["last_client"], sockets: results["last_socket"]}

@@ -14,7 +14,7 @@ from .model import Figure, Measurements, Row, Target, times
 from .process import BenchError, wait_until
 from .rig import HEARTBEAT_RATE, Bench, Rig
 from .sinks import SINKS, rig_with_sinks
-from .subjects import Job
+from .subjects import GATHERING_FLOOR, Job
 
 SESSIONS = {"100 sessions": 100, "18,000 sessions": 18_000}
 RELAYED_SESSIONS = {"100 sessions": 100, "9,000 sessions": 9000}
@@ -68,7 +68,10 @@ def sessions(
             for verb, unit in verbs.items():
                 results = rig.steady(verb, HEARTBEAT_RATE, bench.duration / 2)
                 measured[figure(f"{name}: CPU per {unit}")] = results["cpu"]
-    return measured
+    with bench.rig(Job(), GATHERING_FLOOR) as rig:
+        rig.connect(bench.scaled(sizes[column]))
+        floor = rig.steady("beat", HEARTBEAT_RATE, bench.duration / 2)["cpu"]
+    return measured | {Figure(f"{GATHERING_FLOOR}, for comparison: CPU per heartbeat", "µs"): floor}
 
 
 def _per_kilobyte(title: str, column: str, cpu: float) -> Measurements:
