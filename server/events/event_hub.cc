@@ -57,6 +57,8 @@ void EventHub::Publish(std::vector<SessionEvent>& events) { pipeline_->inbox().P
 
 bool EventHub::MessagesFull() const { return pipeline_->MessagesFull(); }
 
+bool EventHub::Backlogged() const { return pipeline_->inbox().size() >= Inbox::kBacklog; }
+
 void EventHub::Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) {
   pipeline_->loop().Post([this, request = std::move(request), done = std::move(done)]() mutable {
     pipeline_->Authorize(request, std::move(done));

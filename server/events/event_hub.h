@@ -78,6 +78,7 @@ class EventHub final : public Observer {
 
   void Publish(std::vector<SessionEvent>& events) override;
   [[nodiscard]] bool MessagesFull() const override;
+  [[nodiscard]] bool Backlogged() const override;
   void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) override;
   // A session may claim again what it holds, as after a handoff.
   void Claim(SessionId session, Identity identity, std::function<void(bool)> done) override;

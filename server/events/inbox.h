@@ -12,11 +12,12 @@
 namespace idlegate {
 
 // The first event after a lull is taken at once, and those that follow it every kGather. Presence
-// needs each open and close, so nothing is dropped: the control loop never blocks, and messages
-// are bounded by back-pressure.
+// needs each open and close, so nothing is dropped: back-pressure bounds messages, and a
+// backlog stops the accepts.
 class Inbox {
  public:
   static constexpr Duration kGather = std::chrono::milliseconds(5);
+  static constexpr size_t kBacklog = size_t{1} << 18;
 
   // It starts closed.
   Inbox(EventLoop& loop, std::function<void(std::vector<SessionEvent>&)> take);

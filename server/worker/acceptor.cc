@@ -80,6 +80,7 @@ void Acceptor::CountAddress(Connection& connection) const {
 
 void Acceptor::Serve(Door& door) {
   context_.talk_this_turn = true;
+  if (context_.commons.observer.Backlogged()) return Rest(*door.binding, "too many events wait");
   const bool rush = door.last_turn + 1 == context_.turn;
   door.last_turn = context_.turn;
   door.batch = rush ? std::min(2 * door.batch, kMaxAcceptsPerTurn) : 1;
@@ -87,7 +88,7 @@ void Acceptor::Serve(Door& door) {
     Address address;
     const int fd = context_.kernel.Accept(door.fd, address);
     if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS) {
-      return Rest(*door.binding, -fd);
+      return Rest(*door.binding, std::generic_category().message(-fd));
     }
     if (fd == -EAGAIN) {
       door.last_turn = 0;
@@ -98,11 +99,10 @@ void Acceptor::Serve(Door& door) {
 }
 
 // The client stays in the kernel's queue, and would wake the loop without end.
-void Acceptor::Rest(Binding& binding, int error) {
+void Acceptor::Rest(Binding& binding, const std::string& cause) {
   const TimePoint now = context_.kernel.Now();
-  context_.refusal_log.Warn(now, [&] {
-    return binding.config().name + ": cannot accept: " + std::generic_category().message(error);
-  });
+  context_.refusal_log.Warn(now,
+                            [&] { return binding.config().name + ": cannot accept: " + cause; });
   Watch(false);
   rest_.SetAt(now + kRestAfterShortage);
 }

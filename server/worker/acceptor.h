@@ -40,7 +40,7 @@ class Acceptor {
   void Serve(Door& door);
   void Admit(Binding& binding, int fd, const Address& address);
   [[nodiscard]] size_t ChooseWorker() const;
-  void Rest(Binding& binding, int error);
+  void Rest(Binding& binding, const std::string& cause);
 
   Context& context_;
   std::unordered_map<const Port*, Door> doors_;

@@ -65,6 +65,8 @@ class Observer {
   virtual void Publish(std::vector<SessionEvent>& events) = 0;
   // While this holds, workers stop reading from senders of messages. They ask again shortly.
   [[nodiscard]] virtual bool MessagesFull() const = 0;
+  // While this holds, workers accept nobody, which bounds the opens and closes still to come.
+  [[nodiscard]] virtual bool Backlogged() const { return false; }
   virtual void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) = 0;
   // For `duplicates: refuse`, after the events published so far. A granted identity is held for
   // the session until its kOpen or kClaimDropped.

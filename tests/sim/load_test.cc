@@ -50,6 +50,20 @@ TEST_CASE("full sinks pause senders of messages, and close nobody") {
   CHECK(s.events.back().payload == "two");
 }
 
+TEST_CASE("while events are backlogged new clients wait, and old ones are served") {
+  Scenario s(kRelay + "timeouts: {heartbeat: 1m}");
+  FakeSocket& old = s.Join();
+  s.rig.backlogged = true;
+  FakeSocket& waiting = s.Connect();
+  for (FakeSocket* client : {&old, &waiting}) s.Send(*client, "PING\n");
+  s.Wait(1s);
+  CHECK(s.Receive(old) == "PONG\n");
+  CHECK(s.Receive(waiting).empty());
+  s.rig.backlogged = false;
+  s.Wait(1s);
+  CHECK(s.Receive(waiting) == "PONG\n");
+}
+
 TEST_CASE("a connection that leaves at once is a probe, which no upstream sees") {
   Scenario s(kRelay + "timeouts: {heartbeat: 3s}");
   FakeSocket& probe = s.Connect();

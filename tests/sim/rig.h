@@ -41,6 +41,7 @@ class Rig final : public Observer {
 
   void Publish(std::vector<SessionEvent>& batch) override;
   [[nodiscard]] bool MessagesFull() const override { return messages_full; }
+  [[nodiscard]] bool Backlogged() const override { return backlogged; }
   void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) override;
   void Claim(SessionId session, Identity identity, std::function<void(bool)> done) override;
 
@@ -48,6 +49,7 @@ class Rig final : public Observer {
   // By default every client is admitted at once.
   std::function<void(const AuthRequest&, std::function<void(AuthAnswer)>)> on_authorize;
   bool messages_full = false;
+  bool backlogged = false;
 
  private:
   void Hire(size_t workers);
