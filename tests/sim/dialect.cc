@@ -5,9 +5,11 @@
 #include "tests/protocol/websocket_samples.h"
 
 namespace idlegate::sim {
-namespace {
 
 using Kind = Frame::Kind;
+
+namespace {
+
 using enum ProtocolKind;
 
 uint8_t ByteAt(std::string_view input, size_t at) { return static_cast<uint8_t>(input[at]); }

@@ -56,7 +56,8 @@ void Witness::OnEvent(const SessionEvent& event) {
     opened_at_ = event.time;
   } else if (event.type == Type::kMessage) {
     const auto& bodies = client().begun_bodies;
-    Expect(messages_ < bodies.size() && bodies[messages_++] == event.payload, "a wrong message");
+    Expect(messages_ < bodies.size() && bodies[messages_] == event.payload, "a wrong message");
+    ++messages_;
   } else if (event.type == Type::kClose) {
     JudgeVerdict(event.reason, event.time);
     reason = event.reason;

@@ -4,6 +4,8 @@ idlegate_test(timer_threads THREADED SOURCES threads_test.cc triggers_test.cc US
 function(timer_example name output)
   add_executable(example_${name} ${PROJECT_SOURCE_DIR}/timer/examples/${name}.cc)
   target_link_libraries(example_${name} PRIVATE idlegate::timer)
+  # A unity file would lie outside the reach of the examples' own .clang-tidy.
+  set_target_properties(example_${name} PROPERTIES UNITY_BUILD OFF)
   add_test(NAME timer_example_${name} COMMAND example_${name})
   set_tests_properties(timer_example_${name} PROPERTIES PASS_REGULAR_EXPRESSION "^${output}\n$")
 endfunction()
