@@ -41,6 +41,8 @@ def rewrite(results: Results, page: Path) -> None:
     def replace(match: re.Match[str]) -> str:
         return f"{match[1]}\n{_part(results, match[2].split())}\n\n{match[3]}"
 
-    page.write_text(_PART.sub(replace, page.read_text()))
-    charted = [line for lines in results["rows"].values() for line in lines if line["charted"]]
+    text = page.read_text()
+    page.write_text(_PART.sub(replace, text))
+    shown = [name for part in _PART.finditer(text) for name in part[2].split()]
+    charted = [line for name in shown for line in results["rows"].get(name, []) if line["charted"]]
     page.with_suffix(".svg").write_text(chart(charted))
