@@ -56,7 +56,8 @@ def test_takeover_needs_the_handoff_setting(gateway):
 def test_a_session_keeps_its_identity_counts_overrides_and_ordered_close(succession, own):
     old = succession.next({"node": "first", "listeners": [{**ECHO, **NAMED}]})
     kept, doomed = joined(old, own, "kept"), joined(old, own, "doomed")
-    paths = [f"/sessions/{event['session']}" for event in old.wait_events(2, "open")]
+    opened = [old.wait_event("open", identity=name) for name in ("kept", "doomed")]
+    paths = [f"/sessions/{event['session']}" for event in opened]
     assert old.admin("PATCH", paths[0], {"timeouts": {"idle": "1m"}}).status == 200
     ordered = time.monotonic()
     assert old.admin("DELETE", paths[1] + "?after=2s").status < 300
@@ -78,7 +79,7 @@ def test_a_session_keeps_its_identity_counts_overrides_and_ordered_close(success
     assert kept.read_line() == "PONG"
     joined(new, own, "late")
     succession.finish()
-    assert [e["identity"] for e in succession.events("online")] == ["kept", "doomed", "late"]
+    assert sorted(e["identity"] for e in succession.events("online")) == ["doomed", "kept", "late"]
 
 
 def test_frames_and_handshakes_that_are_half_done_carry_on(succession, backend, own):

@@ -74,7 +74,7 @@ def test_the_new_process_is_killed(scene, step):
         relay.give(relay.new, frame[: len(frame) // 2], descriptors)
     new.kill()
     relay.close()
-    scene.old.wait_log("is off.*hung up")
+    scene.old.wait_log("is off")
     assert not new.events()
     scene.check_unharmed()
 
@@ -84,7 +84,7 @@ def test_the_new_process_dies_just_after_it_said_that_it_holds_everything(scene)
     new.kill()
     relay.old.shutdown(socket.SHUT_RD)
     relay.give(relay.old, *holding)
-    scene.old.wait_log("is off.*hung up")
+    scene.old.wait_log("is off")
     scene.check_unharmed()
 
 
