@@ -30,6 +30,7 @@ from pathlib import Path
 HEARTBEAT = 12
 IDLE = 40
 PAUSE = 15  # Of a reader or of the gateway: longer than HEARTBEAT.
+WRITE = 60
 MEAN_LIFE = 90
 MEMORY_SLACK = 2 << 20
 FIRST_SOURCE = ipaddress.IPv4Address("127.1.0.0")
@@ -179,7 +180,7 @@ class Client(Link):
         self.fate = ""
         self.reported: list[str] = []
         self.awaited: collections.deque[bytes] = collections.deque()
-        self.last_data = self.ended_at = 0.0
+        self.last_data = self.ended_at = self.slow_until = 0.0
         # The others only answer the gateway's pings.
         self.beats = soak.dice.random() < 0.5
         self.leaves_at = time.monotonic() + soak.dice.expovariate(1 / MEAN_LIFE)
@@ -211,6 +212,8 @@ class Client(Link):
         """Sends more than the kernels hold while this client or its upstream does not read."""
         if self.soak.dice.random() < 0.5:
             self.pause()
+            # The gateway cannot see it catch up, and may wait for it for timeouts.write more.
+            self.slow_until = time.monotonic() + 2 * PAUSE + WRITE
         else:
             self.send(b"pause\n")
         self.soak.counts["paused readers"] += 1
@@ -250,6 +253,10 @@ class Client(Link):
             "heartbeat_timeout": self.last_sent + HEARTBEAT,
             "idle_timeout": self.last_data + IDLE,
         }
+        was_waited_for = self.fate == "heartbeat_timeout" and self.last_data < self.slow_until
+        if was_waited_for and self.reported[-1] == "idle_timeout":
+            self.soak.counts["slow readers that fell silent and were idle first"] += 1
+            self.fate = "idle_timeout"
         if self.reported != ["open", self.fate]:
             self.soak.fault(f"{self.source} had {self.reported}, not {self.fate or 'no close'}")
         elif self.ended_at < earliest.get(self.fate, 0):

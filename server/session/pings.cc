@@ -135,6 +135,9 @@ void Answered(Step& step, Side from) {
   if (link.unanswered_pings == 0) return;
   // With more than one ping out, the time of the one that was answered is not kept.
   if (--link.unanswered_pings != 0 || from != Side::kClient) return;
+  // Having answered a ping that came after all data, it holds nothing unread.
+  if (session.extra && session.data.time() <= session.last_ping.time())
+    session.extra->slow_since = kNever;
   const Duration round_trip = std::max(step.now - session.last_ping.time(), Duration(1));
   step.tally.round_trip = round_trip;
   session.round_trip = RoughDuration::Of(round_trip);

@@ -1,4 +1,6 @@
 // When a session is closed, and why, to the millisecond.
+#include <algorithm>
+
 #include "tests/sim/scenario.h"
 
 namespace idlegate::sim {
@@ -151,6 +153,27 @@ TEST_CASE("a ping behind earlier output") {
     CHECK_FALSE(client.closed);
     s.Wait(1ms);
     CHECK(client.closed);
+  }
+}
+
+TEST_CASE("a client that was slow is waited for, until it shows that it has caught up") {
+  Scenario s(kPinging + "timeouts: {heartbeat: 3s}");
+  FakeSocket& client = s.Join();
+  s.Send(s.upstream(client), std::string(20'000, 'x') + "\n");
+  s.Wait(15s);
+  const std::string backlog = s.Receive(client);
+  s.Wait(3s);
+  const std::string pings = backlog.substr(20'001) + s.Receive(client);
+  SUBCASE("it stays silent") {
+    s.Wait(1min);
+    CHECK(s.Fate(client) == "heartbeat_timeout at 32125 ms");
+  }
+  SUBCASE("it answers every ping") {
+    std::string pongs = pings;
+    std::ranges::replace(pongs, 'I', 'O');
+    s.Send(client, pongs);
+    s.Wait(1min);
+    CHECK(s.Fate(client) == "heartbeat_timeout at 21000 ms");
   }
 }
 
