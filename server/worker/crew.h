@@ -27,7 +27,7 @@ class Crew {
 
   // Each worker runs `question` and replies once, then or later. `done` gets all the answers.
   template <typename Answer>
-  void Ask(std::function<void(Worker&, Reply<Answer>)> question,
+  void Ask(const std::function<void(Worker&, Reply<Answer>)>& question,
            std::function<void(std::vector<Answer>)> done) {
     struct Round {
       std::vector<Answer> answers;

@@ -153,7 +153,7 @@ void Rig::ExpectNothingLeft() const {
   for (const auto& each : workers_) {
     Expect(each->context().table.size() == 0, "a connection is left");
     Expect(each->context().bindings.size() == 1, "old settings are left");
-    Expect(each->loop().timer().size() == 0, "a timer is left");
+    Expect(each->loop().timer().empty(), "a timer is left");
   }
   if (!listener_->pool) return;
   for (const UpstreamStatus& upstream : listener_->pool->Status()) {
