@@ -16,7 +16,10 @@ Connection& ConnectionTable::Add(SessionId id, void (*on_timer)(TimerNode&)) {
   }
   const uint32_t index = *chunks_with_room_.begin();
   // Left uninitialised, so that its pages cost nothing until they are used.
-  if (!chunks_[index]) chunks_[index] = std::make_unique_for_overwrite<Chunk>();
+  if (!chunks_[index]) {
+    chunks_[index] = std::make_unique_for_overwrite<Chunk>();
+    ++allocated_chunks_;
+  }
   Chunk& chunk = *chunks_[index];
   while (chunk.used[chunk.lowest_free]) ++chunk.lowest_free;
   const uint32_t place = chunk.lowest_free;
@@ -38,11 +41,17 @@ void ConnectionTable::Remove(Connection& connection) {
   --size_;
   const uint32_t index = slot / kChunkSlots;
   Chunk& chunk = *chunks_[index];
+  const uint32_t was_next = chunks_with_room_.empty() ? index : *chunks_with_room_.begin();
   chunks_with_room_.insert(index);
   chunk.used.reset(slot % kChunkSlots);
   chunk.lowest_free = std::min(chunk.lowest_free, slot % kChunkSlots);
   // The next to be filled is kept, so that one client coming and going allocates nothing.
-  if (chunk.used.none() && index != *chunks_with_room_.begin()) chunks_[index].reset();
+  for (const uint32_t spare : {index, was_next}) {
+    if (spare == *chunks_with_room_.begin() || !chunks_[spare] || chunks_[spare]->used.any())
+      continue;
+    chunks_[spare].reset();
+    --allocated_chunks_;
+  }
 }
 
 void ConnectionTable::Compact() {

@@ -35,6 +35,8 @@ class ConnectionTable {
   void Compact();
 
   [[nodiscard]] size_t size() const { return size_; }
+  // A few stragglers can hold many chunks.
+  [[nodiscard]] size_t allocated_bytes() const { return allocated_chunks_ * sizeof(Chunk); }
   [[nodiscard]] ConnectionRef RefOf(const Connection& connection) const {
     return {order_[connection.position], static_cast<uint32_t>(connection.session.id)};
   }
@@ -76,6 +78,7 @@ class ConnectionTable {
   std::set<uint32_t> chunks_with_room_;
   mutable std::deque<uint32_t> order_;
   size_t size_ = 0;
+  size_t allocated_chunks_ = 0;
 };
 
 }  // namespace idlegate

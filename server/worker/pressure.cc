@@ -1,6 +1,7 @@
 #include "server/worker/pressure.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "server/worker/pump.h"
 
@@ -12,6 +13,7 @@ constexpr Duration kCapCheckEvery = std::chrono::milliseconds(500);
 // A slow reader's progress is sampled once a second, and must not be missed.
 constexpr int kChecksBeforeShedding = 4;
 constexpr int64_t kWorthReturning = int64_t{64} << 10;
+constexpr size_t kLargeBlock = size_t{64} << 10;
 constexpr Duration kCalm = std::chrono::milliseconds(200);
 constexpr Duration kLongestSettling = std::chrono::seconds(10);
 
@@ -76,7 +78,7 @@ void Pressure::ShedLargest() {
 }
 
 int64_t Pressure::BytesInUse() const {
-  return context_.buffered + static_cast<int64_t>(context_.table.size() * sizeof(Connection));
+  return context_.buffered + static_cast<int64_t>(context_.table.allocated_bytes());
 }
 
 // A rush of arrivals, closes or buffers leaves free pages between live ones, which the allocator
@@ -102,6 +104,9 @@ void Pressure::CheckCalm() {
   for (Batch& batch : context_.workspace) batch.Free();
   std::string().swap(context_.plain);
   std::string().swap(context_.cipher);
+  // glibc shortens a thread's own heap only when that thread frees a large block.
+  void* volatile nudge = std::malloc(kLargeBlock);
+  std::free(nudge);
   context_.commons.memory_freed();
 }
 

@@ -41,6 +41,15 @@ TEST_CASE("the connection table agrees with a map, and an old reference finds no
   }
 }
 
+TEST_CASE("an emptied table keeps one chunk, in whatever order its connections left") {
+  ConnectionTable table;
+  table.Add(1, nullptr);
+  const size_t one_chunk = table.allocated_bytes();
+  for (SessionId id = 2; id <= 2000; ++id) table.Add(id, nullptr);
+  for (SessionId id = 2000; id != 0; --id) table.Remove(*table.Find(id));
+  CHECK(table.allocated_bytes() == one_chunk);
+}
+
 TEST_CASE("the connection table finds an id behind a long run of removed entries") {
   constexpr SessionId kStaying = 1000;
   ConnectionTable table;
