@@ -1,10 +1,11 @@
 #include "server/worker/crew.h"
 
-#include <malloc.h>
 #include <pthread.h>
 
 #include <string>
 #include <variant>
+
+#include "server/worker/heap.h"
 
 namespace idlegate {
 
@@ -15,10 +16,8 @@ Crew::Crew(EventLoop& control, Observer& observer, size_t size)
     worker.loop().Post(
         [&worker, arrival = std::move(arrival)] { worker.acceptor().Adopt(arrival); });
   };
-  // Left alone, glibc raises both after a burst, and each worker then keeps up to 64 MiB.
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
-  mallopt(M_TRIM_THRESHOLD, 512 << 10);
-  commons_.memory_freed = [this] { control_.Post([] { malloc_trim(0); }); };
+  heap::Tune();
+  commons_.memory_freed = [this] { control_.Post([] { heap::ReleaseHoles(); }); };
   for (size_t index = 0; index < size; ++index) {
     workers_.push_back(std::make_unique<Worker>(Kernel::Linux(), commons_, index));
   }

@@ -1,8 +1,8 @@
 #include "server/worker/pressure.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "server/worker/heap.h"
 #include "server/worker/pump.h"
 
 namespace idlegate {
@@ -13,7 +13,6 @@ constexpr Duration kCapCheckEvery = std::chrono::milliseconds(500);
 // A slow reader's progress is sampled once a second, and must not be missed.
 constexpr int kChecksBeforeShedding = 4;
 constexpr int64_t kWorthReturning = int64_t{64} << 10;
-constexpr size_t kLargeBlock = size_t{64} << 10;
 constexpr Duration kCalm = std::chrono::milliseconds(200);
 constexpr Duration kLongestSettling = std::chrono::seconds(10);
 
@@ -104,9 +103,7 @@ void Pressure::CheckCalm() {
   for (Batch& batch : context_.workspace) batch.Free();
   std::string().swap(context_.plain);
   std::string().swap(context_.cipher);
-  // glibc shortens a thread's own heap only when that thread frees a large block.
-  void* volatile nudge = std::malloc(kLargeBlock);
-  std::free(nudge);
+  heap::ShortenOwn();
   context_.commons.memory_freed();
 }
 
