@@ -57,6 +57,8 @@ class Kernel {
   // Reads from one socket and writes to the other without a copy. `unsent` is as large as the
   // read may be, and gets what `to` would not take, for Write() to deal with.
   virtual Spliced Splice(int from, int to, std::span<char> unsent) = 0;
+  // The cheap part of Progress(): whether any byte waits.
+  virtual bool Unacknowledged(int fd) = 0;
   virtual SendProgress Progress(int fd) = 0;
   virtual void ShutdownWrite(int fd) = 0;
   virtual void Close(int fd) = 0;

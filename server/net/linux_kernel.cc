@@ -33,6 +33,12 @@ timespec ToTimespec(TimePoint time) {
   return {seconds.count(), (time.time_since_epoch() - seconds).count()};
 }
 
+uint32_t SendQueue(int fd) {
+  int queued = 0;
+  ioctl(fd, SIOCOUTQ, &queued);
+  return static_cast<uint32_t>(queued);
+}
+
 size_t SendRoom(int fd) {
   std::array<uint32_t, SK_MEMINFO_VARS> memory{};
   socklen_t size = sizeof memory;
@@ -161,13 +167,13 @@ class LinuxKernel final : public Kernel {
     return result;
   }
 
+  bool Unacknowledged(int fd) override { return SendQueue(fd) != 0; }
+
   SendProgress Progress(int fd) override {
-    int queued = 0;
-    ioctl(fd, SIOCOUTQ, &queued);
+    const uint32_t waiting = SendQueue(fd);
     tcp_info info{};
     socklen_t size = sizeof info;
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
-    const auto waiting = static_cast<uint32_t>(queued);
     // A host answers window probes at a limited rate, so one or two may go unanswered.
     const bool host_answers = info.tcpi_probes < 3;
     return {

@@ -16,7 +16,8 @@ class Host {
   // Takes all of `bytes`, and keeps what the socket will not.
   virtual void Send(Side to, std::string_view bytes) = 0;
   [[nodiscard]] virtual size_t Buffered(Side to) const = 0;
-  // Counts what is buffered as waiting too.
+  // Both count what is buffered as waiting too. The first is the cheaper.
+  virtual bool OutputWaiting(Side to) = 0;
   virtual SendProgress Progress(Side to) = 0;
   [[nodiscard]] virtual bool InputWaiting(Side from) const = 0;
   // Ends the stream, after what is buffered.

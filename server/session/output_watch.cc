@@ -45,6 +45,14 @@ void Written(Step& step, Side to) {
 
 Sample Take(Step& step, Side to) {
   Session& session = step.session;
+  // Most looks find nothing, and follow nothing that needs the details.
+  const bool followed = Waiting(session, to) != nullptr ||
+                        (to == Side::kClient && (ClientSlow(step) || session.client().ping_owed ||
+                                                 (session.extra && session.extra->ping_wait)));
+  if (!followed && !step.host.OutputWaiting(to)) {
+    session.links[to].unconfirmed = false;
+    return {};
+  }
   Sample sample{step.host.Progress(to)};
   session.links[to].unconfirmed = sample.waiting != 0;
   if (sample.waiting == 0 && !session.extra) return sample;

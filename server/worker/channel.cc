@@ -85,6 +85,10 @@ size_t Channel::Buffered() const {
   return connection_.wire ? connection_.wire->unsent[side_].size() : 0;
 }
 
+bool Channel::OutputWaiting() {
+  return flags_.broken == Break::kNone && (Buffered() != 0 || context_.kernel.Unacknowledged(fd_));
+}
+
 SendProgress Channel::Progress() {
   if (flags_.broken != Break::kNone) return {.at = context_.kernel.Now()};
   SendProgress progress = context_.kernel.Progress(fd_);

@@ -30,6 +30,7 @@ class Channel {
   // Put off to the end of the work on a connection, since closing makes it needless.
   void SendWantedFin();
   [[nodiscard]] size_t Buffered() const;
+  bool OutputWaiting();
   SendProgress Progress();
 
   // `error` is a negative errno value.

@@ -25,6 +25,7 @@ class ConnectionHost final : public Host {
   [[nodiscard]] size_t Buffered(Side to) const override {
     return connection_.wire ? channel(to).Buffered() : 0;
   }
+  bool OutputWaiting(Side to) override { return channel(to).OutputWaiting(); }
   SendProgress Progress(Side to) override { return channel(to).Progress(); }
   [[nodiscard]] bool InputWaiting(Side from) const override;
   void Finish(Side to) override { channel(to).Finish(); }

@@ -74,6 +74,7 @@ class FakeKernel final : public Kernel {
   ssize_t Read(int fd, std::span<char> into) override;
   ssize_t Write(int fd, std::string_view bytes) override;
   Spliced Splice(int from, int to, std::span<char> unsent) override;
+  bool Unacknowledged(int fd) override { return !network_.At(fd).unacknowledged.empty(); }
   SendProgress Progress(int fd) override;
   void ShutdownWrite(int fd) override { network_.At(fd).ShutdownWrite(); }
   void Close(int fd) override { network_.Uninstall(fd).Close(false); }
