@@ -11,6 +11,8 @@ namespace {
 constexpr size_t kEventsPerTurn = 256;
 constexpr size_t kTimersPerTurn = 256;
 
+constexpr Duration kGatherLead = std::chrono::microseconds(300);
+
 }  // namespace
 
 EventLoop::EventLoop(std::unique_ptr<Kernel> kernel) : kernel_(std::move(kernel)) {
@@ -65,8 +67,10 @@ size_t EventLoop::Wait(std::span<epoll_event> events) {
   const TimePoint deadline = timer_.NextDeadline();
   const Duration gather = driver_ != nullptr ? driver_->GatherDelay() : Duration::zero();
   if (gather > Duration::zero()) {
-    // On a grid, so that the timer's milliseconds and the gathering share their wake-ups.
-    const TimePoint until = turn_started_ - turn_started_.time_since_epoch() % gather + gather;
+    // On a grid that ends late in each of the timer's milliseconds. Deadlines counted from these
+    // reads then wait little for the end of their bucket, having waited here already.
+    const Duration into_period = (turn_started_.time_since_epoch() + kGatherLead) % gather;
+    const TimePoint until = turn_started_ - into_period + gather;
     kernel_->SleepUntil(std::min(until, deadline));
     const size_t count = kernel_->Wait(events, TimePoint::min());
     if (count != 0 || deadline <= until) return count;
