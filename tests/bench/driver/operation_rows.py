@@ -93,7 +93,7 @@ def takeover(bench: Bench, _: str) -> Measurements:
 
 
 ROWS = [
-    Row("listing", "operation", (USUAL, LISTING), listing),
+    Row("listing", "operation", (USUAL, LISTING), listing, repeats=9),
     Row("offline", "operation", (IDLEGATE,), offline),
     Row("identity-memory", "operation", (IDLEGATE,), identity_memory, repeats=1),
     Row("takeover", "operation", (IDLEGATE,), takeover),

@@ -125,7 +125,7 @@ ROWS = [
         heartbeat(Job(relayed=False), 9000, _LOCAL),
     ),
     Row("memory", "peers", (*PROXIES, MOSQUITTO), memory, repeats=1),
-    Row("reap", "peers", (*PROXIES, MOSQUITTO), reap, repeats=2),
+    Row("reap", "peers", (*PROXIES, MOSQUITTO), reap),
     Row("mass-expiry", "peers", PROXIES, mass_expiry),
     Row("connection", "peers", PROXIES, connection),
     Row("message", "peers", PROXIES, message),
