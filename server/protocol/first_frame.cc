@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/protocol/framers.h"
+
 namespace idlegate {
 namespace {
 
@@ -80,7 +82,10 @@ Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame) {
   }
   if (!config.auth) return opening;
   opening.frame = frame.bytes;
-  if (config.messages == Messages::kEvent && !frame.is_heartbeat) opening.size = frame.wire_size;
+  if (config.messages != Messages::kEvent || frame.is_heartbeat) return opening;
+  // It holds credentials, so it must not become a message, and only a whole one can be left out.
+  if (frame.wire_size == 0) return Malformed("the login frame is over 4 KiB");
+  opening.size = frame.wire_size;
   return opening;
 }
 

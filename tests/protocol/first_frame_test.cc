@@ -81,5 +81,12 @@ TEST_CASE("first frame: the auth hook gets it, unless the upstream speaks first"
   CHECK_FALSE(Conversation(config).protocol->traits().greets);
 }
 
+TEST_CASE("first frame: a login too long to keep out of the events is refused") {
+  const ListenerConfig config{
+      .protocol = ProtocolKind::kLine, .messages = Messages::kEvent, .auth = AuthConfig{}};
+  CHECK(Greet(config, std::string(4095, 'x') + "\n").size == 4096);
+  CHECK(Greet(config, std::string(4096, 'x') + "\n").status == Opening::Status::kRefused);
+}
+
 }  // namespace
 }  // namespace idlegate::testing
