@@ -124,8 +124,8 @@ void LookAtOutput(Step& step) {
   Session& session = step.session;
   if (session.upstream().unconfirmed) {
     const output_watch::Sample sample = output_watch::Take(step, Side::kUpstream);
-    if (sample.advanced && session.upstream_asked() != kNever &&
-        sample.waiting > output_watch::kBacklogBytes) {
+    // The ping may have been at the end of that backlog.
+    if (sample.drained && session.upstream_asked() != kNever) {
       session.extra->upstream_asked = sample.at;
     }
   }

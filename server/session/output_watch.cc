@@ -60,8 +60,9 @@ Sample Take(Step& step, Side to) {
   OutputWatch& watch = session.Extra().sides[to].watch;
   sample.advanced = watch.active && sample.acknowledged != watch.acknowledged;
   step.tally.output_advanced = step.tally.output_advanced || sample.advanced;
+  sample.drained = sample.advanced && watch.waiting > kBacklogBytes;
   // Data that drains from a queue is data that moves.
-  if (sample.advanced && watch.waiting > kBacklogBytes) session.data = sample.at;
+  if (sample.drained) session.data = sample.at;
   if (to == Side::kClient) FollowSlowClient(step, watch, sample);
   watch = {.active = sample.waiting != 0,
            .window_closed = sample.window_closed,

@@ -14,6 +14,7 @@ void Written(Step& step, Side to);
 // What one look at a side found.
 struct Sample : SendProgress {
   bool advanced = false;  // Since the look before, at which bytes waited.
+  bool drained = false;   // Likewise, from a backlog.
 };
 Sample Take(Step& step, Side to);
 // Sets the time of the next look, or none.

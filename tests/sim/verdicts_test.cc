@@ -215,6 +215,21 @@ TEST_CASE("an upstream that answers no ping has stalled") {
   CHECK(s.Receive(client).empty());
 }
 
+TEST_CASE("an upstream is not asked by a ping that a stall kept in the gateway's buffer") {
+  Scenario s(kRelay +
+             "heartbeat: {upstream_interval: 2s}, timeouts: {heartbeat: 1h, upstream: 5s}");
+  FakeSocket& client = s.Join();
+  s.Send(client, std::string(25'000, 'x') + "\n");
+  s.Wait(3s);
+  s.Stall(20s);
+  while (!s.upstream(client).PeerRead().empty()) {
+  }
+  s.Wait(4s);
+  CHECK(s.Fate(client) == "open");
+  s.Wait(2s);
+  CHECK(s.Fate(client) == "upstream_stalled at 28000 ms");
+}
+
 TEST_CASE("an upstream that never accepts is given timeouts.connect for each address") {
   Scenario s(
       "protocol: line, upstream: ['127.0.0.1:1', '127.0.0.1:2'], timeouts: {heartbeat: 1m, "

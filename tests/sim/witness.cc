@@ -123,7 +123,11 @@ void Witness::CheckNotOverdue(TimePoint now) const {
         now <= After(std::max(since, peer.last_byte_at) + 6 * script_.unit, timeouts.heartbeat),
         "a vanished client was kept");
   }
-  const Duration held_back = pinged && (pauses || !config_.relayed()) ? script_.unit : Duration();
+  // An upstream that vanishes inside a frame holds the ping back for `timeouts.write`.
+  const bool cut_off = pauses && upstream() != nullptr && upstream()->socket.vanished;
+  const Duration held_back = pinged && cut_off ? script_.unit + timeouts.write
+                             : pinged && (pauses || !config_.relayed()) ? script_.unit
+                                                                        : Duration();
   Expect(now <= After(std::max(since, peer.last_byte_at) + held_back + kSlack, timeouts.heartbeat),
          "a dead client was kept");
   const TimePoint last_data = std::max(since, peer.last_data_at) + script_.unit / 8 + kSlack;
