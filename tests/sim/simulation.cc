@@ -12,8 +12,9 @@
 namespace idlegate::sim {
 namespace {
 
-// The high-water mark, one read, and what TLS and the gateway's own frames add; for each direction.
-constexpr int64_t kMostBufferedEach = int64_t{2} * (64 + 32 + 4) << 10;
+// For each direction: the high-water mark, one read, the TLS record that it completes, and
+// overhead.
+constexpr int64_t kMostBufferedEach = int64_t{2} * (64 + 32 + 16 + 4) << 10;
 
 class Simulation {
  public:
