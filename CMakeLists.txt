@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(idlegate VERSION 0.1.0 LANGUAGES C CXX
+project(idlegate VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Heartbeat and session-timeout gateway")
 
 # A project that embeds this one wants the timer alone, without the server's packages.

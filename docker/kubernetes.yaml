@@ -43,7 +43,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: idlegate
-          image: idlegate:0.1.0
+          image: idlegate:0.2.0
           env:
             - name: IDLEGATE_ADMIN_TOKEN
               valueFrom:
