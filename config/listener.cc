@@ -48,10 +48,7 @@ void ReadDestination(Section& section, ListenerConfig& listener) {
 void ReadTimeouts(Section& section, ListenerConfig& listener) {
   Timeouts& timeouts = listener.timeouts;
   if (listener.protocol == kWebSocket) timeouts.heartbeat = 60s;
-  if (listener.protocol == kRaw) {
-    timeouts.idle = 10min;
-    timeouts.half_close = kOff;
-  }
+  if (listener.protocol == kRaw) timeouts.half_close = kOff;
   if ((listener.protocol == kLine || listener.protocol == kLength) && !section.Has("heartbeat")) {
     section.Report("heartbeat", "missing; say how long a client may stay silent, such as 90s");
   }
@@ -59,16 +56,18 @@ void ReadTimeouts(Section& section, ListenerConfig& listener) {
     for (const auto* key : {"connect", "upstream"}) section.Refuse(key, kNeedsUpstream);
   }
   section.Read("heartbeat", timeouts.heartbeat, AsTimeout);
-  section.Read("idle", timeouts.idle, AsTimeout);
+  const bool idle_is_set = section.Read("idle", timeouts.idle, AsTimeout);
   section.Read("client_idle", timeouts.client_idle, AsTimeout);
   section.Read("lifetime", timeouts.lifetime, AsTimeout);
   section.Read("lifetime_jitter", timeouts.lifetime_jitter, AsPercent);
   section.Read("handshake", timeouts.handshake, AsTimeout);
   section.Read("connect", timeouts.connect, AsTimeout);
   section.Read("upstream", timeouts.upstream, AsTimeout);
-  section.Read("write", timeouts.write, AsTimeout);
+  timeouts.write_is_default = !section.Read("write", timeouts.write, AsTimeout);
   section.Read("half_close", timeouts.half_close, AsTimeout);
   section.Read("linger", timeouts.linger, AsFiniteTimeout);
+  timeouts.idle_is_default = listener.protocol == kRaw && !idle_is_set && !timeouts.HasDeadline();
+  if (timeouts.idle_is_default) timeouts.idle = 10min;
 }
 
 void ReadKeepalive(Section& section, ListenerConfig& listener) {

@@ -25,6 +25,11 @@ constexpr TimePoint After(TimePoint start, Duration delay) {
 }
 
 struct Timeouts {
+  // Whether one besides `idle` ends a silent session.
+  [[nodiscard]] bool HasDeadline() const {
+    return heartbeat != kOff || client_idle != kOff || lifetime != kOff;
+  }
+
   Duration heartbeat = kOff;
   Duration idle = kOff;
   Duration client_idle = kOff;
@@ -36,6 +41,10 @@ struct Timeouts {
   Duration write = std::chrono::seconds(60);
   Duration half_close = std::chrono::seconds(60);
   Duration linger = std::chrono::seconds(5);
+
+  // A default gives way to what the user has asked for, in the file or for one session.
+  bool idle_is_default = false;
+  bool write_is_default = true;
 };
 
 struct TimeoutKey {
