@@ -53,6 +53,10 @@ class Kernel {
   virtual Address LocalAddress(int fd) = 0;
   virtual int TakeError(int fd) = 0;
   virtual ssize_t Read(int fd, std::span<char> into) = 0;
+  // How many bytes have arrived and wait to be read.
+  virtual size_t Unread(int fd) = 0;
+  // When the latest byte arrived, to within a few milliseconds.
+  virtual TimePoint LastArrival(int fd) = 0;
   virtual ssize_t Write(int fd, std::string_view bytes) = 0;
   // Reads from one socket and writes to the other without a copy. `unsent` is as large as the
   // read may be, and gets what `to` would not take, for Write() to deal with.

@@ -33,10 +33,17 @@ timespec ToTimespec(TimePoint time) {
   return {seconds.count(), (time.time_since_epoch() - seconds).count()};
 }
 
-uint32_t SendQueue(int fd) {
+uint32_t QueueLength(int fd, unsigned long queue) {
   int queued = 0;
-  ioctl(fd, SIOCOUTQ, &queued);
+  ioctl(fd, queue, &queued);
   return static_cast<uint32_t>(queued);
+}
+
+tcp_info TcpInfo(int fd) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
 }
 
 size_t SendRoom(int fd) {
@@ -142,6 +149,13 @@ class LinuxKernel final : public Kernel {
     return OrErrno(recv(fd, into.data(), into.size(), 0));
   }
 
+  size_t Unread(int fd) override { return QueueLength(fd, SIOCINQ); }
+
+  TimePoint LastArrival(int fd) override {
+    const std::chrono::milliseconds age(TcpInfo(fd).tcpi_last_data_recv);
+    return Now() - age;
+  }
+
   ssize_t Write(int fd, std::string_view bytes) override {
     return OrErrno(send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL));
   }
@@ -167,13 +181,11 @@ class LinuxKernel final : public Kernel {
     return result;
   }
 
-  bool Unacknowledged(int fd) override { return SendQueue(fd) != 0; }
+  bool Unacknowledged(int fd) override { return QueueLength(fd, SIOCOUTQ) != 0; }
 
   SendProgress Progress(int fd) override {
-    const uint32_t waiting = SendQueue(fd);
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    const uint32_t waiting = QueueLength(fd, SIOCOUTQ);
+    const tcp_info info = TcpInfo(fd);
     // A host answers window probes at a limited rate, so one or two may go unanswered.
     const bool host_answers = info.tcpi_probes < 3;
     return {

@@ -8,6 +8,12 @@
 
 namespace idlegate::sim {
 
+FakeSocket& FakeNetwork::NewSocket() {
+  FakeSocket& socket = sockets.emplace_back();
+  socket.clock = &now;
+  return socket;
+}
+
 int FakeNetwork::Install(FakeSocket& socket) {
   if (free_descriptors.empty()) {
     free_descriptors.push(descriptors.size());
@@ -85,7 +91,7 @@ int FakeKernel::Accept(int, Address& peer) {
 }
 
 int FakeKernel::Connect(const Address& to) {
-  FakeSocket& socket = network_.sockets.emplace_back();
+  FakeSocket& socket = network_.NewSocket();
   socket.connecting = true;
   socket.peer_address = to;
   return network_.Install(socket);

@@ -29,6 +29,7 @@ struct FakeNetwork {
 
   explicit FakeNetwork(uint64_t seed) : random(seed) {}
 
+  FakeSocket& NewSocket();
   // Gives the lowest free number, as Linux does, so that descriptors are reused at once.
   int Install(FakeSocket& socket);
   FakeSocket& At(int fd);
@@ -72,6 +73,8 @@ class FakeKernel final : public Kernel {
   Address LocalAddress(int) override { return *Address::Parse("127.0.0.1", 7000); }
   int TakeError(int fd) override { return -std::exchange(network_.At(fd).error, 0); }
   ssize_t Read(int fd, std::span<char> into) override;
+  size_t Unread(int fd) override { return network_.At(fd).input.size(); }
+  TimePoint LastArrival(int fd) override { return network_.At(fd).last_arrival; }
   ssize_t Write(int fd, std::string_view bytes) override;
   Spliced Splice(int from, int to, std::span<char> unsent) override;
   bool Unacknowledged(int fd) override { return !network_.At(fd).unacknowledged.empty(); }

@@ -18,6 +18,7 @@ size_t FakeSocket::PeerWrite(std::string_view bytes) {
   bytes = bytes.substr(0, input_capacity - std::min(input.size(), input_capacity));
   if (bytes.empty()) return 0;
   input.Append(bytes);
+  last_arrival = *clock;
   Wake();
   return bytes.size();
 }

@@ -47,6 +47,8 @@ struct FakeSocket {
   ByteQueue input;
   ByteQueue unacknowledged;
   ByteQueue received;
+  const TimePoint* clock = nullptr;
+  TimePoint last_arrival;
   uint64_t acknowledged = 0;
   Duration keepalive = kOff;  // As set on this socket itself, not inherited.
   int error = 0;

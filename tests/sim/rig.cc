@@ -53,7 +53,7 @@ void Rig::Listen(const std::shared_ptr<Port>& port) {
 }
 
 FakeSocket& Rig::Connect() {
-  FakeSocket& socket = network_.sockets.emplace_back();
+  FakeSocket& socket = network_.NewSocket();
   socket.peer_address = *Address::Parse("127.0.0.1", static_cast<uint16_t>(++clients_));
   network_.backlog.push_back(&socket);
   return socket;
