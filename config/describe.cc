@@ -123,6 +123,10 @@ void PutFraming(const Block& parent, const ListenerConfig& listener) {
 void PutHeartbeat(const Block& parent, const ListenerConfig& listener) {
   if (listener.protocol == kRaw) return;
   const HeartbeatConfig& heartbeat = listener.heartbeat;
+  if (listener.protocol == kLine && !heartbeat.ping) {
+    parent.Put("heartbeat", "off");
+    return;
+  }
   const Block block = parent.Enter("heartbeat");
   if (listener.relayed()) block.Put("upstream_interval", heartbeat.upstream_interval);
   if (listener.protocol == kMqtt) return;
@@ -132,7 +136,6 @@ void PutHeartbeat(const Block& parent, const ListenerConfig& listener) {
   if (heartbeat.pong_off) block.Put("pong", "off");
   block.Put("match", ConfigName(heartbeat.match));
   if (listener.relayed()) block.PutBool("forward", heartbeat.forward);
-  parent.Put("goodbye", listener.goodbye ? Bytes(*listener.goodbye) : "off");
 }
 
 void PutTimeouts(const Block& parent, const ListenerConfig& listener) {
@@ -220,6 +223,9 @@ void PutListener(const Block& block, const ListenerConfig& listener) {
   }
   PutFraming(block, listener);
   PutHeartbeat(block, listener);
+  if (listener.protocol != kRaw && listener.protocol != kMqtt) {
+    block.Put("goodbye", listener.goodbye ? Bytes(*listener.goodbye) : "off");
+  }
   PutTimeouts(block, listener);
   PutIdentity(block, listener.identity);
   PutSecurity(block, listener);

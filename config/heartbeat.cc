@@ -211,11 +211,27 @@ std::string AsGoodbye(const Value& value, const ListenerConfig& listener) {
   return text;
 }
 
+// A line such as PING may be the backend's own, so it is removed only at the user's word.
+void RequireHeartbeatChoice(Section& section) {
+  const std::optional<Value> given = section.Find("heartbeat");
+  if (given && given->node->kind != YamlNode::Kind::kNull) return;
+  section.Report("heartbeat",
+                 "missing; write heartbeat: off to relay every line, or heartbeat: {ping: PING, "
+                 "pong: PONG} for the gateway to answer and remove those lines");
+}
+
 }  // namespace
 
 void ReadHeartbeatAndGoodbye(Section& section, ListenerConfig& listener) {
-  section.Enter("heartbeat", "{interval: 10s}; the deadline is timeouts: {heartbeat: 30s}",
-                [&](Section& heartbeat) { ReadHeartbeat(heartbeat, listener); });
+  if (listener.protocol == kLine && section.Has("upstream")) RequireHeartbeatChoice(section);
+  if (!section.Has("heartbeat") || section.IsOn("heartbeat")) {
+    section.Enter("heartbeat", "{interval: 10s}; the deadline is timeouts: {heartbeat: 30s}",
+                  [&](Section& heartbeat) { ReadHeartbeat(heartbeat, listener); });
+  } else if (listener.protocol == kWebSocket) {
+    section.Report("heartbeat",
+                   "cannot be off on websocket; {interval: off} stops the gateway's own pings, and "
+                   "{forward: true} relays the peers'");
+  }
   section.ReadUnlessOff("goodbye", listener.goodbye,
                         [&](const Value& value) { return AsGoodbye(value, listener); });
 }

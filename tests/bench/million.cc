@@ -16,7 +16,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kSettings = R"(
 listeners:
-  - {listen: '127.0.0.1:7000', protocol: line, upstream: '127.0.0.1:9000', timeouts: {heartbeat: 90s}}
+  - {listen: '127.0.0.1:7000', protocol: line, upstream: '127.0.0.1:9000',
+     heartbeat: {ping: PING, pong: PONG}, timeouts: {heartbeat: 90s}}
 )";
 // Clients act evenly over this time, one millisecond's share at once.
 constexpr size_t kPeriodMillis = 1000;

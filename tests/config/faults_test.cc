@@ -52,7 +52,7 @@ TEST_CASE("a key that is unknown or misplaced") {
   RefusedAtTop("\"a\\nb\": 1", "\"a\\x0Ab\": unknown key");
   Refused(kRaw + "timeouts.idle: 5m", "nest it under timeouts:");
   Refused(kRaw + "timeouts: {idle:5m}", "put a space after the colon");
-  Refused(kLine + "heartbeat: 30", "the deadline is timeouts: {heartbeat: 30s}");
+  Refused(kBareLine + "heartbeat: 30", "the deadline is timeouts: {heartbeat: 30s}");
   Refused(kRaw + "timeouts: off", "timeouts: expected keys and values");
   CheckOneFault("listeners: {listen: a:1}", "start each with \"- listen");
 }
@@ -62,6 +62,8 @@ TEST_CASE("a key that is missing") {
   Refused("protocol: raw", "upstream: missing");
   Refused("protocol: mqtt", "mqtt needs a broker");
   Refused("protocol: line, messages: echo", "timeouts.heartbeat: missing");
+  Refused(kBareLine, "].heartbeat: missing; write heartbeat: off");
+  Refused(kBareLine + "heartbeat: ", "].heartbeat: missing; write heartbeat: off");
   Refused(kRaw + "tls: {certificate: a}", "tls.key: missing");
   Refused(kRaw + "upstream_tls: {key: a}", "upstream_tls.certificate: missing");
   RefusedAtTop("admin: {token: abc}", "admin.listen: missing");
@@ -87,10 +89,11 @@ TEST_CASE("a key that the listener cannot use") {
 }
 
 TEST_CASE("an interval at which the gateway could not ping") {
-  Refused(kLine + "heartbeat: {interval: 30s}", "shorter than timeouts.heartbeat, which is 30s");
-  Refused(kLine + "heartbeat: {interval: 1s, forward: true}", "no ping with forward: true");
-  Refused(kLine + "heartbeat: {upstream_interval: 1s, pong: off}", "no ping with pong: off");
-  Refused(kLine + "heartbeat: {interval: 1s, ping: 'P*', match: pattern}", "has * or ?");
+  Refused(kBareLine + "heartbeat: {interval: 30s}",
+          "shorter than timeouts.heartbeat, which is 30s");
+  Refused(kBareLine + "heartbeat: {interval: 1s, forward: true}", "no ping with forward: true");
+  Refused(kBareLine + "heartbeat: {upstream_interval: 1s, pong: off}", "no ping with pong: off");
+  Refused(kBareLine + "heartbeat: {interval: 1s, ping: 'P*', match: pattern}", "has * or ?");
   Refused(kLength + "heartbeat: {interval: 1s}", "needs a ping and a pong");
   Refused(kLength + "heartbeat: {interval: 1s, ping: {hex: '000000??01'}, pong: {hex: 0000000102}}",
           "length field disagrees");
@@ -98,14 +101,15 @@ TEST_CASE("an interval at which the gateway could not ping") {
 }
 
 TEST_CASE("a heartbeat or a goodbye that cannot be a frame") {
-  Refused(kLine + "heartbeat: {ping: \"PING\\n\"}", "holds the line's delimiter");
-  Refused(kLine + "line: {delimiter: ';;'}, heartbeat: {pong: 'OK;'}", "holds the line's delim");
+  Refused(kBareLine + "heartbeat: {ping: \"PING\\n\"}", "holds the line's delimiter");
+  Refused(kBareLine + "line: {delimiter: ';;'}, heartbeat: {pong: 'OK;'}",
+          "holds the line's delim");
   Refused(kLine + "line: {delimiter: '#'}, goodbye: 'BYE#'", "holds the line's delimiter");
-  Refused(kLine + "goodbye: BYE, heartbeat: {forward: true}", "with heartbeat.forward");
-  Refused(kLine + "heartbeat: {ping: " + std::string(255, 'x') + "}", "over 256 bytes");
-  Refused(kLine + "heartbeat: {ping: '', match: prefix}", "every frame would be a heartbeat");
-  Refused(kLine + "heartbeat: {pong: 'OK*', match: pattern}", "more wildcards than the ping");
-  Refused(kLine + "heartbeat: {ping: {hex: '0 1'}}", "ping.hex: \"0 \" is not a byte");
+  Refused(kBareLine + "goodbye: BYE, heartbeat: {forward: true}", "with heartbeat.forward");
+  Refused(kBareLine + "heartbeat: {ping: " + std::string(255, 'x') + "}", "over 256 bytes");
+  Refused(kBareLine + "heartbeat: {ping: '', match: prefix}", "every frame would be a heartbeat");
+  Refused(kBareLine + "heartbeat: {pong: 'OK*', match: pattern}", "more wildcards than the ping");
+  Refused(kBareLine + "heartbeat: {ping: {hex: '0 1'}}", "ping.hex: \"0 \" is not a byte");
   Refused(kLine + "line: {delimiter: '123456789'}", "longer than 8 bytes");
   Refused(kLine + "line: {delimiter: '\\r\\n'}", "needs double quotes");
   Refused(kLine + "line: {delimiter: CRLF}", "not their name");

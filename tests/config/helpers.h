@@ -39,9 +39,12 @@ inline void CheckOneFault(const std::string& text, const std::string& expected) 
 
 // The least that a listener of each protocol needs. Each ends in a comma.
 inline const std::string kRaw = "protocol: raw, upstream: a:1, ";
-inline const std::string kLine = "protocol: line, upstream: a:1, timeouts: {heartbeat: 30s}, ";
+inline const std::string kLine =
+    "protocol: line, upstream: a:1, timeouts: {heartbeat: 30s}, heartbeat: {ping: PING}, ";
 inline const std::string kLength = "protocol: length, upstream: a:1, timeouts: {heartbeat: 30s}, ";
 inline const std::string kWebSocket = "protocol: websocket, upstream: a:1, ";
 inline const std::string kMqtt = "protocol: mqtt, upstream: a:1, ";
+// For tests that write `heartbeat` themselves.
+inline const std::string kBareLine = "protocol: line, upstream: a:1, timeouts: {heartbeat: 30s}, ";
 
 }  // namespace idlegate

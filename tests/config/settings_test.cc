@@ -171,6 +171,15 @@ TEST_CASE("the defaults of the process") {
   CHECK(config.listeners[0]->name == "127.0.0.1:7000");
 }
 
+TEST_CASE("with heartbeat: off no line is a heartbeat") {
+  const Config config = Parse(WithListener(kBareLine + "heartbeat: off, goodbye: BYE"));
+  const ListenerConfig again = *Parse(DescribeConfig(config)).listeners.at(0);
+  CHECK_FALSE(again.heartbeat.ping);
+  CHECK_FALSE(again.heartbeat.pong);
+  CHECK(again.goodbye == "BYE");
+  CheckOneFault(WithListener(kWebSocket + "heartbeat: off"), "cannot be off on websocket");
+}
+
 TEST_CASE("the defaults follow the protocol") {
   const ListenerConfig raw = Listener(kRaw);
   CHECK(raw.dial == Dial::kAccept);
@@ -215,10 +224,11 @@ TEST_CASE("the kernel probes every upstream, and each client that may have no de
 }
 
 TEST_CASE("heartbeats that devices use are accepted") {
-  CHECK(Listener(kLine + "heartbeat: {ping: '', pong: off}").heartbeat.pong_off);
-  CHECK(Listener(kLine + "heartbeat: {ping: HB, pong: HB, interval: 1s}").heartbeat.interval == 1s);
-  CHECK(
-      Listener(kLine + "heartbeat: {pong: '*', match: pattern, forward: true}").heartbeat.forward);
+  CHECK(Listener(kBareLine + "heartbeat: {ping: '', pong: off}").heartbeat.pong_off);
+  CHECK(Listener(kBareLine + "heartbeat: {ping: HB, pong: HB, interval: 1s}").heartbeat.interval ==
+        1s);
+  CHECK(Listener(kBareLine + "heartbeat: {pong: '*', match: pattern, forward: true}")
+            .heartbeat.forward);
   CHECK(Listener(kLength + "heartbeat: {ping: {hex: 0000000901}, match: prefix, forward: true}")
             .heartbeat.ping->bytes.size() == 5);
 }

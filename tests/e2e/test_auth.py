@@ -6,6 +6,7 @@ import pytest
 from harness import PATIENCE, Crowd, free_port, mqtt, record, wait_until, websocket
 from harness.hooks import Answer, Hook
 from harness.presence import named_listener, online, sign_in, wait_online
+from harness.scenes import PING_PONG
 
 
 def guarded(url, timeout="30s", **identity):
@@ -18,7 +19,12 @@ def test_no_byte_reaches_the_upstream_before_the_hook_admits(gateway, backend, o
     release = threading.Event()
     hook = own(Hook(lambda _: release.wait(PATIENCE) and Answer(204)))
     upstream = backend(record)
-    listener = {**guarded(hook.url), "upstream": upstream.address, "dial": "accept"}
+    listener = {
+        **guarded(hook.url),
+        "upstream": upstream.address,
+        "dial": "accept",
+        "heartbeat": PING_PONG,
+    }
     del listener["messages"]
     g = gateway({"listeners": [listener]})
     with g.connect() as client:

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import record, wait_until
-from harness.scenes import SHORT, Repeating, T, is_echoed, serving, wait_closed
+from harness.scenes import PING_PONG, SHORT, Repeating, T, is_echoed, serving, wait_closed
 
 
 @pytest.fixture
@@ -14,6 +14,7 @@ def exchange(gateway, backend):
 
     def run(data, **keys):
         upstream = backend(record)
+        keys.setdefault("heartbeat", PING_PONG)
         client = gateway(serving("line", upstream, dial="accept", **keys)).connect()
         client.send(data)
         client.half_close()
@@ -74,7 +75,7 @@ def test_frames_end_in_the_configured_delimiter(exchange, setting, end):
 
 def test_the_upstreams_ping_is_answered_and_its_pong_swallowed(gateway, backend):
     upstream = backend(None)
-    client = gateway(serving("line", upstream, dial="accept")).connect()
+    client = gateway(serving("line", upstream, dial="accept", heartbeat=PING_PONG)).connect()
     server = upstream.accept()
     server.send("PING\nPONG\ndata\n")
     assert server.read_line() == "PONG"
@@ -141,7 +142,14 @@ def test_an_upstream_is_pinged_and_is_stalled_once_it_stops_answering(gateway, b
 def test_the_goodbye_is_for_the_gateways_own_verdicts_and_for_the_client_alone(gateway, backend):
     upstream = backend()
     gw = gateway(
-        serving("line", upstream, {"idle": T}, goodbye="{reason}!", line={"delimiter": ";"})
+        serving(
+            "line",
+            upstream,
+            {"idle": T},
+            goodbye="{reason}!",
+            line={"delimiter": ";"},
+            heartbeat=PING_PONG,
+        )
     )
     leaves, idles = gw.connect(), gw.connect()
     for client in leaves, idles:
@@ -155,7 +163,11 @@ def test_the_goodbye_is_for_the_gateways_own_verdicts_and_for_the_client_alone(g
 
 def test_no_goodbye_is_written_into_an_unfinished_frame(gateway, backend):
     upstream = backend(None)
-    gw = gateway(serving("line", upstream, {"lifetime": T, "linger": SHORT}, goodbye="BYE"))
+    gw = gateway(
+        serving(
+            "line", upstream, {"lifetime": T, "linger": SHORT}, goodbye="BYE", heartbeat=PING_PONG
+        )
+    )
     client = gw.connect()
     client.send_line("hello")
     upstream.accept().send("half a fra")

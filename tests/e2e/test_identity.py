@@ -47,7 +47,9 @@ TIMEOUTS = {"timeouts": {"heartbeat": "5m"}}
     ids=["prefix", "field", "bcd"],
 )
 def test_a_first_frame_names_the_client_and_is_still_relayed(gateway, backend, listener, frame):
-    g = gateway({"listeners": [{**listener, **TIMEOUTS, "upstream": backend().address}]})
+    g = gateway(
+        {"listeners": [{**listener, **TIMEOUTS, "upstream": backend().address, "heartbeat": "off"}]}
+    )
     with g.connect() as client:
         for byte in frame:
             client.send(bytes([byte]))
@@ -201,7 +203,7 @@ def test_a_grace_hides_a_reconnect_and_delays_offline(gateway):
 
 def test_a_client_that_finishes_sending_is_offline_while_its_reply_is_due(gateway, backend):
     upstream = backend(None)
-    listener = {**named_listener(), "upstream": upstream.address}
+    listener = {**named_listener(), "upstream": upstream.address, "heartbeat": "off"}
     del listener["messages"]
     g = gateway({"listeners": [listener]})
     with g.connect() as client:

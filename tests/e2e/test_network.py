@@ -6,6 +6,7 @@ import pytest
 
 from harness import wait_until
 from harness.scenes import (
+    PING_PONG,
     SHORT,
     Repeating,
     T,
@@ -77,7 +78,9 @@ def test_a_connect_that_hangs_is_given_up_for_the_next_upstream(network, gateway
     net.cut_off(lost.address)
     # Waiting for an upstream is not the client's handshake.
     timeouts = {"connect": T, "handshake": SHORT}
-    client = gateway(serving("line", [lost, backend()], timeouts, balance="first")).connect()
+    client = gateway(
+        serving("line", [lost, backend()], timeouts, balance="first", heartbeat=PING_PONG)
+    ).connect()
     assert is_echoed(client)
     assert client.age() >= T
 
@@ -86,7 +89,7 @@ def test_new_sessions_follow_a_name_that_moves_and_live_ones_stay(network, gatew
     net = network()
     net.names["backend.test"] = ["127.0.0.2"]
     old, new = backend(host="127.0.0.2", port=9000), backend(host="127.0.0.3", port=9000)
-    gw = gateway(serving("line", "backend.test:9000"))
+    gw = gateway(serving("line", "backend.test:9000", heartbeat=PING_PONG))
     veteran = gw.connect()
     assert is_echoed(veteran)
     net.names["backend.test"] = ["127.0.0.3"]
@@ -107,7 +110,7 @@ def test_while_dns_hangs_the_last_answer_serves_and_nothing_waits(network, gatew
     backend(host="127.0.0.2", port=9000)
     # Each lookup now takes five minutes, far beyond any patience of this test.
     env = {"RES_OPTIONS": "timeout:30 attempts:5"}
-    gw = gateway(serving("line", "backend.test:9000"), env=env)
+    gw = gateway(serving("line", "backend.test:9000", heartbeat=PING_PONG), env=env)
     veteran = gw.connect()
     assert is_echoed(veteran)
     net.dns_hangs = True
@@ -120,7 +123,7 @@ def test_a_name_that_does_not_resolve_yet_does_not_stop_the_start(network, gatew
     net = network()
     # Nothing listens on the name's IPv4 address, so both families have to be tried.
     backend(host="::1", port=9000)
-    gw = gateway(serving("line", "backend.test:9000", {"connect": SHORT}))
+    gw = gateway(serving("line", "backend.test:9000", {"connect": SHORT}, heartbeat=PING_PONG))
     early = gw.connect()
     assert not is_echoed(early)
     assert gw.wait_event("close")["reason"] == "upstream_unreachable"

@@ -6,14 +6,14 @@ import time
 import pytest
 
 from harness import Crowd, wait_until
-from harness.scenes import SHORT, Repeating, T, flood, is_echoed, serving
+from harness.scenes import PING_PONG, SHORT, Repeating, T, flood, is_echoed, serving
 
 
 @pytest.mark.parametrize("relayed", [False, True])
 def test_at_the_descriptor_limit_old_clients_are_served_and_nothing_spins(
     gateway, backend, relayed
 ):
-    gw = gateway(serving("line", relayed and backend()), descriptors=64)
+    gw = gateway(serving("line", relayed and backend(), heartbeat=PING_PONG), descriptors=64)
     old = [gw.connect() for _ in range(3)]
     assert all(map(is_echoed, old))
     lines = len(gw.stderr.lines)
@@ -65,7 +65,9 @@ def test_clients_that_fill_max_buffered_are_closed_and_the_others_go_on(gateway,
             peer.send_line(line)
         flood(peer)
 
-    config = serving("line", backend(echo_or_flood), {"linger": SHORT, "write": "10m"})
+    config = serving(
+        "line", backend(echo_or_flood), {"linger": SHORT, "write": "10m"}, heartbeat=PING_PONG
+    )
     gw = gateway({**config, "max_buffered": "32KiB"})
     others = [gw.connect() for _ in range(6)]
     hogs = [gw.connect(receive_buffer=4096) for _ in range(16)]

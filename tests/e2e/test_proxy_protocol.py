@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness import connect, wait_until
-from harness.scenes import is_echoed, serving
+from harness.scenes import PING_PONG, is_echoed, serving
 
 TRUSTED = {"accept_from": "127.0.0.1"}
 
@@ -35,7 +35,7 @@ HEADERS = {
 @pytest.mark.parametrize("option", ["send-proxy", "send-proxy-v2"])
 def test_a_header_from_haproxy_gives_the_clients_address(gateway, backend, haproxy, option):
     upstream = backend()
-    gw = gateway(serving("line", upstream, proxy_protocol=TRUSTED))
+    gw = gateway(serving("line", upstream, proxy_protocol=TRUSTED, heartbeat=PING_PONG))
     front = haproxy(f"listen in\n  bind 127.0.0.1:{{port}}\n  server gw {gw.address()} {option}")
     client = connect(front.address, source="127.0.0.9")
     assert is_echoed(client)
@@ -46,7 +46,7 @@ def test_a_header_from_haproxy_gives_the_clients_address(gateway, backend, hapro
 @pytest.mark.parametrize("option", ["send-proxy", "send-proxy-v2"])
 def test_haproxys_health_checks_are_probes(gateway, backend, haproxy, option):
     upstream = backend()
-    gw = gateway(serving("line", upstream, proxy_protocol=TRUSTED))
+    gw = gateway(serving("line", upstream, proxy_protocol=TRUSTED, heartbeat=PING_PONG))
     server = f"server gw {gw.address()} {option} check inter 50ms"
     haproxy(f"listen in\n  bind 127.0.0.1:{{port}}\n  timeout check 30s\n  {server}")
     gw.wait_metric("idlegate_probes_total", 3)
@@ -60,7 +60,15 @@ def test_haproxy_understands_the_gateways_header(gateway, backend, haproxy, vers
     # HAProxy says what it understood, in a header of its own.
     server = f"server echo {backend().address} send-proxy"
     behind = haproxy(f"listen out\n  bind 127.0.0.1:{{port}} accept-proxy\n  {server}")
-    gw = gateway(serving("line", behind, listen=f"{host}:0", proxy_protocol={"send": version}))
+    gw = gateway(
+        serving(
+            "line",
+            behind,
+            listen=f"{host}:0",
+            proxy_protocol={"send": version},
+            heartbeat=PING_PONG,
+        )
+    )
     client = gw.connect(source="127.0.0.9" if family == "TCP4" else None)
     client.send_line("hello")
     source, port = client.sock.getsockname()[:2]

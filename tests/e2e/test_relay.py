@@ -11,6 +11,7 @@ import pytest
 
 from harness import PATIENCE, record, wait_until
 from harness.scenes import (
+    PING_PONG,
     SHORT,
     Repeating,
     T,
@@ -32,6 +33,7 @@ def session(gateway, backend):
 
     def start(protocol, timeouts=None, receive_buffer=None, **keys):
         upstream = backend(None, receive_buffer=receive_buffer)
+        keys.setdefault("heartbeat", PING_PONG if protocol == "line" else {})
         gw = gateway(serving(protocol, upstream, timeouts, dial="accept", **keys))
         client = gw.connect(receive_buffer=receive_buffer)
         client.send_line("hello")
@@ -53,7 +55,7 @@ def send_cut_at_every_offset(peers):
 
 def test_a_clients_stream_gives_the_same_result_for_any_cut(gateway, backend):
     upstream = backend(record)
-    gw = gateway(serving("line", upstream))
+    gw = gateway(serving("line", upstream, heartbeat=PING_PONG))
     clients = [gw.connect() for _ in STREAM]
     send_cut_at_every_offset(clients)
     assert {client.read_to_end() for client in clients} == {b"PONG\nPONG\r\n"}
@@ -65,7 +67,7 @@ def test_a_clients_stream_gives_the_same_result_for_any_cut(gateway, backend):
 
 def test_an_upstreams_stream_gives_the_same_result_for_any_cut(gateway, backend):
     upstream = backend(None)
-    gw = gateway(serving("line", upstream, dial="accept"))
+    gw = gateway(serving("line", upstream, dial="accept", heartbeat=PING_PONG))
     clients = [gw.connect() for _ in STREAM]
     servers = [upstream.accept() for _ in STREAM]
     send_cut_at_every_offset(servers)
@@ -85,7 +87,9 @@ def test_a_stream_gives_the_same_events_for_any_cut(gateway):
 @pytest.mark.parametrize("protocol", ["raw", "line"])
 def test_megabytes_of_any_bytes_pass_both_ways_at_once(gateway, backend, protocol):
     data = random.Random(1).randbytes(8_000_000)
-    client = gateway(serving(protocol, backend(), limits={"max_message": "1KiB"})).connect()
+    client = gateway(
+        serving(protocol, backend(), heartbeat="off", limits={"max_message": "1KiB"})
+    ).connect()
     sender = threading.Thread(target=lambda: (client.send(data), client.half_close()))
     sender.start()
     assert client.read_to_end() == data
@@ -102,7 +106,7 @@ def test_a_frame_is_streamed_before_it_ends(session):
 def test_a_slow_reader_that_keeps_pinging_gets_every_byte_and_a_clean_end(gateway, backend):
     download = numbered_lines(5_000_000)
     upstream = backend(lambda peer: peer.send(download))
-    gw = gateway(serving("line", upstream, {"heartbeat": T, "linger": 0.1}))
+    gw = gateway(serving("line", upstream, {"heartbeat": T, "linger": 0.1}, heartbeat=PING_PONG))
     client = gw.connect(receive_buffer=65536)
     with Repeating(lambda: client.send_line("PING")):
         received = b"".join(read_slowly(client, 2_000_000))
@@ -174,7 +178,7 @@ def test_churn_with_resets_on_both_sides_touches_no_other_session(gateway, backe
             peer.send_line(line)
         peer.reset()
 
-    gw = gateway(serving("line", backend(echo_or_reset)))
+    gw = gateway(serving("line", backend(echo_or_reset), heartbeat=PING_PONG))
     before = gw.descriptors()
     steady = [gw.connect() for _ in range(20)]
     tokens = map(str, itertools.count())

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Crowd, CrowdBackend, connect, wait_until
+from harness.scenes import PING_PONG
 
 
 def echo(name="main", heartbeat="5m", **more):
@@ -60,7 +61,12 @@ def test_a_session_is_not_reaped_for_a_ping_that_it_was_never_sent(gateway):
 
 def test_live_sessions_keep_their_framing_and_upstream(gateway, backend, own):
     first, second = backend(), backend()
-    relay = {"protocol": "line", "timeouts": {"heartbeat": "5m"}, "upstream": first.address}
+    relay = {
+        "protocol": "line",
+        "timeouts": {"heartbeat": "5m"},
+        "upstream": first.address,
+        "heartbeat": PING_PONG,
+    }
     g = gateway({"listeners": [relay]})
     old = own(g.connect())
     assert echoes(old, "one")
@@ -160,9 +166,8 @@ def test_100_reloads_under_9000_sessions_drop_none(gateway, own):
 
     def config(heartbeat):
         timeouts = {"heartbeat": heartbeat}
-        return {
-            "listeners": [{"protocol": "line", "upstream": upstream.address, "timeouts": timeouts}]
-        }
+        listener = {"protocol": "line", "upstream": upstream.address, "heartbeat": PING_PONG}
+        return {"listeners": [{**listener, "timeouts": timeouts}]}
 
     g = gateway(config("5m"))
     crowd.join(g.address(), 9000, lambda index: f"{index}\n")

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import Crowd, CrowdBackend, wait_until
-from harness.scenes import Repeating, serving, wait_descriptors
+from harness.scenes import PING_PONG, Repeating, serving, wait_descriptors
 
 pytestmark = pytest.mark.heavy
 
@@ -24,7 +24,9 @@ def addresses_of(members):
 def test_9000_relayed_clients_each_get_the_right_verdict_and_none_early(gateway, own):
     heartbeat, idle = 6, 12
     upstream, crowd = own(CrowdBackend()), own(Crowd())
-    gw = gateway(serving("line", upstream, {"heartbeat": heartbeat, "idle": idle}))
+    gw = gateway(
+        serving("line", upstream, {"heartbeat": heartbeat, "idle": idle}, heartbeat=PING_PONG)
+    )
     before = gw.descriptors()
 
     with Repeating(lambda: send_to_all(crowd.members[:], "PING\n"), heartbeat / 4):
@@ -79,7 +81,7 @@ def test_live_clients_are_answered_while_9000_fall_silent_together(gateway, own)
 @pytest.mark.parametrize("relayed, most", [(False, 256), (True, 320)])
 def test_the_memory_of_an_idle_session(gateway, own, relayed, most):
     upstream = own(CrowdBackend()) if relayed else None
-    gw = gateway({**serving("line", upstream), "events": {"history": 0}})
+    gw = gateway({**serving("line", upstream, heartbeat=PING_PONG), "events": {"history": 0}})
     crowd = own(Crowd())
 
     def grow_to(count):

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness import record, wait_until
-from harness.scenes import is_echoed, serving, wait_closed
+from harness.scenes import PING_PONG, is_echoed, serving, wait_closed
 
 
 def test_a_session_has_one_open_and_one_close_with_its_byte_counts(gateway):
@@ -34,7 +34,7 @@ def test_a_session_has_one_open_and_one_close_with_its_byte_counts(gateway):
 
 
 def test_clients_can_come_over_ipv6(gateway, backend):
-    gw = gateway(serving("line", backend(host="::1"), listen="[::1]:0"))
+    gw = gateway(serving("line", backend(host="::1"), listen="[::1]:0", heartbeat=PING_PONG))
     client = gw.connect()
     assert is_echoed(client)
     assert gw.wait_event("open")["address"] == client.address
@@ -42,7 +42,7 @@ def test_clients_can_come_over_ipv6(gateway, backend):
 
 def test_empty_connects_move_only_a_counter(gateway, backend):
     upstream = backend()
-    gw = gateway(serving("line", upstream))
+    gw = gateway(serving("line", upstream, heartbeat=PING_PONG))
     lines = len(gw.stderr.lines)
     for number in range(1000):
         probe = gw.connect()
@@ -55,7 +55,13 @@ def test_empty_connects_move_only_a_counter(gateway, backend):
 
 
 def test_with_dial_first_byte_a_silent_client_is_connected_after_a_second(gateway, backend):
-    gw = gateway(serving("line", backend(lambda peer: (peer.send_line("welcome"), record(peer)))))
+    gw = gateway(
+        serving(
+            "line",
+            backend(lambda peer: (peer.send_line("welcome"), record(peer))),
+            heartbeat=PING_PONG,
+        )
+    )
     client = gw.connect()
     assert client.read_line() == "welcome"
     assert client.age() >= 1
@@ -65,7 +71,7 @@ def test_with_dial_first_byte_a_silent_client_is_connected_after_a_second(gatewa
 @pytest.mark.parametrize("protocol, keys", [("raw", {}), ("line", {"dial": "accept"})])
 def test_with_dial_accept_the_upstream_can_speak_first(gateway, backend, protocol, keys):
     upstream = backend(lambda peer: (peer.send_line("welcome"), record(peer)))
-    gw = gateway(serving(protocol, upstream, **keys))
+    gw = gateway(serving(protocol, upstream, heartbeat="off", **keys))
 
     def is_greeted_within_the_second():
         with gw.connect() as client:
@@ -130,7 +136,7 @@ def test_the_kernel_probes_the_sides_that_tcp_keepalive_names(
     gateway, backend, protocol, keys, probed
 ):
     upstream = backend()
-    gw = gateway(serving(protocol, upstream, **keys))
+    gw = gateway(serving(protocol, upstream, heartbeat="off", **keys))
     client = gw.connect()
     assert is_echoed(client)
     sides = {"client": f"sport = :{gw.port()}", "upstream": f"dport = :{upstream.port}"}

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, PATIENCE, connect, free_port, websocket, wait_until
+from harness.scenes import PING_PONG
 
 pytestmark = pytest.mark.threaded
 
@@ -87,7 +88,7 @@ def test_frames_and_handshakes_that_are_half_done_carry_on(succession, backend, 
     old = succession.next(
         {
             "listeners": [
-                {**LINE, "upstream": upstream.address},
+                {**LINE, "upstream": upstream.address, "heartbeat": PING_PONG},
                 {"name": "web", "protocol": "websocket", "messages": "echo"},
                 {**ECHO, "name": "proxied", "proxy_protocol": {"accept_from": ["127.0.0.1/32"]}},
             ]

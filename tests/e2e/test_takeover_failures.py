@@ -9,6 +9,7 @@ import time
 
 import pytest
 from harness import HandoffRelay
+from harness.scenes import PING_PONG
 
 STEPS = ["hello", "offer", "prepared", "state", "holding"]
 SENT_BY_OLD = {"offer", "state", "commit"}
@@ -32,7 +33,7 @@ class Scene:
 
     def __init__(self, succession, backend, own, clients=5):
         self.succession = succession
-        listener = {"protocol": "line", "upstream": backend().address}
+        listener = {"protocol": "line", "upstream": backend().address, "heartbeat": PING_PONG}
         self.old = succession.next({"listeners": [{**listener, "timeouts": {"heartbeat": "5m"}}]})
         self._own = own
         self.clients = [own(self.old.connect()) for _ in range(clients)]

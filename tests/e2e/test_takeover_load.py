@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Crowd, CrowdBackend, connect, mqtt, wait_until, websocket
+from harness.scenes import PING_PONG
 
 SILENCE = 2.0
 
@@ -95,6 +96,7 @@ def test_9000_relayed_sessions_go_through_20_takeovers(succession, own):
     listeners = [
         {"name": name, "protocol": name, "upstream": own(echo_upstream(name)).address}
         | ({} if name == "raw" else {"timeouts": {"heartbeat": "10m"}})
+        | ({"heartbeat": PING_PONG} if name == "line" else {})
         for name in FRAMES
     ]
     local = {"protocol": "line", "messages": "echo", "timeouts": {"heartbeat": f"{SILENCE}s"}}

@@ -6,6 +6,7 @@ import pytest
 
 from harness import Crowd, record
 from harness.scenes import (
+    PING_PONG,
     SHORT,
     Repeating,
     T,
@@ -22,7 +23,7 @@ from harness.scenes import (
 @pytest.mark.parametrize("protocol", ["line", "raw"])
 def test_a_silent_client_goes_although_the_upstream_talks(gateway, backend, protocol):
     upstream = backend(None)
-    gw = gateway(serving(protocol, upstream, {"heartbeat": T}))
+    gw = gateway(serving(protocol, upstream, {"heartbeat": T}, heartbeat="off"))
     client = gw.connect()
     client.send_line("hello")
     server = upstream.accept()
@@ -46,7 +47,7 @@ def test_the_deadline_counts_from_the_last_thing_heard(gateway):
 
 def test_a_client_that_sends_only_heartbeats_is_idle(gateway, backend):
     upstream = backend(record)
-    gw = gateway(serving("line", upstream, {"heartbeat": T, "idle": 2 * T}))
+    gw = gateway(serving("line", upstream, {"heartbeat": T, "idle": 2 * T}, heartbeat=PING_PONG))
     client = gw.connect()
     with Repeating(lambda: client.send_line("PING")):
         wait_closed(gw, client, "idle_timeout", not_before=2 * T)
@@ -55,7 +56,7 @@ def test_a_client_that_sends_only_heartbeats_is_idle(gateway, backend):
 
 def test_the_upstreams_data_holds_off_idle_but_not_client_idle(gateway, backend):
     upstream = backend(None)
-    gw = gateway(serving("line", upstream, {"idle": T, "client_idle": 2 * T}))
+    gw = gateway(serving("line", upstream, {"idle": T, "client_idle": 2 * T}, heartbeat=PING_PONG))
     client = gw.connect()
     client.send_line("hello")
     server = upstream.accept()
@@ -65,7 +66,7 @@ def test_the_upstreams_data_holds_off_idle_but_not_client_idle(gateway, backend)
 
 def test_the_upstreams_heartbeats_do_not_hold_off_idle(gateway, backend):
     upstream = backend(None)
-    gw = gateway(serving("line", upstream, {"idle": T}))
+    gw = gateway(serving("line", upstream, {"idle": T}, heartbeat=PING_PONG))
     client = gw.connect()
     client.send_line("hello")
     server = upstream.accept()
@@ -87,7 +88,9 @@ def test_a_client_that_only_answers_pings_stays_while_the_upstream_streams(gatew
 
 
 def test_a_drip_goes_but_a_slow_upload_stays(gateway, backend):
-    gw = gateway(serving("line", backend(), {"heartbeat": T, "idle": T + SHORT}))
+    gw = gateway(
+        serving("line", backend(), {"heartbeat": T, "idle": T + SHORT}, heartbeat=PING_PONG)
+    )
     drip, upload = gw.connect(), gw.connect()
     with Repeating(lambda: upload.send(b"x" * 512)):
         with Repeating(lambda: drip.send(b"x"), T / 2):
@@ -132,7 +135,14 @@ def test_an_unfinished_handshake_is_closed_and_only_counted(gateway, backend, se
 
 
 def test_a_client_that_beats_but_never_reads_gets_write_timeout(gateway, backend):
-    gw = gateway(serving("line", backend(flood), {"heartbeat": T, "write": T, "linger": SHORT}))
+    gw = gateway(
+        serving(
+            "line",
+            backend(flood),
+            {"heartbeat": T, "write": T, "linger": SHORT},
+            heartbeat=PING_PONG,
+        )
+    )
     before = gw.descriptors()
     client = gw.connect(receive_buffer=4096)
     with Repeating(lambda: client.send_line("PING")):
@@ -149,7 +159,14 @@ def test_output_that_waits_only_in_the_kernel_counts_for_write_timeout(gateway, 
 
 
 def test_write_timeout_never_comes_before_a_silent_clients_heartbeat_timeout(gateway, backend):
-    gw = gateway(serving("line", backend(flood), {"heartbeat": T, "write": 0.2, "linger": 0.1}))
+    gw = gateway(
+        serving(
+            "line",
+            backend(flood),
+            {"heartbeat": T, "write": 0.2, "linger": 0.1},
+            heartbeat=PING_PONG,
+        )
+    )
     client = gw.connect(receive_buffer=4096)
     client.send_line("hello")
     assert gw.wait_event("close")["duration_ms"] >= T * 1000
@@ -157,7 +174,11 @@ def test_write_timeout_never_comes_before_a_silent_clients_heartbeat_timeout(gat
 
 def test_an_upstream_that_takes_nothing_is_stalled(gateway, backend):
     upstream = backend(None, receive_buffer=4096)
-    gw = gateway(serving("line", upstream, {"heartbeat": T, "write": 2 * T, "linger": SHORT}))
+    gw = gateway(
+        serving(
+            "line", upstream, {"heartbeat": T, "write": 2 * T, "linger": SHORT}, heartbeat=PING_PONG
+        )
+    )
     client = gw.connect()
     send_until_blocked(client, numbered_lines(100_000))
     wait_closed(gw, client, "upstream_stalled", not_before=2 * T)
@@ -166,7 +187,7 @@ def test_an_upstream_that_takes_nothing_is_stalled(gateway, backend):
 @pytest.mark.parametrize("first", ["client", "upstream"])
 def test_half_close_ends_a_session_under_the_name_of_the_first_side(gateway, backend, first):
     upstream = backend(None)
-    gw = gateway(serving("line", upstream, {"half_close": T}))
+    gw = gateway(serving("line", upstream, {"half_close": T}, heartbeat=PING_PONG))
     client = gw.connect()
     client.send_line("hello")
     server = upstream.accept()
@@ -183,7 +204,11 @@ def test_half_close_ends_a_session_under_the_name_of_the_first_side(gateway, bac
 
 def test_a_verdict_frees_both_sockets_whatever_the_peers_do(gateway, backend):
     upstream = backend(flood, receive_buffer=4096)
-    gw = gateway(serving("line", upstream, {"lifetime": T, "linger": SHORT}, goodbye="BYE"))
+    gw = gateway(
+        serving(
+            "line", upstream, {"lifetime": T, "linger": SHORT}, goodbye="BYE", heartbeat=PING_PONG
+        )
+    )
     before = gw.descriptors()
     client = gw.connect(receive_buffer=4096)
     # Neither side reads, neither closes, and both go on sending.

@@ -12,10 +12,13 @@ import time
 import harness
 import pytest
 from harness import PATIENCE, wait_until
+from harness.scenes import PING_PONG
 
 
 def secure(certs, tls=None, **more):
     listener = {"protocol": "line", "timeouts": {"heartbeat": "10m"}, **more}
+    if listener["protocol"] == "line":
+        listener.setdefault("heartbeat", PING_PONG)
     if "upstream" not in listener:
         listener["messages"] = "echo"
     return {"listeners": [{**listener, "tls": {**certs.server._asdict(), **(tls or {})}}]}

@@ -89,7 +89,8 @@ class Scenario {
   std::map<FakeSocket*, FakeSocket*> upstreams_;
 };
 
-inline const std::string kRelay = "protocol: line, upstream: '127.0.0.1:9000', ";
-inline const std::string kPinging = kRelay + "heartbeat: {interval: 1s}, ";
+inline const std::string kLineUpstream = "protocol: line, upstream: '127.0.0.1:9000', ";
+inline const std::string kRelay = kLineUpstream + "heartbeat: {ping: PING, pong: PONG}, ";
+inline const std::string kPinging = kLineUpstream + "heartbeat: {interval: 1s}, ";
 
 }  // namespace idlegate::sim

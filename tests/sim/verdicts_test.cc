@@ -204,7 +204,7 @@ TEST_CASE("timeouts.write does not cut a silent client off before timeouts.heart
 }
 
 TEST_CASE("an upstream that answers no ping has stalled") {
-  Scenario s(kRelay +
+  Scenario s(kLineUpstream +
              "heartbeat: {upstream_interval: 2s}, timeouts: {heartbeat: 1m, upstream: 5s}");
   FakeSocket& client = s.Join();
   s.Wait(3s);
@@ -216,7 +216,7 @@ TEST_CASE("an upstream that answers no ping has stalled") {
 }
 
 TEST_CASE("an upstream is not asked by a ping that a stall kept in the gateway's buffer") {
-  Scenario s(kRelay +
+  Scenario s(kLineUpstream +
              "heartbeat: {upstream_interval: 2s}, timeouts: {heartbeat: 1h, upstream: 5s}");
   FakeSocket& client = s.Join();
   s.Send(client, std::string(25'000, 'x') + "\n");
@@ -232,8 +232,8 @@ TEST_CASE("an upstream is not asked by a ping that a stall kept in the gateway's
 
 TEST_CASE("an upstream that never accepts is given timeouts.connect for each address") {
   Scenario s(
-      "protocol: line, upstream: ['127.0.0.1:1', '127.0.0.1:2'], timeouts: {heartbeat: 1m, "
-      "connect: 2s}");
+      "protocol: line, upstream: ['127.0.0.1:1', '127.0.0.1:2'], heartbeat: off, "
+      "timeouts: {heartbeat: 1m, connect: 2s}");
   s.upstreams_hang = true;
   FakeSocket& client = s.Join();
   s.Wait(10s);
@@ -309,8 +309,8 @@ TEST_CASE("a client that loses its heartbeat deadline is left to the kernel's pr
 
 TEST_CASE("after a stall, a refused connect is not taken for the next one's success") {
   Scenario s(
-      "protocol: line, upstream: ['127.0.0.1:9000', '127.0.0.1:9001'], timeouts: {heartbeat: 1m, "
-      "connect: 2s}");
+      "protocol: line, upstream: ['127.0.0.1:9000', '127.0.0.1:9001'], heartbeat: off, "
+      "timeouts: {heartbeat: 1m, connect: 2s}");
   s.upstreams_hang = true;
   FakeSocket& client = s.Join();
   client.PeerWrite("more\n");

@@ -61,6 +61,8 @@ def idlegate(job: Job, site: Site) -> Command:
         listener["upstream"] = f"127.0.0.1:{site.backend_port}"
     else:
         listener["messages"] = "echo"
+    if job.protocol == "line":
+        listener["heartbeat"] = {"ping": "PING", "pong": "PONG"}
     if job.protocol == "length":
         listener["length"] = {"offset": 1}
         listener["heartbeat"] = {"ping": {"hex": "0100000000"}, "pong": {"hex": "0200000000"}}

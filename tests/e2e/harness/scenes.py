@@ -11,6 +11,8 @@ T = 1.5
 BEAT = 0.1
 # A timeout for a connection that is meant to miss it.
 SHORT = 0.5
+# The `heartbeat` of a listener whose pings the gateway answers.
+PING_PONG = {"ping": "PING", "pong": "PONG"}
 
 
 def seconds(amount):
