@@ -154,18 +154,41 @@ std::string AsRedisUrl(const Value& value) {
 }
 
 std::string AsOrigin(const Value& value) {
-  std::string text = Lower(Trim(value.Text()));
-  if (text == "*" || text == "null") return text;
-  const Url url(text);
-  if (!IsWord(url.scheme, "+.-") || !IsHostWithOptionalPort(url.host) || !url.credentials.empty() ||
-      (!url.rest.empty() && url.rest != "/")) {
-    throw BadValue{Quoted(text) + " is not an origin such as https://example.com, or \"*\""};
+  // YAML reads a bare null as no value, but it is what a sandboxed page sends.
+  if (value.node->kind == YamlNode::Kind::kNull) {
+    throw BadValue{"has no value; the origin null needs quotes"};
   }
-  // A browser leaves out the scheme's own port.
-  std::string_view host = url.host;
-  if (url.scheme == "http" && host.ends_with(":80")) host.remove_suffix(3);
-  if (url.scheme == "https" && host.ends_with(":443")) host.remove_suffix(4);
-  return fmt::format("{}://{}", url.scheme, host);
+  const std::string text(Trim(AsText(value)));
+  const Url url(text);
+  std::string origin = CanonicalOrigin(text);
+  if (text.find(',') != kNone || url.host.find(' ') != kNone) {
+    throw BadValue{Quoted(text) + " is not one origin; a list is written [https://a, https://b]"};
+  }
+  if (IsOff(text) || origin == "any" || origin == "all" || origin == "true") {
+    throw BadValue{Quoted(text) + " is not an origin; write \"*\" to admit any"};
+  }
+  if (text != "*" && text.find('*') != kNone) {
+    throw BadValue{Quoted(text) + " has a wildcard; list each origin, or \"*\" for any"};
+  }
+  if (url.rest.size() > 1 || !url.credentials.empty()) {
+    throw BadValue{"an origin has no path or user; write " + Quoted(origin)};
+  }
+  return origin;
+}
+
+std::string AsServerName(const Value& value) {
+  std::string name = AsText(value);
+  if (IsOff(name)) throw BadValue{"cannot be off; leave the key out to use the upstream's host"};
+  if (!ParseIp(name) && (!IsWord(name, "._-") || name.size() > 253)) {
+    throw BadValue{Quoted(name) + " is not a host name or an IP address, with no port"};
+  }
+  return name;
+}
+
+bool Contains(const Cidr& outer, const Cidr& inner) {
+  const asio::ip::network_v6 widened(asio::ip::address_v6(inner.network),
+                                     static_cast<unsigned short>(outer.prefix_bits));
+  return outer.prefix_bits <= inner.prefix_bits && widened.network().to_bytes() == outer.network;
 }
 
 }  // namespace idlegate::config
@@ -176,6 +199,16 @@ std::string FormatHostPort(const HostPort& address) {
   return address.host.find(':') == std::string::npos
              ? fmt::format("{}:{}", address.host, address.port)
              : fmt::format("[{}]:{}", address.host, address.port);
+}
+
+std::string CanonicalOrigin(std::string_view origin) {
+  std::string lower = config::Lower(origin);
+  const config::Url url(lower);
+  if (url.scheme.empty()) return lower;
+  std::string_view host = url.host;
+  if (url.scheme == "http" && host.ends_with(":80")) host.remove_suffix(3);
+  if (url.scheme == "https" && host.ends_with(":443")) host.remove_suffix(4);
+  return fmt::format("{}://{}", url.scheme, host);
 }
 
 std::string MaskUrl(std::string_view url) {

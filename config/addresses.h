@@ -15,10 +15,13 @@ HostPort AsUpstreamAddress(const Value& value);
 // A bare address is a network of one.
 Cidr AsCidr(const Value& value);
 std::string FormatCidr(const Cidr& cidr);
+bool Contains(const Cidr& outer, const Cidr& inner);
 
 std::string AsHttpUrl(const Value& value);
 std::string AsRedisUrl(const Value& value);
-// As a browser sends it in an Origin header, or "*".
+// As a client sends it in an Origin header, or "*".
 std::string AsOrigin(const Value& value);
+// What a certificate is checked against.
+std::string AsServerName(const Value& value);
 
 }  // namespace idlegate::config

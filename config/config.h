@@ -63,7 +63,7 @@ struct LengthConfig {
 };
 
 struct WebSocketConfig {
-  // Lower case, such as "https://example.com", or "*". Unset: any when relayed, else the same.
+  // From CanonicalOrigin(), or "*". Unset: any when relayed, else the same.
   std::optional<std::vector<std::string>> origins;
   std::vector<Cidr> forwarded_from;
   std::string health_path;
@@ -84,6 +84,7 @@ enum class Duplicates : uint8_t { kAllow, kReplace, kRefuse };
 
 struct IdentityConfig {
   static constexpr size_t kMaxSize = 256;
+  static constexpr size_t kMaxFrame = 4096;  // How much of a first frame is searched for it.
 
   IdentitySource from = IdentitySource::kOff;
   bool trust_client = false;

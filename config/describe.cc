@@ -7,6 +7,7 @@
 #include "config/duration.h"
 #include "config/load.h"
 #include "config/names.h"
+#include "config/notation.h"
 #include "config/text.h"
 
 namespace idlegate {
@@ -26,7 +27,9 @@ std::string Text(std::string text) {
 
 std::string Pattern(const BytePattern& pattern) {
   std::string hex;
-  bool is_text = !config::IsOff(pattern.bytes);
+  const std::string& bytes = pattern.bytes;
+  bool is_text = !config::IsOff(bytes) && !config::SpellsBytes(bytes) &&
+                 !config::NamesBytes(bytes) && config::FindEscape(bytes).empty();
   for (size_t i = 0; i < pattern.bytes.size(); ++i) {
     const auto byte = static_cast<unsigned char>(pattern.bytes[i]);
     is_text = is_text && byte >= ' ' && byte <= '~';

@@ -172,6 +172,7 @@ class TreeBuilder : public YAML::EventHandler {
     }
     if (!rest.starts_with('"') && !rest.starts_with('\'')) return;
     const char quote = rest[0];
+    node.is_double_quoted = quote == '"';
     size_t key_indent = kNone;
     for (size_t i = 1; i + 1 < rest.size(); ++i) {
       if (rest[i] == quote) {
@@ -180,6 +181,8 @@ class TreeBuilder : public YAML::EventHandler {
       } else if (rest[i] == '\\' && quote == '"') {
         ++i;
         if (rest[i] == 'x' && rest[i + 1] >= '8') node.has_high_escape = true;
+        if (rest[i] == '0' && rest[i + 1] >= '0' && rest[i + 1] <= '7')
+          node.has_octal_escape = true;
       } else if (rest[i] == '\n') {
         if (key_indent == kNone) key_indent = LineAt(text_, offset).find_first_not_of(" -");
         const size_t next = rest.find_first_not_of(' ', i + 1);

@@ -27,6 +27,9 @@ struct YamlNode {
   std::string text;
   // The text was written with an escape such as \xC0, which YAML reads as a character, not a byte.
   bool has_high_escape = false;
+  // Or with one such as \012, which YAML reads as a zero byte and two digits.
+  bool has_octal_escape = false;
+  bool is_double_quoted = false;
   std::vector<const YamlNode*> items;
   std::vector<Entry> entries;  // Those written here, duplicates included, and then those merged in.
 };

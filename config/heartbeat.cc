@@ -56,6 +56,15 @@ int64_t MissingBytes(const BytePattern& frame, const LengthConfig& length) {
   return DeclaredSize(frame, length) - std::ssize(frame.bytes);
 }
 
+void CheckFieldCanState(size_t body_size, const LengthConfig& length) {
+  const auto size = static_cast<int64_t>(body_size);
+  if (size < length.adjust || size > LargestBody(length)) {
+    throw BadValue{
+        fmt::format("has {} bytes after the header, but the length field can state only {} to {}",
+                    size, std::max<int64_t>(length.adjust, 0), LargestBody(length))};
+  }
+}
+
 void CheckIsLengthFrame(const BytePattern& frame, const LengthConfig& length, Match match) {
   if (frame.bytes.size() < HeaderSize(length)) {
     throw BadValue{fmt::format("is a whole frame in hex, so it starts with the {}-byte header",
@@ -66,6 +75,7 @@ void CheckIsLengthFrame(const BytePattern& frame, const LengthConfig& length, Ma
     throw BadValue{fmt::format("is a whole frame of {} bytes, but its length field makes it {}",
                                frame.bytes.size(), DeclaredSize(frame, length))};
   }
+  if (match != Match::kPrefix) CheckFieldCanState(frame.bytes.size() - HeaderSize(length), length);
 }
 
 BytePattern AsHeartbeat(const Value& value, const ListenerConfig& listener) {
@@ -76,7 +86,10 @@ BytePattern AsHeartbeat(const Value& value, const ListenerConfig& listener) {
     CheckFitsOneLine(frame.bytes, listener.line_delimiter);
     size += listener.line_delimiter.empty() ? 2 : listener.line_delimiter.size();
   }
-  if (listener.protocol == kLength) CheckIsLengthFrame(frame, listener.length, match);
+  if (listener.protocol == kLength) {
+    CheckIsLengthFrame(frame, listener.length, match);
+    size += std::max<int64_t>(MissingBytes(frame, listener.length), 0);
+  }
   if (listener.protocol == kWebSocket && !IsUtf8(frame.bytes)) {
     throw BadValue{"is a text message on websocket, so it must be UTF-8"};
   }
@@ -85,6 +98,10 @@ BytePattern AsHeartbeat(const Value& value, const ListenerConfig& listener) {
   }
   if (match == Match::kPrefix && frame.bytes.empty()) {
     throw BadValue{"is empty, so with match: prefix every frame would be a heartbeat"};
+  }
+  if (match == Match::kPattern && !listener.heartbeat.forward && !frame.bytes.empty() &&
+      frame.bytes.find_first_not_of('*') == kNone) {
+    throw BadValue{"matches anything, so every frame would be a heartbeat and be removed"};
   }
   return frame;
 }
@@ -198,6 +215,16 @@ void ReadHeartbeat(Section& section, ListenerConfig& listener) {
   }
 }
 
+// The gateway fills in {reason}, and must still be able to frame the result.
+void CheckGoodbyeFits(std::string text, std::string_view reason, const ListenerConfig& listener) {
+  constexpr std::string_view kPlaceholder = "{reason}";
+  for (size_t at = 0; (at = text.find(kPlaceholder, at)) != kNone;) {
+    text.replace(at, kPlaceholder.size(), reason);
+  }
+  if (listener.protocol == kLine) CheckFitsOneLine(text, listener.line_delimiter);
+  if (listener.protocol == kLength) CheckFieldCanState(text.size(), listener.length);
+}
+
 std::string AsGoodbye(const Value& value, const ListenerConfig& listener) {
   std::string text = AsBytes(value);
   if (listener.protocol == kRaw || listener.protocol == kMqtt) {
@@ -206,8 +233,10 @@ std::string AsGoodbye(const Value& value, const ListenerConfig& listener) {
   if ((listener.protocol == kLine || listener.protocol == kLength) && listener.heartbeat.forward) {
     throw BadValue{"cannot be sent with heartbeat.forward: the upstream's frames are not parsed"};
   }
-  if (listener.protocol == kLine) CheckFitsOneLine(text, listener.line_delimiter);
   if (text.size() > HeartbeatConfig::kMaxFrame * 4) throw BadValue{"is longer than 1KiB"};
+  // These are the shortest and the longest reason.
+  for (const auto* reason : {"shed", "upstream_unreachable"})
+    CheckGoodbyeFits(text, reason, listener);
   return text;
 }
 

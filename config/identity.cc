@@ -1,6 +1,9 @@
 // Reads `identity`, and checks that the listener can supply the source that it names.
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "config/listener.h"
 #include "config/text.h"
 #include "config/values.h"
@@ -10,7 +13,7 @@ namespace {
 
 using enum ProtocolKind;
 
-constexpr int64_t kMaxOffset = 4096;
+constexpr int64_t kMaxOffset = IdentityConfig::kMaxFrame;
 
 bool IsOnlyClaimed(IdentitySource source) {
   return source == IdentitySource::kQuery || source == IdentitySource::kHeader ||
@@ -42,9 +45,55 @@ std::string_view WhatIsLacking(const ListenerConfig& listener) {
 }
 
 void ReadName(Section& section, IdentityConfig& identity) {
-  if (section.Require("name", identity.name, AsText, "which header or query parameter holds it") &&
-      identity.from != IdentitySource::kQuery && !IsWord(identity.name, "!#$%&'*+-.^_`|~")) {
-    section.Report("name", Quoted(identity.name) + " is not the name of an HTTP header");
+  const std::string& name = identity.name;
+  if (!section.Require("name", identity.name, AsText, "which header or query parameter holds it")) {
+    return;
+  }
+  const std::string lower = Lower(name);
+  if (identity.from == IdentitySource::kQuery) {
+    if (name.find_first_of("?&=") != kNone) {
+      section.Report("name", "takes the parameter's name alone, with no ?, & or =");
+    }
+  } else if (!IsWord(name, "!#$%&'*+-.^_`|~")) {
+    section.Report("name", Quoted(name) + " is not the name of an HTTP header");
+  } else if (identity.from == IdentitySource::kResponseHeader &&
+             (lower == "upgrade" || lower == "connection" || lower.starts_with("sec-websocket-"))) {
+    section.Report("name", "the gateway removes this header, and the client's upgrade needs it");
+  }
+}
+
+// A line's frame stops short of its delimiter, and a raw one of any CR or LF.
+bool CanBeInFrame(const std::string& bytes, const ListenerConfig& listener) {
+  const std::string& delimiter = listener.line_delimiter;
+  if (listener.protocol == kRaw) return bytes.find_first_of("\r\n") == kNone;
+  return listener.protocol != kLine || bytes.find(delimiter.empty() ? "\n" : delimiter) == kNone;
+}
+
+void CheckNameCanBeCut(Section& section, const ListenerConfig& listener) {
+  const IdentityConfig& identity = listener.identity;
+  const LengthConfig& length = listener.length;
+  for (const auto& [key, bytes] :
+       {std::pair("prefix", identity.prefix), std::pair("separator", identity.separator)}) {
+    if (!CanBeInFrame(bytes, listener)) section.Report(key, "holds what ends the first frame");
+  }
+  const auto header =
+      static_cast<int64_t>(listener.protocol == kLength ? length.offset + length.size : 0);
+  const int64_t room =
+      header == 0 ? kMaxOffset : std::min(kMaxOffset, header + LargestBody(length));
+  const auto end = static_cast<int64_t>(identity.offset + identity.size);
+  const auto past_the_frame = [&](std::string_view key) {
+    section.Report(
+        key, fmt::format("puts the name past the first frame, of which at most {} bytes are read",
+                         room));
+  };
+  if (end > room) past_the_frame("size");
+  if (!identity.prefix.empty() && header + std::ssize(identity.prefix) >= room)
+    past_the_frame("prefix");
+  if (identity.size != 0 && identity.encoding == IdentityEncoding::kText &&
+      std::cmp_less(identity.offset, header) && std::cmp_greater(end, length.offset)) {
+    section.Report("offset", fmt::format("puts the length field in the name; it counts from the "
+                                         "frame's first byte, and the message starts at {}",
+                                         header));
   }
 }
 
@@ -57,7 +106,7 @@ void ReadPlaceInFrame(Section& section, IdentityConfig& identity) {
   }
   section.Read("prefix", identity.prefix, AsBytes);
   if (by_field) {
-    section.Require("separator", identity.separator, AsBytes, "what stands between the fields");
+    section.Require("separator", identity.separator, AsSeparator, "what stands between the fields");
     section.Require(
         "field", identity.field, [](const Value& value) { return AsCount<1, 256>(value) - 1; },
         "which field holds the identity, counted from 1");
@@ -88,7 +137,7 @@ void ReadTrust(Section& section, ListenerConfig& listener) {
 }
 
 std::string AsNamespace(const Value& value) {
-  if (value.Text().empty()) return "";
+  if (value.Text().empty() || value.IsOff()) return "";
   std::string prefix = AsText(value);
   if (prefix.size() > 64) throw BadValue{"is longer than 64 bytes"};
   return prefix;
@@ -121,6 +170,7 @@ void ReadIdentity(Section& section, ListenerConfig& listener) {
   }
   if (from == IdentitySource::kFirstFrame) {
     ReadPlaceInFrame(section, identity);
+    CheckNameCanBeCut(section, listener);
   } else {
     refuse({"prefix", "separator", "field", "offset", "size", "encoding"});
   }

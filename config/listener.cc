@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "config/addresses.h"
 #include "config/load.h"
 #include "config/text.h"
@@ -25,7 +27,6 @@ std::string AsName(const Value& value) {
 
 void ReadDestination(Section& section, ListenerConfig& listener) {
   listener.balance = listener.protocol == kMqtt ? Balance::kFirst : Balance::kLeastConnections;
-  listener.dial = listener.protocol == kRaw ? Dial::kAccept : Dial::kFirstByte;
   section.Read("upstream", listener.upstreams, AsListOf<AsUpstreamAddress>);
   if (section.Has("upstream")) {
     section.Refuse("messages", "a listener has either upstream or messages, not both");
@@ -42,7 +43,27 @@ void ReadDestination(Section& section, ListenerConfig& listener) {
     for (const auto* key : {"balance", "dial", "upstream_tls"}) section.Refuse(key, kNeedsUpstream);
   }
   section.Read("balance", listener.balance, AsEnum<Balance>);
-  section.Read("dial", listener.dial, AsEnum<Dial>);
+}
+
+// Whether the auth hook gets the first frame also depends on this.
+void ReadDial(Section& section, ListenerConfig& listener) {
+  const IdentitySource from = listener.identity.from;
+  const bool hashes_name =
+      listener.balance == Balance::kHash && from == IdentitySource::kFirstFrame;
+  const bool has_login =
+      from == IdentitySource::kAuth ||
+      (listener.auth && listener.messages == Messages::kEvent && from == IdentitySource::kOff);
+  const bool at_once = listener.protocol == kRaw && !hashes_name && !has_login;
+  listener.dial = at_once ? Dial::kAccept : Dial::kFirstByte;
+  if (!section.Read("dial", listener.dial, AsEnum<Dial>) || listener.dial != Dial::kAccept) return;
+  if (listener.protocol == kWebSocket || listener.protocol == kMqtt) {
+    section.Report("dial",
+                   "accept " + NoUseWith(listener.protocol) + ", whose client speaks first");
+  } else if (hashes_name && !listener.auth) {
+    section.Report("dial",
+                   "accept picks the upstream before the first frame, so balance: hash "
+                   "would never see the identity; write first_byte");
+  }
 }
 
 void ReadTimeouts(Section& section, ListenerConfig& listener) {
@@ -84,15 +105,8 @@ void ReadKeepalive(Section& section, ListenerConfig& listener) {
 }
 
 void ReadLine(Section& section, std::string& delimiter) {
-  if (section.Read("delimiter", delimiter, AsBytes) && delimiter.size() > 8) {
+  if (section.Read("delimiter", delimiter, AsSeparator) && delimiter.size() > 8) {
     section.Report("delimiter", "is longer than 8 bytes");
-  }
-  // Outside double quotes, YAML keeps the backslash.
-  if (delimiter == "\\n" || delimiter == "\\r" || delimiter == "\\r\\n" || delimiter == "\\0") {
-    section.Report("delimiter", fmt::format("an escape needs double quotes: \"{}\"", delimiter));
-  }
-  if (const std::string name = Lower(delimiter); name == "lf" || name == "crlf" || name == "cr") {
-    section.Report("delimiter", "takes the bytes themselves, such as \"\\r\\n\", not their name");
   }
 }
 
@@ -103,6 +117,9 @@ void ReadLength(Section& section, LengthConfig& length) {
                [](const Value& value) { return AsChoice(value, EnumWords("big", "little")) == 0; });
   section.Read("adjust", length.adjust,
                [](const Value& value) { return AsInteger(value, -65535, 65535); });
+  if (LargestBody(length) < 0) {
+    section.Report("adjust", "takes away more than the field can hold, so no frame is possible");
+  }
 }
 
 void ReadWebSocket(Section& section, WebSocketConfig& websocket) {
@@ -137,37 +154,46 @@ void ReadAuth(Section& section, AuthConfig& auth) {
 std::string AsAlpn(const Value& value) {
   std::string name = AsText(value);
   if (name.size() > 255) throw BadValue{"is longer than 255 bytes"};
+  if (name.find(',') != kNone) throw BadValue{"is not one name; a list is written [a, b]"};
   return name;
 }
 
-void ReadTls(Section& section, TlsConfig& tls) {
+void ReadAlpn(Section& section, ProtocolKind protocol, std::vector<std::string>& names) {
+  section.ReadUnlessOff("alpn", names, AsAnyListOf<AsAlpn>);
+  if (protocol == kWebSocket && std::ranges::count(names, "h2") != 0) {
+    section.Report("alpn", "h2 " + NoUseWith(protocol) + ", which is served over http/1.1");
+  }
+}
+
+void ReadTls(Section& section, ProtocolKind protocol, TlsConfig& tls) {
   section.Require("certificate", tls.certificate, AsPath, "the path of a PEM certificate chain");
   section.Require("key", tls.key, AsPath, "the path of the certificate's PEM key");
   section.Read("client_ca", tls.client_ca, AsPath);
-  section.Read("alpn", tls.alpn, AsAnyListOf<AsAlpn>);
+  ReadAlpn(section, protocol, tls.alpn);
 }
 
-void ReadUpstreamTls(Section& section, UpstreamTlsConfig& tls) {
+void ReadUpstreamTls(Section& section, ProtocolKind protocol, UpstreamTlsConfig& tls) {
   section.Read("verify", tls.verify, AsBool);
   if (!tls.verify) section.Refuse("ca", "has no use with verify: false");
   section.Read("ca", tls.ca, AsPath);
-  section.Read("server_name", tls.server_name, AsName);
+  section.Read("server_name", tls.server_name, AsServerName);
   if (section.Has("certificate") || section.Has("key")) {
     section.Require("certificate", tls.certificate, AsPath, "a key needs its certificate");
     section.Require("key", tls.key, AsPath, "a certificate needs its key");
   }
-  section.Read("alpn", tls.alpn, AsAnyListOf<AsAlpn>);
+  ReadAlpn(section, protocol, tls.alpn);
 }
 
 void ReadSecurity(Section& section, ListenerConfig& listener) {
   section.EnterIfOn("auth", "{url: https://example.com/admit}",
                     [&](Section& s) { ReadAuth(s, listener.auth.emplace()); });
   section.EnterIfOn("tls", "{certificate: chain.pem, key: key.pem}",
-                    [&](Section& s) { ReadTls(s, listener.tls.emplace()); });
+                    [&](Section& s) { ReadTls(s, listener.protocol, listener.tls.emplace()); });
   const auto upstream_tls = section.Find("upstream_tls");
   if (upstream_tls && upstream_tls->is_map()) {
-    section.Enter("upstream_tls", "",
-                  [&](Section& s) { ReadUpstreamTls(s, listener.upstream_tls.emplace()); });
+    section.Enter("upstream_tls", "", [&](Section& s) {
+      ReadUpstreamTls(s, listener.protocol, listener.upstream_tls.emplace());
+    });
   } else if (bool on = false; section.Read("upstream_tls", on, AsBool) && on) {
     listener.upstream_tls.emplace();
   }
@@ -186,9 +212,25 @@ void ReadLimits(Section& section, LimitsConfig& limits) {
   section.Read("max_message", limits.max_message, AsSize);
   section.ReadUnlessOff("allow", limits.allow, AsListOf<AsCidr>);
   section.ReadUnlessOff("deny", limits.deny, AsAnyListOf<AsCidr>);
+  const auto is_denied = [&](const Cidr& network) {
+    return std::ranges::any_of(limits.deny, [&](const Cidr& it) { return Contains(it, network); });
+  };
+  const auto denies = [&](std::string_view network) {
+    return std::ranges::count(limits.deny, network, FormatCidr) != 0;
+  };
+  if (!limits.allow.empty() && std::ranges::all_of(limits.allow, is_denied)) {
+    section.Report("deny",
+                   "covers all of allow, so nobody could connect; allow by itself denies the rest");
+  } else if (denies("::/0") && !denies("0.0.0.0/0")) {
+    section.Report("deny", "::/0 covers IPv4 too; to admit only IPv4, write allow: 0.0.0.0/0");
+  }
 }
 
 }  // namespace
+
+int64_t LargestBody(const LengthConfig& length) {
+  return (int64_t{1} << (8 * std::min<size_t>(length.size, 7))) - 1 + length.adjust;
+}
 
 std::string NoUseWith(ProtocolKind protocol) {
   return fmt::format("has no use with protocol: {}", ConfigName(protocol));
@@ -215,6 +257,7 @@ ListenerConfig ReadListener(Section& section) {
   ReadSecurity(section, listener);
   section.EnterIfOn("identity", "{from: certificate}",
                     [&](Section& s) { ReadIdentity(s, listener); });
+  ReadDial(section, listener);
   section.EnterIfOn("proxy_protocol", "{accept_from: [10.0.0.0/8], send: v2}",
                     [&](Section& s) { ReadProxyProtocol(s, listener); });
   section.EnterIfOn("limits", "{connections: 10000}",

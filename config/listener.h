@@ -21,6 +21,9 @@ void ReadHeartbeatAndGoodbye(Section& section, ListenerConfig& listener);
 // Reads the keys under `identity`. `auth` and `tls` are already in `listener`.
 void ReadIdentity(Section& section, ListenerConfig& listener);
 
+// The most bytes that can follow the length field. Negative if no frame is possible.
+int64_t LargestBody(const LengthConfig& length);
+
 inline constexpr std::string_view kNeedsUpstream = "has no use without an upstream";
 
 // "has no use with protocol: raw", and the like.

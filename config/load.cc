@@ -13,6 +13,7 @@
 #include <tuple>
 
 #include "config/addresses.h"
+#include "config/conflicts.h"
 #include "config/listener.h"
 #include "config/text.h"
 #include "config/values.h"
@@ -105,45 +106,13 @@ void ReadProcess(Section& section, Config& config) {
   section.Read("handoff_drain", config.handoff_drain, AsDelay);
 }
 
-bool SameSocket(const HostPort& a, const HostPort& b) { return a == b && a.port != 0; }
-
-// A namespace is only a prefix, so a claimed name can reach into any that extends its own.
-bool CanImpersonate(const IdentityConfig& claimant, const IdentityConfig& victim) {
-  return claimant.trust_client && victim.from != IdentitySource::kOff && !victim.trust_client &&
-         victim.name_space.starts_with(claimant.name_space);
-}
-
-// Checks `listener` against itself and all that was read before it.
-void CheckConflicts(Section& section, const ListenerConfig& listener, const Config& config) {
-  if (config.admin && SameSocket(listener.listen, config.admin->listen)) {
-    section.Report("listen", "is also the address of admin.listen");
-  }
-  for (const HostPort& upstream : listener.upstreams) {
-    if (upstream == listener.listen) section.Report("upstream", "is this listener's own address");
-  }
-  for (const auto& other : config.listeners) {
-    if (SameSocket(listener.listen, other->listen)) {
-      section.Report("listen", "is also the address of the listener " + Quoted(other->name));
-    } else if (listener.name == other->name && !listener.name.empty()) {
-      section.Report("name", "two listeners are called " + Quoted(listener.name) +
-                                 "; give each a name of its own");
-    }
-    if (CanImpersonate(listener.identity, other->identity) ||
-        CanImpersonate(other->identity, listener.identity)) {
-      section.Report("identity",
-                     "shares identities with the listener " + Quoted(other->name) +
-                         ", but only one of them checks who a client is; give the one with "
-                         "trust_client a namespace of its own");
-    }
-  }
-}
-
 void ReadListeners(const Value& list, Config& config, const ListenerCheck& check) {
   const std::vector<Value> items = list.Items();
   if (list.node->kind != YamlNode::Kind::kList || items.empty()) {
     throw BadValue{"takes a list of at least one listener; start each with \"- listen: ...\""};
   }
   if (items.size() > kMaxListeners) throw BadValue{"holds more than 1024 listeners"};
+  Conflicts conflicts(config);
   for (const Value& item : items) {
     item.Try([&](const Value& value) {
       const size_t faults_before = list.reading->faults.size();
@@ -152,8 +121,8 @@ void ReadListeners(const Value& list, Config& config, const ListenerCheck& check
       if (check && list.reading->faults.size() == faults_before) {
         check(*listener, std::bind_front(&Section::Report, &section));
       }
-      CheckConflicts(section, *listener, config);
       config.listeners.push_back(std::move(listener));
+      conflicts.CheckLast(section);
     });
   }
 }

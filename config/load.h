@@ -32,6 +32,9 @@ std::string DescribeConfig(const Config& config);
 // `url` with its credentials and its query masked, for a log.
 std::string MaskUrl(std::string_view url);
 
+// One spelling for each Origin: in lower case, with no path and without the scheme's own port.
+std::string CanonicalOrigin(std::string_view origin);
+
 // "127.0.0.1:80" or "[::1]:80".
 std::string FormatHostPort(const HostPort& address);
 

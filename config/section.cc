@@ -71,9 +71,8 @@ std::string Value::Text() const {
   if (node->kind == YamlNode::Kind::kNull) {
     throw BadValue{"has no value; text that starts with # or is null or ~ needs quotes"};
   }
-  if (node->kind != YamlNode::Kind::kScalar) {
-    throw BadValue{"takes a single value; text that starts with { or [ needs quotes"};
-  }
+  if (node->kind == YamlNode::Kind::kList) throw BadValue{"takes one value, not a list"};
+  if (is_map()) throw BadValue{"takes one value, not keys; text that starts with { needs quotes"};
   std::string text = Expand(node->text, reading->variable_bytes);
   if (!IsUtf8(text)) throw BadValue{"is not UTF-8; save the file in that encoding"};
   for (const std::string_view quote : {"\u201C", "\u201E", "\u2018"}) {
@@ -101,7 +100,9 @@ std::vector<Value> Value::Items() const {
 
 Section::Section(Value value, std::string_view example) : value_(std::move(value)) {
   if (!value_.is_map() && value_.node->kind != YamlNode::Kind::kNull) {
-    throw BadValue{fmt::format("expected keys and values, as in {}", example)};
+    const bool is_list = value_.node->kind == YamlNode::Kind::kList;
+    throw BadValue{fmt::format("expected keys and values{}, as in {}",
+                               is_list ? " and not a list" : "", example)};
   }
 }
 

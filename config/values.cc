@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "config/duration.h"
+#include "config/notation.h"
 #include "config/text.h"
 
 namespace idlegate::config {
@@ -63,6 +64,34 @@ BytePattern AsHex(const Value& value) {
     rest.remove_prefix(2);
   }
   return pattern;
+}
+
+// Text that was surely meant as other bytes must not be taken letter for letter.
+std::string AsLiteralBytes(const Value& value) {
+  const YamlNode& node = *value.node;
+  if (node.kind == YamlNode::Kind::kList && node.items.size() < 2) {
+    throw BadValue{"takes one value, not a list; text that starts with [ needs quotes"};
+  }
+  std::string text = value.Text();
+  if (node.has_high_escape) {
+    throw BadValue{"YAML reads \\x80 to \\xFF as two bytes each; write {hex: \"C0\"}"};
+  }
+  if (node.has_octal_escape) {
+    throw BadValue{R"(YAML has no octal escapes; write "\x0A" for \012, or {hex: "0A"})"};
+  }
+  if (SpellsBytes(text)) {
+    throw BadValue{Quoted(text) + R"( would be taken as text; write bytes as {hex: "0D 0A"})"};
+  }
+  // Inside double quotes, a backslash that is left was doubled on purpose.
+  const std::string_view escape = FindEscape(text);
+  if (escape.empty() || (node.is_double_quoted && !FindEscape(node.text).empty())) return text;
+  if (FindEscape(node.text).empty()) {
+    throw BadValue{fmt::format(
+        R"(the escape {} is not read in a variable; use {{hex: "${{NAME}}"}})", escape)};
+  }
+  throw BadValue{fmt::format(
+      R"(the escape {} needs double quotes, or write {{hex: "0D 0A"}}; "\\" is a plain backslash)",
+      escape)};
 }
 
 }  // namespace
@@ -167,21 +196,31 @@ BytePattern AsPattern(const Value& value) {
     value.reading->faulty_keys.insert(value.path);
     throw BadValue{};
   }
-  if (value.node->has_high_escape) {
-    throw BadValue{"YAML reads \\x80 to \\xFF as two bytes each; write {hex: \"C0\"}"};
-  }
-  pattern.bytes = value.Text();
+  pattern.bytes = AsLiteralBytes(value);
   pattern.any.resize(pattern.bytes.size());
   return pattern;
 }
 
 std::string AsBytes(const Value& value) {
+  if (value.IsOff()) throw BadValue{"cannot be off; leave the key out"};
   BytePattern pattern = AsPattern(value);
   if (pattern.bytes.empty()) throw BadValue{"is empty"};
   if (std::count(pattern.any.begin(), pattern.any.end(), true) != 0) {
     throw BadValue{"?? has a meaning only in a ping or a pong"};
   }
   return std::move(pattern.bytes);
+}
+
+std::string AsSeparator(const Value& value) {
+  std::string bytes = AsBytes(value);
+  if (value.is_map()) return bytes;
+  if (NamesBytes(bytes)) {
+    throw BadValue{R"(takes the bytes themselves, such as "\r\n" or "\0", not their name)"};
+  }
+  if (!FindEscape(bytes).empty()) {
+    throw BadValue{R"(has a doubled backslash; an escape takes one, as in "\n")"};
+  }
+  return bytes;
 }
 
 size_t AsChoice(const Value& value, std::span<const std::string_view> choices) {

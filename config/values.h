@@ -37,6 +37,8 @@ Duration AsDelay(const Value& value);
 BytePattern AsPattern(const Value& value);
 // Likewise, but not empty and with no ??.
 std::string AsBytes(const Value& value);
+// Likewise, for a few bytes that are never a word, such as CRLF, or an escape.
+std::string AsSeparator(const Value& value);
 
 // The index of the value in `choices`, whatever its letter case.
 size_t AsChoice(const Value& value, std::span<const std::string_view> choices);

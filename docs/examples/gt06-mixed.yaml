@@ -6,5 +6,5 @@ listeners:
     protocol: raw
     upstream: 127.0.0.1:9023
     dial: first_byte
-    timeouts: {heartbeat: 10m, idle: off}
+    timeouts: {heartbeat: 10m}
     identity: {from: first_frame, offset: 4, size: 8, encoding: bcd, trust_client: true}

@@ -1,5 +1,6 @@
 // Loads certificates and sets the options that all of a listener's TLS connections share.
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <openssl/ssl.h>
@@ -32,22 +33,44 @@ void Require(bool done, std::string_view what, const std::string& file = {}) {
   throw std::runtime_error(message);
 }
 
+// The place of the key's own certificate in a PEM file, counted from 1, or 0 if it is not there.
+int PlaceInChain(const std::string& file, const EVP_PKEY* key) {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> pem(BIO_new_file(file.c_str(), "r"), BIO_free);
+  for (int place = 1; pem; ++place) {
+    const std::unique_ptr<X509, decltype(&X509_free)> certificate(
+        PEM_read_bio_X509(pem.get(), nullptr, nullptr, nullptr), X509_free);
+    if (!certificate) break;
+    if (X509_check_private_key(certificate.get(), key) == 1) return place;
+  }
+  return 0;
+}
+
 void LoadKeyPair(SSL_CTX* context, const std::string& certificate, const std::string& key) {
   // Without this OpenSSL would ask the terminal for the passphrase.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
-  // The key goes first: a certificate that does not match then drops it, for the last check to see.
   Require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1,
           "cannot load an unencrypted PEM key from", key);
+  // This comes first, because loading a certificate that does not match drops the key.
+  const int place = PlaceInChain(certificate, SSL_CTX_get0_privatekey(context));
+  ERR_clear_error();
+  Require(place <= 1,
+          "the chain is in the wrong order: the key's certificate must come first, and is number " +
+              std::to_string(place) + " in",
+          certificate);
   Require(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()) == 1,
           "cannot load a PEM certificate from", certificate);
-  const bool paired = SSL_CTX_check_private_key(context) == 1;
   ERR_clear_error();
-  Require(paired, "the key " + key + " does not match the certificate", certificate);
+  Require(place == 1, "the key " + key + " does not match the certificate", certificate);
 }
 
 void Trust(SSL_CTX* context, const std::string& file) {
   Require(SSL_CTX_load_verify_file(context, file.c_str()) == 1,
           "cannot load PEM CA certificates from", file);
+  // A file with nothing but revocation lists loads too, and would verify nobody.
+  auto* certificates = X509_STORE_get1_all_certs(SSL_CTX_get_cert_store(context));
+  const int count = sk_X509_num(certificates);
+  sk_X509_pop_free(certificates, X509_free);
+  Require(count > 0, "there is no CA certificate in", file);
   // What the user names is trusted, also if it is an intermediate.
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
 }

@@ -12,7 +12,7 @@ namespace idlegate {
 // As much of a client's first frame as has come.
 struct FirstFrame {
   // No more than this is waited for, or looked at.
-  static constexpr size_t kMaxSize = 4096;
+  static constexpr size_t kMaxSize = IdentityConfig::kMaxFrame;
 
   std::string_view bytes;  // With its length header, and without its delimiter.
   size_t header = 0;

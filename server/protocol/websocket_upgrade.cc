@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "config/load.h"
 #include "server/protocol/framers.h"
 
 namespace idlegate {
@@ -66,12 +67,23 @@ bool IsSameOrigin(std::string_view origin, std::string_view host) {
   return origin == host;
 }
 
+// An entry with no scheme is a device's own word, or a site under either of the web's schemes.
+bool ListsOrigin(const std::vector<std::string>& allowed, const std::string& origin) {
+  return std::ranges::any_of(allowed, [&](const std::string& entry) {
+    return entry == "*" || entry == origin || "https://" + entry == origin ||
+           "http://" + entry == origin;
+  });
+}
+
+// Some embedded clients add the application's Origin to their own, so each one is checked.
 bool AllowsOrigin(const ListenerConfig& config, const HttpHead& request) {
   const auto& allowed = config.websocket.origins;
-  if (request.Count("Origin") == 0 || (!allowed && config.relayed())) return true;
-  const std::string origin = AsciiLower(request.Only("Origin").value_or(""));
-  if (!allowed) return IsSameOrigin(origin, AsciiLower(*request.Only("Host")));
-  return std::ranges::any_of(*allowed, [&](const auto& it) { return it == "*" || it == origin; });
+  if (!allowed && config.relayed()) return true;
+  return std::ranges::all_of(request.List("Origin"), [&](std::string_view sent) {
+    const std::string origin = CanonicalOrigin(sent);
+    return allowed ? ListsOrigin(*allowed, origin)
+                   : IsSameOrigin(origin, AsciiLower(request.Only("Host").value_or("")));
+  });
 }
 
 // Some load balancers add a port, as in "192.0.2.1:4711" or "[2001:db8::1]:4711".

@@ -175,7 +175,10 @@ TEST_CASE("an address, a network or a URL that is wrong") {
   Refused(kRaw + "limits: {allow: []}", "the list is empty");
   Refused(kRaw + "limits: {deny: 10.0.0.0/33}", "is not a network");
   Refused(kRaw + "proxy_protocol: {accept_from: 10.0.0.1/8}", "write 10.0.0.0/8 or 10.0.0.1");
-  Refused(kWebSocket + "websocket: {origins: example.com}", "is not an origin");
+  Refused(kWebSocket + "websocket: {origins: off}", "is not an origin");
+  Refused(kWebSocket + "websocket: {origins: 'https://*.a'}", "has a wildcard");
+  Refused(kWebSocket + "websocket: {origins: 'https://a, https://b'}", "a list is written");
+  Refused(kWebSocket + "websocket: {origins: 'https://a/app'}", "write \"https://a\"");
   RefusedAtTop("events: {redis: {url: 'redis://secret@a'}}", "a user but no password");
   RefusedAtTop("events: {redis: {url: 'rediss://a/0?b=c'}}", "only the number of a database");
   RefusedAtTop("events: {webhook: {url: 'http://a', secret: whsec_a-b}}", "is not base64");

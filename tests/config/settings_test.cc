@@ -180,6 +180,12 @@ TEST_CASE("with heartbeat: off no line is a heartbeat") {
   CheckOneFault(WithListener(kWebSocket + "heartbeat: off"), "cannot be off on websocket");
 }
 
+TEST_CASE("off is never taken for a name") {
+  CHECK(Listener(kRaw + "upstream_tls: {alpn: off}").upstream_tls->alpn.empty());
+  CHECK(
+      Listener(kMqtt + "identity: {from: client_id, namespace: off}").identity.name_space.empty());
+}
+
 TEST_CASE("the defaults follow the protocol") {
   const ListenerConfig raw = Listener(kRaw);
   CHECK(raw.dial == Dial::kAccept);

@@ -189,7 +189,7 @@ FREE_TEXT = re.compile(
 # Faults that lie between two keys, or that need arithmetic on a unit.
 BEYOND_THE_SCHEMA = re.compile(
     r"has no use|not both|only one of|needs a ping|needs tls|needs protocol|at most 1s|is over 128"
-    r"|must be shorter|is also the address|own address"
+    r"|must be shorter|is also the address|own address|covers all of allow"
 )
 
 

@@ -1,0 +1,29 @@
+// Finds listeners that are each sound but cannot run together.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "config/config.h"
+#include "config/section.h"
+
+namespace idlegate::config {
+
+class Conflicts {
+ public:
+  // `config` must outlive it.
+  explicit Conflicts(const Config& config) : config_(config) {}
+
+  // Checks the last listener of the configuration against itself and all before it. Call it once
+  // for each listener that is added.
+  void CheckLast(Section& section);
+
+ private:
+  void CheckLoop(Section& section);
+
+  const Config& config_;
+  // For each listener, the indexes of those that it relays to.
+  std::vector<std::vector<size_t>> relays_to_;
+};
+
+}  // namespace idlegate::config
