@@ -5,7 +5,10 @@
 #include <openssl/sha.h>
 #include <openssl/ssl.h>
 
+#include <algorithm>
 #include <array>
+#include <cstring>
+#include <ctime>
 #include <fstream>
 #include <iterator>
 #include <stdexcept>
@@ -118,6 +121,36 @@ void BindSessionsTo(SSL_CTX* context, const std::string& client_ca) {
   SSL_CTX_set_session_id_context(context, digest.data(), digest.size());
 }
 
+// Writes into a ticket when the first certificate of the client's chain expires. The ticket that
+// follows a resumption inherits that.
+int StampExpiry(SSL* ssl, void*) {
+  if (SSL_session_reused(ssl) == 1) return 1;
+  const auto* chain = SSL_get0_verified_chain(ssl);
+  int64_t expiry = sk_X509_num(chain) > 0 ? INT64_MAX : 0;
+  for (int index = 0; index < sk_X509_num(chain); ++index) {
+    std::tm end{};
+    if (ASN1_TIME_to_tm(X509_get0_notAfter(sk_X509_value(chain, index)), &end) != 1) return 0;
+    expiry = std::min<int64_t>(expiry, timegm(&end));
+  }
+  return SSL_SESSION_set1_ticket_appdata(SSL_get_session(ssl), &expiry, sizeof expiry);
+}
+
+// A ticket that is ignored leads to a full handshake, where the client may show a newer
+// certificate.
+SSL_TICKET_RETURN CheckExpiry(SSL*, SSL_SESSION* session, const unsigned char*, size_t,
+                              SSL_TICKET_STATUS status, void*) {
+  if (status != SSL_TICKET_SUCCESS && status != SSL_TICKET_SUCCESS_RENEW) {
+    return SSL_TICKET_RETURN_IGNORE_RENEW;
+  }
+  void* stamp = nullptr;
+  size_t size = 0;
+  int64_t expiry = 0;
+  SSL_SESSION_get0_ticket_appdata(session, &stamp, &size);
+  if (size == sizeof expiry) std::memcpy(&expiry, stamp, size);
+  if (std::time(nullptr) >= expiry) return SSL_TICKET_RETURN_IGNORE_RENEW;
+  return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE : SSL_TICKET_RETURN_USE_RENEW;
+}
+
 }  // namespace
 
 TlsContext::TlsContext(bool server)
@@ -142,6 +175,7 @@ std::shared_ptr<TlsContext> TlsContext::ForClients(const TlsConfig& config,
     SSL_CTX_set_client_CA_list(context, SSL_load_client_CA_file(config.client_ca.c_str()));
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
     BindSessionsTo(context, config.client_ca);
+    SSL_CTX_set_session_ticket_cb(context, StampExpiry, CheckExpiry, nullptr);
   }
   if (!config.alpn.empty()) ServeAlpn(context, config.alpn);
   std::string keys(ticket_keys);

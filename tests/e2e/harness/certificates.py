@@ -3,7 +3,22 @@
 import itertools
 import ssl
 import subprocess
+import time
+from pathlib import Path
 from typing import NamedTuple
+
+_CA_SETTINGS = """
+[ca]
+default_ca = ca
+database = index
+serial = serial
+policy = names
+x509_extensions = extensions
+[names]
+commonName = supplied
+[extensions]
+basicConstraints = CA:TRUE
+"""
 
 
 class Pair(NamedTuple):
@@ -31,6 +46,14 @@ class Authority:
             *(("-addext", f"subjectAltName={alt_names}") if alt_names else ()),
         )
 
+    def issue_chain(self, common_name, leaf_ends, intermediate_ends):
+        """A Pair whose file also has an intermediate. Each ends at that time.time()."""
+        middle = self._sign(self._root, self._make("intermediate"), intermediate_ends)
+        leaf = self._sign(middle, self.issue(common_name), leaf_ends)
+        with open(leaf.certificate, "a") as chain:
+            chain.write(Path(middle.certificate).read_text())
+        return leaf
+
     def client_context(self, pair=None):
         """Trusts this authority, and presents `pair` if it is given."""
         context = ssl.create_default_context(cafile=self.ca)
@@ -43,6 +66,20 @@ class Authority:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*(pair or self.server))
         return context
+
+    def _sign(self, issuer, subject, ends):
+        """Signs `subject` anew with `openssl ca`, which alone sets an end to the second."""
+        directory = next(self._paths)
+        directory.mkdir()
+        (directory / "index").touch()
+        (directory / "ca.cnf").write_text(_CA_SETTINGS)
+        request = ["-x509toreq", "-in", subject.certificate, "-key", subject.key, "-out", "csr"]
+        signing = "-batch -notext -config ca.cnf -outdir . -md sha256 -rand_serial -in csr -out crt"
+        end = time.strftime("%y%m%d%H%M%SZ", time.gmtime(ends))
+        by = ["-cert", issuer.certificate, "-keyfile", issuer.key, "-enddate", end]
+        for command in ["x509", *request], ["ca", *signing.split(), *by]:
+            subprocess.run(["openssl", *command], cwd=directory, check=True, capture_output=True)
+        return Pair(str(directory / "crt"), subject.key)
 
     def _make(self, common_name, *options):
         path = next(self._paths)
