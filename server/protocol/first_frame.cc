@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/protocol/client_name.h"
 #include "server/protocol/framers.h"
 
 namespace idlegate {
@@ -34,6 +35,12 @@ std::optional<std::string> Decode(IdentityEncoding encoding, std::string_view by
   if (encoding == IdentityEncoding::kBcd) return FromBcd(bytes);
   // A field of fixed size is padded.
   return std::string(bytes.substr(0, bytes.find_last_not_of(std::string_view("\0 ", 2)) + 1));
+}
+
+// Every client sends these same bytes, so they name none.
+bool IsFixedHeartbeat(const HeartbeatConfig& heartbeat, std::string_view bytes) {
+  return (heartbeat.ping && heartbeat.ping->bytes == bytes) ||
+         (heartbeat.pong && heartbeat.pong->bytes == bytes);
 }
 
 }  // namespace
@@ -71,12 +78,17 @@ std::optional<std::string> CutIdentity(const IdentityConfig& config, const First
     if (end != std::string_view::npos) return std::string(text.substr(0, end));
   }
   if (!frame.whole) return std::nullopt;
-  return std::string(text);
+  // Devices end text as a line or a C string also where the framing has no need of it.
+  return std::string(text.substr(0, text.find_last_not_of(std::string_view("\0\r\n", 3)) + 1));
 }
 
 Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame) {
   Opening opening{.status = Opening::Status::kAccepted,
                   .identity = CutIdentity(config.identity, frame)};
+  if (!IsClientName(opening.identity.value_or("")) ||
+      IsFixedHeartbeat(config.heartbeat, frame.bytes)) {
+    opening.identity.reset();
+  }
   if (frame.is_heartbeat && !config.heartbeat.forward && !opening.identity) {
     return {.status = Opening::Status::kPass, .size = frame.wire_size};
   }

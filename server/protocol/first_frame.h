@@ -24,7 +24,7 @@ struct FirstFrame {
 // The traits that raw, line and length have in common.
 Protocol::Traits FirstFrameTraits(const ListenerConfig& config);
 
-// Returns nothing if `frame` has no identity, or none yet.
+// What stands in the name's place, which may be no name. Nothing if `frame` has no such place yet.
 std::optional<std::string> CutIdentity(const IdentityConfig& config, const FirstFrame& frame);
 
 // Accepts the client on `frame`, or passes over a heartbeat. The frame stays in the stream, unless

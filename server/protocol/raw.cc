@@ -33,8 +33,8 @@ class Raw final : public Protocol {
       hopeless =
           frame.whole || !identity.prefix.starts_with(input.substr(0, identity.prefix.size()));
     }
-    Opening opening = GreetWith(config(), frame);
-    return opening.identity || hopeless || full ? opening : Opening{};
+    return hopeless || full || CutIdentity(identity, frame) ? GreetWith(config(), frame)
+                                                            : Opening{};
   }
 
   std::string_view Message(const ProtocolState&, std::string_view body,

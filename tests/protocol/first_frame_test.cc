@@ -62,6 +62,16 @@ TEST_CASE("first frame: heartbeats before it pass, unless they name the client")
   CHECK(NameIn(config, "PING\nHI a\n") == "(none)");
 }
 
+TEST_CASE("first frame: bytes that are not text are no name, and nothing more is waited for") {
+  const ListenerConfig fixed = Named(ProtocolKind::kRaw, {.offset = 1, .size = 3});
+  for (const char* hex : {"00 0d0a61", "00 006162", "00 617f62", "00 61c285", "00 61ff62"}) {
+    CHECK(NameIn(fixed, Hex(hex)) == "(none)");
+  }
+  CHECK(NameIn(fixed, "*a\u00A0") == "a\u00A0");
+  CHECK(NameIn(Named(ProtocolKind::kRaw, {.separator = ","}), "a\tb,") == "(none)");
+  CHECK(NameIn(Named(ProtocolKind::kLength, {}), Hex("04 61 0d0a00")) == "a");
+}
+
 TEST_CASE("first frame: only 4 KiB are waited for, and a name cut short there is none") {
   const std::string filler(4096, 'x');
   for (const ProtocolKind protocol : {ProtocolKind::kLine, ProtocolKind::kRaw}) {
