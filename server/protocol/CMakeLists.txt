@@ -12,7 +12,7 @@ else()
 endif()
 
 idlegate_module(protocol
-  SOURCES first_frame.cc heartbeat_matcher.cc http_body.cc http_head.cc length.cc line.cc mqtt.cc
-          mqtt_packet.cc protocol.cc proxy_header.cc raw.cc utf8.cc websocket.cc websocket_frame.cc
-          websocket_upgrade.cc
+  SOURCES first_frame.cc forwarding.cc heartbeat_matcher.cc http_body.cc http_head.cc length.cc
+          line.cc mqtt.cc mqtt_packet.cc protocol.cc proxy_header.cc raw.cc utf8.cc websocket.cc
+          websocket_frame.cc websocket_upgrade.cc
   USES idlegate_net llhttp OpenSSL::Crypto)

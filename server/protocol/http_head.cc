@@ -56,7 +56,8 @@ int OnHeadEnd(llhttp_t* parser) {
     head.method = llhttp_method_name(static_cast<llhttp_method_t>(parser->method));
   }
   head.status = parser->status_code;
-  head.is_1_1 = parser->http_major == 1 && parser->http_minor >= 1;
+  head.is_1_x = parser->http_major == 1;
+  head.is_1_1 = head.is_1_x && parser->http_minor >= 1;
   head.chunked = (parser->flags & F_CHUNKED) != 0;
   if ((parser->flags & F_CONTENT_LENGTH) != 0) head.content_length = parser->content_length;
   return HPE_PAUSED;

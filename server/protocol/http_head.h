@@ -47,6 +47,7 @@ struct HttpHead {
   std::string_view method;
   std::string_view target;
   int status = 0;
+  bool is_1_x = false;
   bool is_1_1 = false;
   bool chunked = false;
   std::optional<uint64_t> content_length;

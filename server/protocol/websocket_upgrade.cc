@@ -7,12 +7,12 @@
 #include <array>
 
 #include "config/load.h"
+#include "server/protocol/forwarding.h"
 #include "server/protocol/framers.h"
 
 namespace idlegate {
 namespace {
 
-constexpr std::string_view kForwardedFor = "X-Forwarded-For";
 constexpr std::string_view kBadRequest = "400 Bad Request";
 constexpr std::string_view kUpgradeRequired = "426 Upgrade Required";
 constexpr std::string_view kUpgradeOffer =
@@ -33,19 +33,34 @@ std::string AcceptValue(std::string_view key) {
   return {text.data(), text.data() + EVP_EncodeBlock(text.data(), digest.data(), digest.size())};
 }
 
-// RFC 6455, section 4.2.1.
-std::optional<Opening> FindUpgradeFault(const HttpHead& request) {
+Opening RefusePlainRequest() {
+  return RefuseUpgrade(kUpgradeRequired, "the request is not a WebSocket upgrade", kUpgradeOffer);
+}
+
+// Only a GET that asks for WebSocket, and of which the head is all, may reach an upstream.
+std::optional<Opening> FindUnsafeRequest(const HttpHead& request) {
   if (request.method != "GET") {
     return RefuseUpgrade("405 Method Not Allowed", "a WebSocket opens with GET", "Allow: GET\r\n");
   }
-  if (!request.Lists("Upgrade", "websocket") || !request.Lists("Connection", "upgrade")) {
-    return RefuseUpgrade(kUpgradeRequired, "the request is not a WebSocket upgrade", kUpgradeOffer);
-  }
-  if (!request.is_1_1) return RefuseUpgrade(kBadRequest, "an upgrade needs HTTP/1.1");
-  if (!request.Only("Host")) return RefuseUpgrade(kBadRequest, "an upgrade needs one Host");
-  if (request.content_length.value_or(0) > 0 || request.Count("Transfer-Encoding") > 0) {
+  if (!request.Lists("Upgrade", "websocket")) return RefusePlainRequest();
+  if (!request.is_1_x) return RefuseUpgrade(kBadRequest, "the request is not HTTP/1");
+  // An early draft's request with Sec-WebSocket-Key1 has a body that no header declares.
+  if (request.content_length.value_or(0) > 0 || request.Count("Transfer-Encoding") > 0 ||
+      request.Count("Sec-WebSocket-Key1") > 0) {
     return RefuseUpgrade(kBadRequest, "an upgrade has no body");
   }
+  // A further proxy would drop the headers that Connection names.
+  if (std::ranges::any_of(request.List("Connection"), IsForwardingHeader)) {
+    return RefuseUpgrade(kBadRequest, "Connection names a forwarding header");
+  }
+  return std::nullopt;
+}
+
+// The rest of RFC 6455, section 4.2.1, which is for the server to judge.
+std::optional<Opening> FindUpgradeFault(const HttpHead& request) {
+  if (!request.Lists("Connection", "upgrade")) return RefusePlainRequest();
+  if (!request.is_1_1) return RefuseUpgrade(kBadRequest, "an upgrade needs HTTP/1.1");
+  if (!request.Only("Host")) return RefuseUpgrade(kBadRequest, "an upgrade needs one Host");
   if (request.Only("Sec-WebSocket-Version") != "13") {
     return RefuseUpgrade(kUpgradeRequired, "Sec-WebSocket-Version is not 13", kUpgradeOffer);
   }
@@ -86,35 +101,19 @@ bool AllowsOrigin(const ListenerConfig& config, const HttpHead& request) {
   });
 }
 
-// Some load balancers add a port, as in "192.0.2.1:4711" or "[2001:db8::1]:4711".
-std::optional<Address> ParseHop(std::string_view hop) {
-  if (hop.starts_with('[')) return Address::Parse(hop.substr(1, hop.find(']') - 1));
-  const size_t colon = hop.find(':');
-  return Address::Parse(colon == hop.rfind(':') ? hop.substr(0, colon) : hop);
-}
-
-// Each trusted hop vouches for the entry before its own. Anyone may have written the rest.
-std::optional<Address> ForwardedAddress(const HttpHead& request, const Address& peer,
-                                        std::span<const Cidr> trusted) {
-  std::optional<Address> address;
-  for (auto hops = request.List(kForwardedFor); !hops.empty(); hops.pop_back()) {
-    if (!address.value_or(peer).In(trusted)) break;
-    const std::optional<Address> hop = ParseHop(hops.back());
-    if (!hop) break;
-    address = hop;
-  }
-  return address;
-}
-
 std::string RewriteRequest(const ListenerConfig& config, const HttpHead& request,
-                           const Address& client) {
-  std::vector<std::string_view> removed{kForwardedFor};
+                           const Forwarding& forwarding) {
+  const HttpHead passed{.start_line = request.start_line, .fields = forwarding.kept};
+  std::vector<std::string_view> removed;
   // A compressed heartbeat could not be recognised.
   if (config.heartbeat.ping || config.heartbeat.pong) {
     removed.emplace_back("Sec-WebSocket-Extensions");
   }
-  std::string text = request.Without(removed);
-  return text.append(kForwardedFor).append(": ").append(client.IpText()).append("\r\n\r\n");
+  std::string text = passed.Without(removed);
+  for (const auto& [name, value] : forwarding.added) {
+    text.append(name).append(": ").append(value).append("\r\n");
+  }
+  return text.append("\r\n");
 }
 
 std::string AcceptRequest(const HttpHead& request) {
@@ -145,17 +144,19 @@ Opening JudgeUpgradeRequest(const ListenerConfig& config, const HttpHead& reques
       !request.Lists("Upgrade", "websocket")) {
     return AnswerHealthCheck(request, ready);
   }
-  if (std::optional<Opening> refusal = FindUpgradeFault(request)) return *std::move(refusal);
+  std::optional<Opening> fault = FindUnsafeRequest(request);
+  if (!fault && !config.relayed()) fault = FindUpgradeFault(request);
+  if (fault) return *std::move(fault);
   if (!AllowsOrigin(config, request)) {
     Opening refusal = RefuseUpgrade("403 Forbidden", "the origin is not allowed");
     refusal.reason = CloseReason::kDenied;
     return refusal;
   }
 
-  Opening opening{.status = Opening::Status::kAccepted,
-                  .address = ForwardedAddress(request, peer, config.websocket.forwarded_from)};
+  const Forwarding forwarding(config, request, peer);
+  Opening opening{.status = Opening::Status::kAccepted, .address = forwarding.address};
   if (config.relayed()) {
-    opening.to_upstream = RewriteRequest(config, request, opening.address.value_or(peer));
+    opening.to_upstream = RewriteRequest(config, request, forwarding);
   } else {
     opening.to_client = AcceptRequest(request);
   }
@@ -166,8 +167,11 @@ Opening JudgeUpgradeRequest(const ListenerConfig& config, const HttpHead& reques
   }
   if (config.auth) {
     opening.fields.emplace_back("path", request.target);
-    for (const HttpHead::Field& field : request.fields) {
+    for (const HttpHead::Field& field : forwarding.kept) {
       opening.headers.emplace_back(AsciiLower(field.name), field.value);
+    }
+    for (const auto& [name, value] : forwarding.added) {
+      opening.headers.emplace_back(AsciiLower(name), value);
     }
   }
   return opening;

@@ -15,6 +15,11 @@ std::string StatusFor(std::string_view request, const ListenerConfig& config = W
   return opening.status == Opening::Status::kAccepted ? "accepted" : opening.to_client.substr(9, 3);
 }
 
+// What the gateway adds for a client that is no load balancer.
+const std::string kOurWord =
+    "X-Forwarded-For: 192.0.2.1\r\nX-Real-IP: 192.0.2.1\r\nX-Forwarded-Proto: http\r\n"
+    "Forwarded: for=192.0.2.1;proto=http\r\n";
+
 Cidr Host(std::string_view ip) { return {Address::Parse(ip)->ip, 128}; }
 
 TEST_CASE("upgrade: the server answers with the accept value and the first subprotocol") {
@@ -33,19 +38,14 @@ TEST_CASE("upgrade: names and tokens are read in any case, and from lists") {
   CHECK(StatusFor("\r\n" + UpgradeRequest()) == "accepted");
 }
 
-TEST_CASE("upgrade: any other request gets a plain HTTP error, in both modes") {
+TEST_CASE("upgrade: a request that is not safe to relay gets a plain HTTP error, in both modes") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"GET / HTTP/1.1\r\nHost: a\r\n\r\n", "426"},
       {Changed("GET", "POST"), "405"},
-      {Changed("HTTP/1.1", "HTTP/1.0"), "400"},
-      {Changed("Host", "Ghost"), "400"},
+      {Changed(" HTTP/1.1", ""), "400"},
+      {UpgradeRequest("Sec-WebSocket-Key1: 1 2\r\n"), "400"},
+      {UpgradeRequest("Connection: X-Real-IP\r\n"), "400"},
       {Changed("websocket", "h2c"), "426"},
-      {Changed("Connection: Upgrade", "Connection: close"), "426"},
-      {Changed("Version: 13", "Version: 8"), "426"},
-      {Changed("Key", "Door"), "400"},
-      {Changed("ZQ==", "ZQ"), "400"},
-      {Changed("dGhl", "d!hl"), "400"},
-      {UpgradeRequest("Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n"), "400"},
       {UpgradeRequest("Content-Length: 5\r\n"), "400"},
       {UpgradeRequest("Transfer-Encoding: chunked\r\n"), "400"},
       {UpgradeRequest("A: b\r\n X-Forwarded-For: 10.0.0.1\r\n"), "400"},
@@ -60,6 +60,25 @@ TEST_CASE("upgrade: any other request gets a plain HTTP error, in both modes") {
     CAPTURE(each.first);
     CHECK(StatusFor(request) == status);
     CHECK(StatusFor(request, WebSocketRelay()) == status);
+  }
+}
+
+TEST_CASE("upgrade: the other rules are the server's, so a relay leaves them to its upstream") {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {Changed("HTTP/1.1", "HTTP/1.0"), "400"},
+      {Changed("Host", "Ghost"), "400"},
+      {Changed("Connection: Upgrade", "Connection: close"), "426"},
+      {Changed("Version: 13", "Version: 8"), "426"},
+      {Changed("Key", "Door"), "400"},
+      {Changed("ZQ==", "ZQ"), "400"},
+      {Changed("dGhl", "d!hl"), "400"},
+      {UpgradeRequest("Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n"), "400"},
+      {UpgradeRequest("Host: other\r\n"), "400"},
+  };
+  for (const auto& each : cases) {
+    CAPTURE(each.first);
+    CHECK(StatusFor(each.first) == each.second);
+    CHECK(StatusFor(each.first, WebSocketRelay()) == "accepted");
   }
   CHECK(Greet(WebSocketServer(), Changed("Version: 13", "Version: 8"))
             .to_client.find("Sec-WebSocket-Version: 13\r\n") != std::string::npos);
@@ -81,8 +100,10 @@ TEST_CASE("upgrade: a server takes its own origin by default, and a relay any") 
   ListenerConfig config = WebSocketServer();
   CHECK(from("https://Example.com", config) == "accepted");
   CHECK(from("http://example.com:80", config) == "accepted");
+  CHECK(from("http://example.com/", config) == "accepted");
+  CHECK(from("", config) == "accepted");
   for (const char* origin :
-       {"http://example.com:81", "https://example.com.evil.test", "null", ""}) {
+       {"http://example.com:81", "https://example.com.evil.test", "null", "file://"}) {
     CHECK(from(origin, config) == "403");
   }
   CHECK(from("https://other.test", WebSocketRelay()) == "accepted");
@@ -94,18 +115,17 @@ TEST_CASE("upgrade: a server takes its own origin by default, and a relay any") 
   CHECK(from("null", config) == "accepted");
 }
 
-TEST_CASE("upgrade: a relay changes only X-Forwarded-For, and compression for text heartbeats") {
+TEST_CASE("upgrade: a relay changes only forwarding headers, and compression for text heartbeats") {
   const std::string kept = "Cookie:  a=b \r\nSec-WebSocket-Protocol: a, b\r\n";
   const std::string offer = "Sec-WebSocket-Extensions: permessage-deflate\r\n";
   const std::string request = UpgradeRequest("x-forwarded-for: 10.0.0.1\r\n" + kept + offer);
-  const std::string ours = "X-Forwarded-For: 192.0.2.1\r\n";
   ListenerConfig config = WebSocketRelay();
   const Opening opening = Greet(config, request);
-  CHECK(opening.to_upstream == UpgradeRequest(kept + offer + ours));
+  CHECK(opening.to_upstream == UpgradeRequest(kept + offer + kOurWord));
   CHECK(opening.to_client.empty());
   CHECK_FALSE(opening.address);
   config.heartbeat.ping = Text("ping");
-  CHECK(Greet(config, request).to_upstream == UpgradeRequest(kept + ours));
+  CHECK(Greet(config, request).to_upstream == UpgradeRequest(kept + kOurWord));
 }
 
 TEST_CASE("upgrade: behind a load balancer the address is the rightmost untrusted entry") {
@@ -114,7 +134,8 @@ TEST_CASE("upgrade: behind a load balancer the address is the rightmost untruste
   const auto check = [&](const std::string& value, const std::string& expected) {
     const Opening opening = Greet(config, UpgradeRequest("X-Forwarded-For: " + value + "\r\n"));
     CHECK(opening.address.value_or(*Address::Parse("192.0.2.1")).IpText() == expected);
-    CHECK(opening.to_upstream == UpgradeRequest("X-Forwarded-For: " + expected + "\r\n"));
+    CHECK(opening.to_upstream == UpgradeRequest("X-Forwarded-For: " + expected + "\r\nX-Real-IP: " +
+                                                expected + "\r\nX-Forwarded-Proto: http\r\n"));
   };
   check("203.0.113.6, 203.0.113.7, 10.0.0.1", "203.0.113.7");
   check("203.0.113.6\r\nX-Forwarded-For: 203.0.113.7:50000", "203.0.113.7");
@@ -159,7 +180,8 @@ TEST_CASE("upgrade: the auth hook gets the path and the headers") {
   config.auth.emplace();
   const Opening opening = Greet(config, UpgradeRequest("Authorization: Bearer t\r\n", "/a?b"));
   CHECK(opening.fields.at(0) == std::pair<std::string, std::string>("path", "/a?b"));
-  CHECK(opening.headers.back() == std::pair<std::string, std::string>("authorization", "Bearer t"));
+  CHECK(std::ranges::count(opening.headers,
+                           std::pair<std::string, std::string>("authorization", "Bearer t")) == 1);
   CHECK(Conversation(config).Refuse(CloseReason::kDenied).starts_with("HTTP/1.1 403"));
 }
 
