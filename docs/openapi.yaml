@@ -24,6 +24,7 @@ paths:
     get:
       operationId: showReadiness
       summary: Succeeds unless the gateway is draining
+      description: HEAD and OPTIONS answer the same, here and at `/healthz`.
       security: []
       responses:
         "200": {$ref: "#/components/responses/Status"}
@@ -257,10 +258,15 @@ paths:
     get:
       operationId: showPage
       summary: The status page
+      description: OPTIONS, and a caller who may not have the page, get the answer of `/readyz`.
       security: []
       responses:
         "200":
           description: It holds no data, and asks for the token if one is needed.
+          content:
+            text/html: {schema: {type: string}}
+        "503":
+          description: The same page, while the gateway is not ready.
           content:
             text/html: {schema: {type: string}}
   /static/{file}:

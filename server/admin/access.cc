@@ -56,7 +56,8 @@ std::optional<HttpResponse> AccessPolicy::Refusal(const HttpRequest& request,
                          "admin.listen is not a loopback address, so only health and metrics are "
                          "served until admin.token is set");
   }
-  if (request.host && !NamesLoopback(*request.host)) {
+  // A load balancer sends a Host of its own choosing, and a probe's answer gives nothing away.
+  if (audience != Audience::kProbe && request.host && !NamesLoopback(*request.host)) {
     return ErrorResponse(HttpStatus::kForbidden,
                          "without admin.token, Host must be localhost or a loopback address");
   }

@@ -27,7 +27,7 @@ class AdminServer::Impl final : public HttpHandler {
         lister_(parts.loop, parts.sessions, parts.events) {}
 
   std::optional<HttpResponse> Screen(const HttpRequest& request) override {
-    const RouteMatch match = FindRoute(request.method, request.path);
+    const RouteMatch match = Match(request);
     const Audience audience = match.route != nullptr ? match.route->audience : Audience::kOperator;
     if (auto refusal = access.Refusal(request, audience)) return refusal;
     if (match.route != nullptr) return std::nullopt;
@@ -43,7 +43,7 @@ class AdminServer::Impl final : public HttpHandler {
   void Handle(const HttpRequest& request, const Respond& respond) override {
     // A reload may have changed the token while the body arrived.
     if (auto refusal = Screen(request)) return respond(std::move(*refusal));
-    const auto [route, subject, allow] = FindRoute(request.method, request.path);
+    const auto [route, subject, allow] = Match(request);
     // Probes, scrapers and browsers add parameters of their own, to get past caches.
     if (route->audience == Audience::kOperator) {
       CheckParameters(*route, request);
@@ -62,6 +62,16 @@ class AdminServer::Impl final : public HttpHandler {
   HttpServer http;
 
  private:
+  // A load balancer that was given no path asks for `/`. It gets readiness wherever it would not
+  // get the page, whose status says the same.
+  [[nodiscard]] RouteMatch Match(const HttpRequest& request) const {
+    const bool options = request.method == "OPTIONS";
+    const bool no_path = request.path == "/" || (options && request.path == "*");
+    const bool probe = no_path && (options || access.Refusal(request, Audience::kBrowser));
+    const RouteMatch readiness = probe ? FindRoute(request.method, "/readyz") : RouteMatch{};
+    return readiness.route != nullptr ? readiness : FindRoute(request.method, request.path);
+  }
+
   // A request that timed out is still in the mailbox of the stuck worker that it waited for.
   static constexpr long kMaxUnanswered = 2 * HttpServer::kMaxConnections;
 

@@ -98,7 +98,11 @@ void ShowPageFile(const Call& call) {
   const auto files = PageFiles();
   const auto file = std::ranges::find(files, name, &PageFile::name);
   if (file == files.end()) throw HttpError(HttpStatus::kNotFound, "there is no file " + name);
-  call.respond({.body = std::string(file->text), .content_type = ContentTypeOf(name)});
+  // A load balancer may check `/`, and a browser shows the page whatever its status.
+  const bool unready = call.subject.empty() && !call.parts.operations.ready();
+  call.respond({.status = unready ? HttpStatus::kUnavailable : HttpStatus::kOk,
+                .body = std::string(file->text),
+                .content_type = ContentTypeOf(name)});
 }
 
 }  // namespace idlegate::admin

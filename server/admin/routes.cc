@@ -61,7 +61,9 @@ RouteMatch FindRoute(std::string_view method, std::string_view path) {
   for (const Route& route : kRoutes) {
     const auto subject = SubjectOf(route.path, path);
     if (!subject) continue;
-    if (route.method == method) return {.route = &route, .subject = PercentDecode(*subject)};
+    const bool probed = method == "OPTIONS" && route.audience == kProbe;
+    if (route.method == method || probed)
+      return {.route = &route, .subject = PercentDecode(*subject)};
     allow.append(allow.empty() ? "" : ", ").append(route.method);
   }
   return {.allow = allow};

@@ -29,7 +29,7 @@ struct RouteMatch {
   std::string allow;    // With no route: the methods that the path does have.
 };
 
-// HEAD finds what GET does.
+// HEAD finds what GET does, and so does OPTIONS for a probe.
 RouteMatch FindRoute(std::string_view method, std::string_view path);
 
 // Throws HttpError for a parameter that the route would ignore.

@@ -42,7 +42,7 @@ TEST_CASE("with no token, a bind off loopback serves only health and metrics") {
   CHECK(Verdict(policy, {.host = "localhost", .authorization = "Bearer "}) == kForbidden);
 }
 
-TEST_CASE("with no token, a loopback bind refuses a foreign Host") {
+TEST_CASE("with no token, a loopback bind refuses a foreign Host all but the probes") {
   const AccessPolicy policy{"", true};
   CHECK(Verdict(policy, {}) == kOk);
   for (const std::string own :
@@ -55,7 +55,8 @@ TEST_CASE("with no token, a loopback bind refuses a foreign Host") {
         "0.0.0.0:7001"}) {
     CAPTURE(foreign);
     CHECK(Verdict(policy, {.host = foreign}) == kForbidden);
-    CHECK(Verdict(policy, {.host = foreign}, kProbe) == kForbidden);
+    CHECK(Verdict(policy, {.host = foreign}, kScraper) == kForbidden);
+    CHECK(Verdict(policy, {.host = foreign}, kProbe) == kOk);
   }
 }
 

@@ -69,8 +69,9 @@ def test_with_no_token_another_bind_serves_only_health_and_metrics(gateway):
         return int(done.stderr)
 
     assert status("POST", "/drain") == 403
-    assert [status("GET", path) for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
-    assert [status("GET", path) for path in ("/", "/sessions", "/events", "/presence")] == [403] * 4
+    assert {status("GET", path) for path in ("/", "/healthz", "/readyz", "/metrics")} == {200}
+    guarded = "/static/index.html", "/sessions", "/events", "/presence"
+    assert {status("GET", path) for path in guarded} == {403}
 
 
 def test_a_reload_changes_the_token_and_ends_the_old_ones_streams(gateway, own):
