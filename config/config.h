@@ -101,9 +101,18 @@ struct IdentityConfig {
   std::string name_space;  // Put in front of every identity.
 };
 
+// For connections to a hook or Redis.
+struct ClientTlsConfig {
+  std::string ca;  // Empty: the system's.
+  std::string certificate;
+  std::string key;
+  auto operator<=>(const ClientTlsConfig&) const = default;
+};
+
 struct AuthConfig {
   std::string url;
   Duration timeout = std::chrono::seconds(5);
+  ClientTlsConfig tls;
 };
 
 struct TlsConfig {
@@ -181,12 +190,14 @@ struct AdminConfig {
 struct WebhookConfig {
   std::string url;
   std::string secret;  // Empty: unsigned.
+  ClientTlsConfig tls;
   bool operator==(const WebhookConfig&) const = default;
 };
 
 struct RedisConfig {
   std::string url;
   std::string prefix = "idlegate";
+  ClientTlsConfig tls;
   bool operator==(const RedisConfig&) const = default;
 };
 

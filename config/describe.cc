@@ -187,10 +187,19 @@ void PutKeyPairAndAlpn(const Block& block, const Tls& tls) {
   block.Put("alpn", List(tls.alpn, std::identity()));
 }
 
+void PutClientTls(const Block& parent, const ClientTlsConfig& tls) {
+  if (tls == ClientTlsConfig{}) return;
+  const Block block = parent.Enter("tls");
+  block.PutIfSet("ca", tls.ca);
+  block.PutIfSet("certificate", tls.certificate);
+  block.PutIfSet("key", tls.key);
+}
+
 void PutSecurity(const Block& parent, const ListenerConfig& listener) {
   if (const auto block = parent.EnterIf(listener.auth.has_value(), "auth")) {
     block->Put("url", Text(MaskUrl(listener.auth->url)));
     block->Put("timeout", listener.auth->timeout);
+    PutClientTls(*block, listener.auth->tls);
   }
   if (const auto block = parent.EnterIf(listener.tls.has_value(), "tls")) {
     PutKeyPairAndAlpn(*block, *listener.tls);
@@ -244,10 +253,12 @@ void PutEvents(const Block& parent, const EventsConfig& events) {
   if (const auto block = parent.EnterIf(events.webhook.has_value(), "webhook")) {
     block->Put("url", Text(MaskUrl(events.webhook->url)));
     if (!events.webhook->secret.empty()) block->Put("secret", kMasked);
+    PutClientTls(*block, events.webhook->tls);
   }
   if (const auto block = parent.EnterIf(events.redis.has_value(), "redis")) {
     block->Put("url", Text(MaskUrl(events.redis->url)));
     block->Put("prefix", Text(events.redis->prefix));
+    PutClientTls(*block, events.redis->tls);
   }
 }
 

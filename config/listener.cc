@@ -149,6 +149,14 @@ void ReadFraming(Section& section, ListenerConfig& listener) {
 void ReadAuth(Section& section, AuthConfig& auth) {
   section.Require("url", auth.url, AsHttpUrl, "the hook that admits or denies each client");
   section.Read("timeout", auth.timeout, AsFiniteTimeout);
+  ReadClientTls(section, auth.url, auth.tls);
+}
+
+void ReadClientCertificate(Section& section, std::string& certificate, std::string& key) {
+  if (section.Has("certificate") || section.Has("key")) {
+    section.Require("certificate", certificate, AsPath, "a key needs its certificate");
+    section.Require("key", key, AsPath, "a certificate needs its key");
+  }
 }
 
 std::string AsAlpn(const Value& value) {
@@ -177,10 +185,7 @@ void ReadUpstreamTls(Section& section, ProtocolKind protocol, UpstreamTlsConfig&
   if (!tls.verify) section.Refuse("ca", "has no use with verify: false");
   section.Read("ca", tls.ca, AsPath);
   section.Read("server_name", tls.server_name, AsServerName);
-  if (section.Has("certificate") || section.Has("key")) {
-    section.Require("certificate", tls.certificate, AsPath, "a key needs its certificate");
-    section.Require("key", tls.key, AsPath, "a certificate needs its key");
-  }
+  ReadClientCertificate(section, tls.certificate, tls.key);
   ReadAlpn(section, protocol, tls.alpn);
 }
 
@@ -234,6 +239,16 @@ int64_t LargestBody(const LengthConfig& length) {
 
 std::string NoUseWith(ProtocolKind protocol) {
   return fmt::format("has no use with protocol: {}", ConfigName(protocol));
+}
+
+void ReadClientTls(Section& section, std::string_view url, ClientTlsConfig& tls) {
+  section.EnterIfOn("tls", "{ca: ca.pem}", [&](Section& s) {
+    s.Read("ca", tls.ca, AsPath);
+    ReadClientCertificate(s, tls.certificate, tls.key);
+  });
+  if (tls != ClientTlsConfig{} && (url.starts_with("http:") || url.starts_with("redis:"))) {
+    section.Report("tls", "has no use unless the url starts with https:// or rediss://");
+  }
 }
 
 ListenerConfig ReadListener(Section& section) {

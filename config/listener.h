@@ -21,6 +21,9 @@ void ReadHeartbeatAndGoodbye(Section& section, ListenerConfig& listener);
 // Reads the keys under `identity`. `auth` and `tls` are already in `listener`.
 void ReadIdentity(Section& section, ListenerConfig& listener);
 
+// Reads the `tls` key beside the `url` of a hook or of Redis.
+void ReadClientTls(Section& section, std::string_view url, ClientTlsConfig& tls);
+
 // The most bytes that can follow the length field. Negative if no frame is possible.
 int64_t LargestBody(const LengthConfig& length);
 

@@ -82,11 +82,13 @@ void ReadEvents(Section& section, EventsConfig& events) {
     WebhookConfig& webhook = events.webhook.emplace();
     s.Require("url", webhook.url, AsHttpUrl, "where to post the events");
     s.Read("secret", webhook.secret, AsSigningKey);
+    ReadClientTls(s, webhook.url, webhook.tls);
   });
   section.EnterIfOn("redis", "{url: redis://127.0.0.1:6379}", [&](Section& s) {
     RedisConfig& redis = events.redis.emplace();
     s.Require("url", redis.url, AsRedisUrl, "such as redis://127.0.0.1:6379");
     s.Read("prefix", redis.prefix, AsText);
+    ReadClientTls(s, redis.url, redis.tls);
   });
 }
 

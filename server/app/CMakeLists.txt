@@ -1,6 +1,6 @@
 idlegate_module(app
-  SOURCES commands.cc cpu_count.cc gateway.cc logging.cc reloader.cc service_manager.cc signals.cc
-          upgrade.cc
+  SOURCES commands.cc cpu_count.cc gateway.cc logging.cc reload_signal.cc reloader.cc
+          service_check.cc service_manager.cc signals.cc upgrade.cc
   USES idlegate_admin idlegate_config idlegate_handoff spdlog::spdlog)
 
 find_package(CLI11 REQUIRED)

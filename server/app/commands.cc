@@ -6,13 +6,16 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 #include <system_error>
 
 #include "config/load.h"
 #include "server/app/gateway.h"
 #include "server/app/logging.h"
+#include "server/app/service_check.h"
 #include "server/app/signals.h"
+#include "server/net/background.h"
 #include "server/net/tls.h"
 
 namespace idlegate {
@@ -36,8 +39,10 @@ void CheckCertificates(const ListenerConfig& listener, const ReportFault& report
 
 std::optional<Config> LoadOrComplain(const std::string& path) {
   try {
-    return LoadConfig(path, CheckCertificates);
-  } catch (const ConfigError& error) {
+    Config config = LoadConfig(path, CheckCertificates);
+    CheckServices(config, path);
+    return config;
+  } catch (const std::runtime_error& error) {
     fmt::print(stderr, "{}\n", error.what());
     return std::nullopt;
   }
@@ -50,6 +55,18 @@ void FillClosedStandardStreams() {
   }
 }
 
+int Serve(const std::string& config_path, const Config& config, bool takeover) {
+  Logging logging(config.log);
+  try {
+    Gateway gateway(config_path, config, logging);
+    gateway.Run(takeover);
+    return 0;
+  } catch (const std::exception& error) {
+    spdlog::error("{}", error.what());
+    return 1;
+  }
+}
+
 }  // namespace
 
 int Run(const std::string& config_path, bool takeover) {
@@ -57,15 +74,10 @@ int Run(const std::string& config_path, bool takeover) {
   FillClosedStandardStreams();
   const std::optional<Config> config = LoadOrComplain(config_path);
   if (!config) return 1;
-  Logging logging(config->log);
-  try {
-    Gateway gateway(config_path, *config, logging);
-    gateway.Run(takeover);
-    return 0;
-  } catch (const std::exception& error) {
-    spdlog::error("{}", error.what());
-    return 1;
-  }
+  const int status = Serve(config_path, *config, takeover);
+  // A lookup or a reload that has not ended may still use what the libraries free at exit.
+  if (Background::AnyRunning()) std::_Exit(status);
+  return status;
 }
 
 int Check(const std::string& config_path) {

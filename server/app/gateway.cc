@@ -1,12 +1,12 @@
 #include "server/app/gateway.h"
 
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "server/app/cpu_count.h"
+#include "server/app/reload_signal.h"
 #include "server/app/service_manager.h"
 #include "server/app/signals.h"
 #include "server/app/stop_plan.h"
@@ -21,7 +21,7 @@ Gateway::Gateway(const std::string& config_path, const Config& config, Logging& 
       hub_(loop_, config),
       fleet_(loop_, hub_, config.workers.value_or(UsableCores())),
       lineage_(loop_, fleet_, hub_),
-      reloader_(config_path, config, fleet_,
+      reloader_(loop_, config_path, config, fleet_,
                 {.obstacle =
                      [this] {
                        return handover_ && handover_->under_way() ? "a takeover is under way"
@@ -32,7 +32,7 @@ Gateway::Gateway(const std::string& config_path, const Config& config, Logging& 
 void Gateway::Run(bool takeover) {
   if (!takeover || !TakeOver()) StartFresh();
   Announce();
-  const Signals signals(loop_, [this](int signal) { OnSignal(signal); });
+  const Signals signals(loop_, std::bind_front(&Gateway::OnSignal, this));
   loop_.Run();
   spdlog::info("stopped");
 }
@@ -146,9 +146,10 @@ void Gateway::StopServing() {
   fleet_.set_ready(false);
 }
 
-void Gateway::OnSignal(int signal) {
+void Gateway::OnSignal(const signalfd_siginfo& info) {
+  const auto signal = static_cast<int>(info.ssi_signo);
   if (signal == SIGHUP) {
-    reloader_.Request({});
+    reloader_.Request(AnswerTo(info));
   } else if (signal == SIGCHLD) {
     ReapOrphans();
   } else if (signal == SIGUSR2) {
@@ -164,9 +165,10 @@ void Gateway::OnSignal(int signal) {
 void Gateway::Upgrade() {
   std::string_view obstacle = Obstacle();
   if (!handover_) obstacle = "it needs the `handoff` setting";
-  if (getpid() == 1) {
+  if (ExitEndsContainer()) {
     obstacle =
-        "this is PID 1, whose exit ends the container. Run `idlegate run --takeover` in a second "
+        "this is PID 1 or its init's command, whose exit ends the container. Run `idlegate run "
+        "--takeover` in a second "
         "container that shares the network and the handoff socket's volume";
   }
   if (!obstacle.empty()) return spdlog::error("cannot upgrade on SIGUSR2: {}", obstacle);
@@ -187,9 +189,10 @@ void Gateway::Leave() {
   spdlog::info("stopping");
   stage_ = Stage::kLeaving;
   StopServing();
-  service_manager::Stopping();
-  loop_.timer().AddTimeout(After(loop_.Now(), retired_ ? Duration::zero() : config().drain_delay),
-                           [this] { CloseSessions(config().drain); });
+  const TimePoint now = loop_.Now();
+  const TimePoint close_at = After(now, retired_ ? Duration::zero() : config().drain_delay);
+  service_manager::Stopping(After(close_at, config().drain) - now);
+  loop_.timer().AddTimeout(close_at, [this] { CloseSessions(config().drain); });
 }
 
 // A later call can only bring the exit forward.

@@ -1,6 +1,8 @@
 // The running process: wires the parts together, and takes them from start to exit.
 #pragma once
 
+#include <sys/signalfd.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -49,7 +51,7 @@ class Gateway final : private Operations {
   void OpenAdmin(UniqueFd inherited);
   void Announce();
 
-  void OnSignal(int signal);
+  void OnSignal(const signalfd_siginfo& info);
   void Upgrade();
   void Retire(pid_t successor);
   void Leave();

@@ -6,6 +6,7 @@
 
 #include "server/admin/client/commands.h"
 #include "server/app/commands.h"
+#include "server/app/reload_signal.h"
 
 namespace {
 
@@ -114,8 +115,11 @@ class CommandLine {
   }
 
   void AddProcessCommands() {
-    AddClient("reload", "Reload the configuration and report the outcome", client::kReloadExamples,
-              [this] { return client::Reload(common_); });
+    CLI::App* reload = AddClient("reload", "Reload the configuration and report the outcome",
+                                 client::kReloadExamples, [this] { return Reload(); });
+    Option(reload, "--pid", "PID", pid_, "Signal this process instead, which needs no admin API")
+        ->check(CLI::PositiveNumber)
+        ->excludes("--config", "--admin", "--token", "--json");
 
     CLI::App* drain =
         AddClient("drain", "Stop accepting, and close every session evenly", client::kDrainExamples,
@@ -134,11 +138,19 @@ class CommandLine {
     })->add_flag("--ready", health_.ready, "Ask whether it takes new clients instead");
   }
 
+  int Reload() {
+    if (pid_ == 0) return client::Reload(common_);
+    idlegate::ReloadBySignal(pid_);
+    std::cout << "reloaded\n";
+    return 0;
+  }
+
   CLI::App app_{"idlegate: a TCP gateway that knows which clients are alive", "idlegate"};
   std::function<int()> chosen_;
 
   std::string config_ = "server.yaml";
   bool takeover_ = false;
+  pid_t pid_ = 0;
   client::Common common_;
   client::SessionsOptions sessions_;
   client::KickOptions kick_;

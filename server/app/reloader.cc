@@ -6,13 +6,14 @@
 #include <utility>
 
 #include "config/load.h"
+#include "server/app/service_check.h"
 #include "server/app/service_manager.h"
 #include "server/worker/fleet.h"
 
 namespace idlegate {
 namespace {
 
-std::vector<std::string_view> KeysThatNeedARestart(const Config& old, const Config& next) {
+void RefuseKeysThatNeedARestart(const Config& old, const Config& next, const std::string& path) {
   const bool same_admin =
       old.admin && next.admin ? old.admin->listen == next.admin->listen : !old.admin && !next.admin;
   const std::pair<std::string_view, bool> fixed[] = {
@@ -25,11 +26,11 @@ std::vector<std::string_view> KeysThatNeedARestart(const Config& old, const Conf
       {"events.redis", old.events.redis == next.events.redis},
       {"handoff", old.handoff == next.handoff},
   };
-  std::vector<std::string_view> keys;
+  std::string faults;
   for (const auto& [key, same] : fixed) {
-    if (!same) keys.push_back(key);
+    if (!same) faults += fmt::format("{}: {}: changing this needs a restart\n", path, key);
   }
-  return keys;
+  if (!faults.empty()) throw std::runtime_error(faults);
 }
 
 Reloader::Faults FaultLines(const std::exception& error) {
@@ -41,8 +42,17 @@ Reloader::Faults FaultLines(const std::exception& error) {
 
 }  // namespace
 
-Reloader::Reloader(std::string path, Config config, Fleet& fleet, Hooks hooks)
-    : path_(std::move(path)), config_(std::move(config)), fleet_(fleet), hooks_(std::move(hooks)) {}
+struct Reloader::Loaded {
+  Config config;
+  std::shared_ptr<Fleet::Plan> plan;
+};
+
+Reloader::Reloader(EventLoop& loop, std::string path, Config config, Fleet& fleet, Hooks hooks)
+    : path_(std::move(path)),
+      config_(std::move(config)),
+      fleet_(fleet),
+      hooks_(std::move(hooks)),
+      background_(loop) {}
 
 void Reloader::Request(Done done) {
   if (done) waiting_.push_back(std::move(done));
@@ -58,32 +68,37 @@ void Reloader::Begin() {
     return Finish({std::string(obstacle)});
   }
   service_manager::Reloading();
-  if (const Faults faults = Switch(); !faults.empty()) {
-    service_manager::Ready();
-    Finish(faults);
-  }
+  // Reading files, parsing certificates and looking names up can each take any time.
+  background_.Run<Loaded>(
+      [path = path_, old = config_, make_plan = fleet_.Planner()] {
+        Config next = LoadConfig(path);
+        RefuseKeysThatNeedARestart(old, next, path);
+        CheckServices(next, path);
+        auto plan = make_plan(next);
+        return Loaded{std::move(next), std::move(plan)};
+      },
+      std::bind_front(&Reloader::Switch, this));
 }
 
-Reloader::Faults Reloader::Switch() {
-  std::shared_ptr<Fleet::Plan> plan;
-  try {
-    Config next = LoadConfig(path_);
-    Faults faults;
-    for (const std::string_view key : KeysThatNeedARestart(config_, next)) {
-      faults.push_back(fmt::format("{}: {}: changing this needs a restart", path_, key));
-    }
-    if (!faults.empty()) return faults;
-    plan = fleet_.Prepare(next);
-    config_ = std::move(next);
-  } catch (const std::exception& error) {
-    return FaultLines(error);
-  }
-  hooks_.apply(config_);
-  fleet_.Apply(plan, [this] {
+void Reloader::Switch(std::future<Loaded> loading) {
+  const auto finish = [this](const Faults& faults) {
     service_manager::Ready();
-    Finish({});
-  });
-  return {};
+    Finish(faults);
+  };
+  // A drain or a takeover may have begun meanwhile.
+  if (const std::string_view obstacle = hooks_.obstacle(); !obstacle.empty()) {
+    return finish({std::string(obstacle)});
+  }
+  Loaded next;
+  try {
+    next = loading.get();
+    fleet_.Bind(*next.plan);
+  } catch (const std::exception& error) {
+    return finish(FaultLines(error));
+  }
+  config_ = std::move(next.config);
+  hooks_.apply(config_);
+  fleet_.Apply(next.plan, [finish] { finish({}); });
 }
 
 void Reloader::Finish(const Faults& faults) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "config/config.h"
+#include "server/net/background.h"
 
 namespace idlegate {
 
@@ -24,7 +25,7 @@ class Reloader {
     std::function<void(const Config&)> apply;
   };
 
-  Reloader(std::string path, Config config, Fleet& fleet, Hooks hooks);
+  Reloader(EventLoop& loop, std::string path, Config config, Fleet& fleet, Hooks hooks);
 
   // `done` may be empty. Requests that arrive during a reload share the next one.
   void Request(Done done);
@@ -36,14 +37,17 @@ class Reloader {
   [[nodiscard]] uint64_t failures() const { return failures_; }
 
  private:
+  struct Loaded;
+
   void Begin();
-  Faults Switch();
+  void Switch(std::future<Loaded> loading);
   void Finish(const Faults& faults);
 
   std::string path_;
   Config config_;
   Fleet& fleet_;
   Hooks hooks_;
+  Background background_;
   bool running_ = false;
   bool requested_ = false;
   std::vector<Done> served_;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
@@ -16,7 +17,11 @@
 namespace idlegate::service_manager {
 namespace {
 
+// For the exit itself, on a loaded machine.
+constexpr std::chrono::seconds kStopMargin{10};
+
 bool handed_over = false;
+bool stopping = false;
 
 void Notify(std::string_view state) {
   const char* path = std::getenv("NOTIFY_SOCKET");
@@ -34,14 +39,23 @@ void Notify(std::string_view state) {
 
 }  // namespace
 
-void Ready() { Notify("READY=1"); }
+void Ready() {
+  // A reload may end after a stop has begun.
+  if (!stopping) Notify("READY=1");
+}
 
 void Reloading() {
   const auto now = std::chrono::steady_clock::now().time_since_epoch();
   Notify(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds(1)));
 }
 
-void Stopping() { Notify("STOPPING=1"); }
+void Stopping(Duration longest) {
+  stopping = true;
+  const auto wanted = std::chrono::ceil<std::chrono::microseconds>(
+                          std::min<Duration>(longest, std::chrono::years(1))) +
+                      kStopMargin;
+  Notify(fmt::format("STOPPING=1\nEXTEND_TIMEOUT_USEC={}", wanted.count()));
+}
 
 void HandOver(pid_t successor) {
   if (successor != 0) Notify(fmt::format("MAINPID={}\nREADY=1", successor));

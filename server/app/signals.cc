@@ -1,7 +1,5 @@
 #include "server/app/signals.h"
 
-#include <sys/signalfd.h>
-
 #include <cerrno>
 #include <csignal>
 #include <system_error>
@@ -32,13 +30,14 @@ bool StopIsPending() {
   return sigismember(&pending, SIGTERM) == 1 || sigismember(&pending, SIGINT) == 1;
 }
 
-Signals::Signals(EventLoop& loop, std::function<void(int)> on_signal) : loop_(loop) {
+Signals::Signals(EventLoop& loop, std::function<void(const signalfd_siginfo&)> on_signal)
+    : loop_(loop) {
   const sigset_t set = SteeringSignals();
   fd_ = UniqueFd(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
   if (!fd_) throw std::system_error(errno, std::generic_category(), "signalfd");
   loop_.Watch(fd_.get(), EPOLLIN, [this, on_signal = std::move(on_signal)](uint32_t) {
     signalfd_siginfo info{};
-    if (read(fd_.get(), &info, sizeof info) > 0) on_signal(static_cast<int>(info.ssi_signo));
+    if (read(fd_.get(), &info, sizeof info) > 0) on_signal(info);
   });
 }
 

@@ -1,6 +1,8 @@
 // Turns the signals that steer the gateway into events of the control loop.
 #pragma once
 
+#include <sys/signalfd.h>
+
 #include <functional>
 
 #include "server/net/event_loop.h"
@@ -18,7 +20,7 @@ bool StopIsPending();
 // Reports SIGHUP, SIGINT, SIGTERM, SIGUSR2 and SIGCHLD.
 class Signals {
  public:
-  Signals(EventLoop& loop, std::function<void(int signal)> on_signal);
+  Signals(EventLoop& loop, std::function<void(const signalfd_siginfo&)> on_signal);
   ~Signals();
 
  private:

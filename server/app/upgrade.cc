@@ -6,9 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <fstream>
+#include <string_view>
 
 namespace idlegate {
 namespace {
@@ -27,6 +30,18 @@ int SpawnOrphan(const char* const* arguments) {
 }
 
 }  // namespace
+
+bool ExitEndsContainer() {
+  constexpr auto kInitsOfOneCommand = std::to_array<std::string_view>(
+      {"catatonit", "docker-init", "dumb-init", "podman-init", "tini", "tini-static"});
+  if (getppid() != 1) return getpid() == 1;
+  std::string init;
+  std::ifstream("/proc/1/comm") >> init;
+  // Its later children are orphans that it has adopted.
+  pid_t command = 0;
+  std::ifstream("/proc/1/task/1/children") >> command;
+  return command == getpid() && std::ranges::count(kInitsOfOneCommand, init) != 0;
+}
 
 void StartSuccessor(const std::string& config_path) {
   // The path as it was run, not /proc/self/exe: an upgrade replaces the file, or a link to it.

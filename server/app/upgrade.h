@@ -5,6 +5,9 @@
 
 namespace idlegate {
 
+// Whether this is a container's PID 1, or the command of an init that exits with it.
+bool ExitEndsContainer();
+
 // Logs why it cannot. The new process has this process's stdout, stderr and environment.
 void StartSuccessor(const std::string& config_path);
 

@@ -10,30 +10,41 @@ namespace {
 // An admitted session may never open, so the oldest are forgotten.
 constexpr size_t kMaxRemembered = 16384;
 constexpr Duration kWarningInterval = std::chrono::seconds(10);
+// A reload may have removed the hook, whose name would be looked up for ever.
+constexpr Duration kUnusedLaneLife = std::chrono::minutes(2);
 
 }  // namespace
 
 void AuthHook::Ask(const AuthRequest& request, std::function<void(AuthAnswer)> done) {
+  const auto refuse = [&](AuthOutcome outcome, std::string_view cause) {
+    ++outcomes_[static_cast<size_t>(outcome)];
+    Warn(*request.listener, cause);
+    done({});
+  };
   if (pending_bytes_ >= kMaxPendingBytes) {
-    ++outcomes_[static_cast<size_t>(AuthOutcome::kOverloaded)];
-    Warn(*request.listener, "too many clients are waiting for it");
-    return done({});
+    return refuse(AuthOutcome::kOverloaded, "too many clients are waiting for it");
+  }
+  Lane* lane = nullptr;
+  try {
+    lane = &LaneFor(*request.listener->auth);
+  } catch (const std::runtime_error& error) {
+    return refuse(AuthOutcome::kError, error.what());
   }
   std::string body = WriteAuthRequest(format_, request);
   const size_t cost = sizeof(Call) + body.size();
   pending_bytes_ += cost;
   ++pending_;
-  Lane& lane = lanes_[request.listener->auth->url];
+  lane->unused.Cancel();
   // Newest first: if the hook falls behind, the oldest would time out whatever it answered.
-  lane.waiting.push_front(
+  lane->waiting.push_front(
       {request.session, request.listener, std::move(done), loop_.Now(), std::move(body), cost});
-  const auto call = lane.waiting.begin();
-  call->deadline = std::make_unique<Alarm>(loop_, [this, call] {
+  const auto call = lane->waiting.begin();
+  call->waiting_limit = std::make_unique<Alarm>(loop_, [this, lane, call] {
     Warn(*call->listener, "no answer in time");
-    Finish(call, AuthOutcome::kTimeout);
+    Finish(*lane, call, AuthOutcome::kTimeout);
   });
-  call->deadline->SetIn(request.listener->auth->timeout);
-  StartNext(lane);
+  call->waiting_limit->SetIn(request.listener->auth->timeout);
+  StartNext(*lane);
 }
 
 std::optional<TimePoint> AuthHook::TakeAskedAt(SessionId session) {
@@ -46,41 +57,48 @@ void AuthHook::AddTo(EventStats& stats) const {
   stats.auth_pending = pending_;
 }
 
+AuthHook::Lane& AuthHook::LaneFor(const AuthConfig& auth) {
+  const LaneKey key(auth.url, auth.tls);
+  if (const auto known = lanes_.find(key); known != lanes_.end()) return known->second;
+  if (!thread_) thread_.emplace("auth");
+  return lanes_.try_emplace(key, loop_, *thread_, auth, [this, key] { lanes_.erase(key); })
+      .first->second;
+}
+
 void AuthHook::StartNext(Lane& lane) {
   if (lane.waiting.empty() || lane.running.size() == kMaxRunning) return;
   const auto call = lane.waiting.begin();
   lane.running.splice(lane.running.end(), lane.waiting, call);
-  call->transfer = std::make_unique<Transfer>(
-      curl_, call->listener->auth->url,
-      [this, call](const Transfer::Outcome& outcome) { OnAnswer(call, outcome); });
-  call->transfer->PostJson(std::move(call->body), {}, kOff);
+  call->waiting_limit = nullptr;
+  const Duration waited = loop_.Now() - call->asked;
+  lane.client.Post([body = std::move(call->body)]() mutable { return HttpPost{std::move(body)}; },
+                   call->listener->auth->timeout - waited,
+                   [this, &lane, call](const HttpAnswer& answer) { OnAnswer(lane, call, answer); });
 }
 
-void AuthHook::OnAnswer(Calls::iterator call, const Transfer::Outcome& outcome) {
-  if (outcome.code == CURLE_OK && outcome.status / 100 == 4) {
-    return Finish(call, AuthOutcome::kDenied);
-  }
-  std::string cause = outcome.Describe();
-  const auto answer = outcome.succeeded() ? ReadAuthAnswer(outcome.body, cause) : std::nullopt;
+void AuthHook::OnAnswer(Lane& lane, Calls::iterator call, const HttpAnswer& reply) {
+  if (reply.status / 100 == 4) return Finish(lane, call, AuthOutcome::kDenied);
+  std::string cause = reply.Describe();
+  const auto answer = reply.succeeded() ? ReadAuthAnswer(reply.body, cause) : std::nullopt;
   if (!answer) {
     Warn(*call->listener, cause);
-    return Finish(call, AuthOutcome::kError);
+    return Finish(lane, call, reply.timed_out ? AuthOutcome::kTimeout : AuthOutcome::kError);
   }
   if (call->listener->identity.duplicates == Duplicates::kReplace) {
     if (asked_at_.size() == kMaxRemembered) asked_at_.erase(asked_at_.begin());
     asked_at_[call->session] = call->asked;
   }
-  Finish(call, AuthOutcome::kAdmitted, *answer);
+  Finish(lane, call, AuthOutcome::kAdmitted, *answer);
 }
 
-void AuthHook::Finish(Calls::iterator call, AuthOutcome outcome, AuthAnswer answer) {
+void AuthHook::Finish(Lane& lane, Calls::iterator call, AuthOutcome outcome, AuthAnswer answer) {
   ++outcomes_[static_cast<size_t>(outcome)];
   pending_bytes_ -= call->cost;
   --pending_;
   const auto done = std::move(call->done);
-  Lane& lane = lanes_[call->listener->auth->url];
-  (call->transfer ? lane.running : lane.waiting).erase(call);
+  (call->waiting_limit ? lane.waiting : lane.running).erase(call);
   StartNext(lane);
+  if (lane.running.empty()) lane.unused.SetIn(kUnusedLaneLife);
   done(std::move(answer));
 }
 

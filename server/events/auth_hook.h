@@ -8,9 +8,9 @@
 #include <optional>
 #include <string>
 
-#include "server/events/curl_driver.h"
 #include "server/events/event_format.h"
 #include "server/events/event_stats.h"
+#include "server/outbound/http_client.h"
 
 namespace idlegate {
 
@@ -19,8 +19,7 @@ class AuthHook {
   static constexpr size_t kMaxRunning = 256;  // For each URL, so that a hung one harms no other.
   static constexpr size_t kMaxPendingBytes = size_t{64} << 20;
 
-  AuthHook(EventLoop& loop, const EventFormat& format)
-      : loop_(loop), format_(format), curl_(loop) {}
+  AuthHook(EventLoop& loop, const EventFormat& format) : loop_(loop), format_(format) {}
 
   void Ask(const AuthRequest& request, std::function<void(AuthAnswer)> done);
   // When an admitted session was asked about, if its listener has `duplicates: replace`. A slow
@@ -37,26 +36,35 @@ class AuthHook {
     TimePoint asked;
     std::string body;
     size_t cost;
-    std::unique_ptr<Alarm> deadline;
-    std::unique_ptr<Transfer> transfer;
+    std::unique_ptr<Alarm> waiting_limit;  // Null once it runs.
   };
 
   using Calls = std::list<Call>;
 
+  // The calls to one hook.
   struct Lane {
+    Lane(EventLoop& loop, LoopThread& thread, const AuthConfig& auth, std::function<void()> drop)
+        : client(loop, thread, auth.url, auth.tls), unused(loop, std::move(drop)) {}
+
+    HttpClient client;
+    Alarm unused;
     Calls waiting;
     Calls running;
   };
 
+  using LaneKey = std::pair<std::string, ClientTlsConfig>;
+
+  // Throws std::runtime_error, as when the process is out of descriptors.
+  Lane& LaneFor(const AuthConfig& auth);
   void StartNext(Lane& lane);
-  void OnAnswer(Calls::iterator call, const Transfer::Outcome& outcome);
-  void Finish(Calls::iterator call, AuthOutcome outcome, AuthAnswer answer = {});
+  void OnAnswer(Lane& lane, Calls::iterator call, const HttpAnswer& reply);
+  void Finish(Lane& lane, Calls::iterator call, AuthOutcome outcome, AuthAnswer answer = {});
   void Warn(const ListenerConfig& listener, std::string_view cause);
 
   EventLoop& loop_;
   const EventFormat& format_;
-  CurlDriver curl_;
-  std::map<std::string, Lane> lanes_;
+  std::optional<LoopThread> thread_;
+  std::map<LaneKey, Lane> lanes_;
   std::map<SessionId, TimePoint> asked_at_;
   size_t pending_ = 0;
   size_t pending_bytes_ = 0;

@@ -1,6 +1,5 @@
 #include "server/events/pipeline.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -41,7 +40,7 @@ Pipeline::Pipeline(EventLoop& loop, const Config& config, int out_fd)
             [this] {
               untrimmed_events_ = 0;
               std::string().swap(body_);
-              malloc_trim(0);
+              trimmer_.Request();
             }),
       flush_deadline_(loop, [this] { EndFlush(); }),
       freeze_deadline_(loop, [this] { EndFreeze(); }) {

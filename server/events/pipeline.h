@@ -13,6 +13,7 @@
 #include "server/events/local_directory.h"
 #include "server/events/redis/cluster_directory.h"
 #include "server/events/sink.h"
+#include "server/net/heap_trimmer.h"
 
 namespace idlegate {
 
@@ -82,6 +83,7 @@ class Pipeline final : private Presence::Listener {
   std::function<void()> follower_;
   uint64_t settled_seq_ = 0;
   size_t untrimmed_events_ = 0;
+  HeapTrimmer trimmer_{loop_};
 
   uint64_t sent_ahead_ = 0;  // The last event of ExportHistory().
   bool imported_ = false;

@@ -1,12 +1,11 @@
 #include "server/events/webhook_sink.h"
 
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <array>
 #include <random>
+
+#include "server/events/webhook_signer.h"
 
 namespace idlegate {
 namespace {
@@ -20,41 +19,24 @@ constexpr Duration kLongestBackOff = 10s;
 constexpr Duration kLongestRetryAfter = 1h;
 constexpr long kContentTooLarge = 413;
 
-const unsigned char* Unsigned(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
-
-std::string SigningKey(std::string_view secret) {
-  constexpr std::string_view kPrefix = "whsec_";
-  if (!secret.starts_with(kPrefix)) return std::string(secret);
-  std::string text(secret.substr(kPrefix.size()));
-  text.erase(text.find_last_not_of('=') + 1);
-  const size_t size = text.size() * 3 / 4;
-  text.append((4 - text.size() % 4) % 4, '=');
-  std::string key(text.size(), '\0');
-  EVP_DecodeBlock(reinterpret_cast<unsigned char*>(key.data()), Unsigned(text),
-                  static_cast<int>(text.size()));
-  key.resize(size);
-  return key;
-}
-
-std::string Sign(std::string_view key, std::string_view content) {
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned size = 0;
-  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), Unsigned(content), content.size(),
-       digest.data(), &size);
-  return Base64({reinterpret_cast<const char*>(digest.data()), size});
+HttpPost SignedPost(const std::string& key, const std::string& id, std::string body) {
+  const std::string timestamp = std::to_string(std::time(nullptr));
+  std::vector headers{"webhook-id: " + id, "webhook-timestamp: " + timestamp};
+  if (!key.empty()) {
+    headers.push_back("webhook-signature: " + WebhookSignature(key, id, timestamp, body));
+  }
+  return {std::move(body), std::move(headers)};
 }
 
 }  // namespace
 
 WebhookSink::WebhookSink(const Context& context, const WebhookConfig& config)
     : Sink("webhook", context, true),
-      url_(config.url),
-      key_(SigningKey(config.secret)),
+      keys_(WebhookKeys(config.secret)),
+      bare_secret_(!keys_.empty() && keys_.front() == config.secret),
       max_batch_bytes_(kWebhookBatchBytes),
       retry_(context.loop, context.on_progress),
-      curl_(context.loop) {}
+      client_(context.loop, thread_, config.url, config.tls) {}
 
 void WebhookSink::Pump() {
   if (busy() || backlog_.empty()) return;
@@ -64,38 +46,47 @@ void WebhookSink::Pump() {
   std::string body = "[";
   for (size_t i = 0; i < batch_; ++i) body.append(backlog_[i].json) += ',';
   body.back() = ']';
-  const std::string id =
+  std::string id =
       fmt::format("{}-{}-{}", context_.format.boot(), backlog_[0].seq, backlog_[batch_ - 1].seq);
-  const std::string timestamp = std::to_string(std::time(nullptr));
-  std::vector headers{"webhook-id: " + id, "webhook-timestamp: " + timestamp};
-  if (!key_.empty()) {
-    headers.push_back("webhook-signature: v1," + Sign(key_, id + '.' + timestamp + '.' + body));
-  }
-  request_.emplace(curl_, url_, [this](const Transfer::Outcome& outcome) { OnAnswer(outcome); });
-  request_->PostJson(std::move(body), headers, kWebhookTimeout);
+  request_ = client_.Post(
+      [key = keys_.empty() ? "" : keys_.front(), id = std::move(id),
+       body = std::move(body)]() mutable { return SignedPost(key, id, std::move(body)); },
+      kWebhookTimeout, [this](const HttpAnswer& answer) { OnAnswer(answer); });
 }
 
-void WebhookSink::OnAnswer(const Transfer::Outcome& outcome) {
+void WebhookSink::OnAnswer(const HttpAnswer& answer) {
   request_.reset();
-  if (outcome.succeeded()) {
+  if (answer.succeeded()) {
     if (!std::exchange(stats_.up, true)) spdlog::info("the webhook accepts events again");
     stats_.delivered += batch_;
     backlog_.Pop(std::exchange(batch_, 0));
     back_off_ = {};
-  } else if (outcome.status == kContentTooLarge && batch_ > 1) {
+    ever_accepted_ = true;
+  } else if (answer.status == kContentTooLarge && batch_ > 1) {
     ++stats_.failures;
     max_batch_bytes_ = 0;
     for (size_t i = 0; i < batch_ / 2; ++i) max_batch_bytes_ += backlog_[i].json.size();
     batch_ = 0;
   } else {
-    ++stats_.failures;
-    if (std::exchange(stats_.up, false)) {
-      spdlog::warn("the webhook failed, and will be retried: {}", outcome.Describe());
-    }
-    const Duration asked = std::min(outcome.retry_after, kLongestRetryAfter);
-    retry_at_ = context_.loop.Now() + std::max(NextDelay(), asked);
+    OnFailure(answer);
   }
   context_.on_progress();
+}
+
+void WebhookSink::OnFailure(const HttpAnswer& answer) {
+  ++stats_.failures;
+  // A receiver that does not catch its library's error refuses a signature with a 500.
+  const bool key_in_doubt =
+      bare_secret_ && (answer.status / 100 == 4 || (answer.status != 0 && !ever_accepted_));
+  if (key_in_doubt) std::swap(keys_.front(), keys_.back());
+  if (std::exchange(stats_.up, false)) {
+    spdlog::warn("the webhook failed, and will be retried: {}{}", answer.Describe(),
+                 key_in_doubt && keys_.size() == 1
+                     ? "; a Standard Webhooks library needs a secret that is whsec_ and base64"
+                     : "");
+  }
+  const Duration asked = std::min(answer.retry_after, kLongestRetryAfter);
+  retry_at_ = context_.loop.Now() + std::max(NextDelay(), asked);
 }
 
 Duration WebhookSink::NextDelay() {
@@ -112,6 +103,7 @@ void WebhookSink::BeginFlush() {
 }
 
 void WebhookSink::Export(Encoder& out) {
+  if (request_) client_.Cancel(*request_);
   request_.reset();
   backlog_.Export(out);
   out.Number(batch_).Time(retry_at_);

@@ -3,9 +3,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "server/events/curl_driver.h"
 #include "server/events/sink.h"
+#include "server/outbound/http_client.h"
 
 namespace idlegate {
 
@@ -20,19 +21,22 @@ class WebhookSink final : public Sink {
   void Import(Decoder& in) override;
 
  private:
-  void OnAnswer(const Transfer::Outcome& outcome);
+  void OnAnswer(const HttpAnswer& answer);
+  void OnFailure(const HttpAnswer& answer);
   Duration NextDelay();
 
-  std::string url_;
-  std::string key_;  // Empty: unsigned.
+  std::vector<std::string> keys_;  // The first signs. Empty: unsigned.
+  bool bare_secret_;
+  bool ever_accepted_ = false;
   size_t max_batch_bytes_;
   size_t batch_ = 0;  // Events tried and not yet accepted. A retry has the same, under the same id.
   Duration back_off_{};
   TimePoint retry_at_;
   bool flushing_ = false;
   Alarm retry_;
-  CurlDriver curl_;
-  std::optional<Transfer> request_;
+  LoopThread thread_{"webhook"};
+  HttpClient client_;
+  std::optional<HttpClient::RequestId> request_;
 };
 
 }  // namespace idlegate

@@ -1,8 +1,12 @@
 #include "server/net/event_loop.h"
 
+#include <poll.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <system_error>
+#include <vector>
 
 namespace idlegate {
 namespace {
@@ -12,6 +16,7 @@ constexpr size_t kEventsPerTurn = 256;
 constexpr size_t kTimersPerTurn = 256;
 
 constexpr Duration kGatherLead = std::chrono::microseconds(300);
+constexpr Duration kOverflowPollEvery = std::chrono::milliseconds(5);
 
 }  // namespace
 
@@ -25,14 +30,48 @@ void EventLoop::Watch(int fd, uint32_t epoll_events, Handler handler) {
   const uint64_t token = known != watchers_.end()
                              ? known->second.token
                              : Driver::kTokenLimit | uint64_t{++generation_} << 31 | uint64_t(fd);
-  if (const int error = kernel_->Watch(fd, epoll_events, token); error < 0) {
-    throw std::system_error(-error, std::generic_category(), "epoll_ctl");
+  const int error = -kernel_->Watch(fd, epoll_events, token);
+  if (error == ENOSPC || error == ENOMEM) {
+    overflow_.insert(fd);
+    PollOverflowSoon();
+  } else if (error > 0) {
+    throw std::system_error(error, std::generic_category(), "epoll_ctl");
+  } else {
+    overflow_.erase(fd);
   }
-  watchers_[fd] = {token, std::make_shared<Handler>(std::move(handler))};
+  watchers_[fd] = {token, epoll_events, std::make_shared<Handler>(std::move(handler))};
 }
 
 void EventLoop::Unwatch(int fd) {
-  if (watchers_.erase(fd) != 0) kernel_->Unwatch(fd);
+  if (watchers_.erase(fd) != 0 && overflow_.erase(fd) == 0) kernel_->Unwatch(fd);
+}
+
+void EventLoop::PollOverflowSoon() {
+  if (overflow_.empty() || std::exchange(overflow_poll_due_, true)) return;
+  timer_.AddTimeout(Now() + kOverflowPollEvery, [this] { PollOverflow(); });
+}
+
+// Waiting for room would not do, since new clients take each watch that becomes free.
+void EventLoop::PollOverflow() {
+  overflow_poll_due_ = false;
+  std::erase_if(overflow_, [this](int fd) {
+    const Watcher& watcher = watchers_.at(fd);
+    return kernel_->Watch(fd, watcher.events, watcher.token) == 0;
+  });
+  PollOverflowSoon();
+  std::vector<pollfd> polled;
+  std::vector<uint64_t> tokens;
+  for (const int fd : overflow_) {
+    const Watcher& watcher = watchers_.at(fd);
+    // The two calls number their events alike.
+    polled.push_back({fd, static_cast<short>(watcher.events & (EPOLLIN | EPOLLOUT | EPOLLRDHUP))});
+    tokens.push_back(watcher.token);
+  }
+  if (poll(polled.data(), polled.size(), 0) <= 0) return;
+  for (size_t i = 0; i < polled.size(); ++i) {
+    const auto ready = static_cast<uint32_t>(polled[i].revents & ~POLLNVAL);
+    if (ready != 0) Dispatch({.events = ready, .data = {.u64 = tokens[i]}});
+  }
 }
 
 void EventLoop::Run() {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <unordered_map>
 
 #include "server/net/kernel.h"
@@ -38,7 +39,9 @@ class EventLoop {
 
   explicit EventLoop(std::unique_ptr<Kernel> kernel = Kernel::Linux());
 
-  // Starts watching `fd`, or replaces its events and handler. Throws std::system_error.
+  // Starts watching `fd`, or replaces its events and handler. While epoll has no room for it, it is
+  // polled instead, and its events come some milliseconds late. Throws std::system_error only for
+  // a descriptor that can never be watched.
   void Watch(int fd, uint32_t epoll_events, Handler handler);
   // Call it before closing `fd`. A handler may unwatch any descriptor, its own included.
   void Unwatch(int fd);
@@ -65,9 +68,12 @@ class EventLoop {
  private:
   struct Watcher {
     uint64_t token;
+    uint32_t events;
     std::shared_ptr<Handler> handler;
   };
 
+  void PollOverflow();
+  void PollOverflowSoon();
   size_t Wait(std::span<epoll_event> events);
   void Dispatch(const epoll_event& event);
 
@@ -75,6 +81,8 @@ class EventLoop {
   Timer timer_;
   Mailbox mailbox_{timer_};
   std::unordered_map<int, Watcher> watchers_;
+  std::set<int> overflow_;  // Those of `watchers_` that epoll had no room for.
+  bool overflow_poll_due_ = false;
   Driver* driver_ = nullptr;
   TimePoint turn_started_;
   uint32_t generation_ = 0;

@@ -27,11 +27,15 @@ std::vector<Address> Resolve(const HostPort& where) {
   return addresses;
 }
 
-UniqueFd Listen(const HostPort& where) {
+Address ListenAddress(const HostPort& where) {
   const std::vector<Address> addresses = Resolve(where);
   const auto v4 = std::ranges::find_if(addresses, &Address::is_v4);
+  return v4 != addresses.end() ? *v4 : addresses.front();
+}
+
+UniqueFd Listen(const HostPort& where, const Address& address) {
   sockaddr_storage storage;
-  const socklen_t size = (v4 != addresses.end() ? *v4 : addresses.front()).ToSockaddr(storage);
+  const socklen_t size = address.ToSockaddr(storage);
 
   UniqueFd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (fd) {

@@ -27,6 +27,9 @@ class TlsContext {
   TlsContext& operator=(const TlsContext&) = delete;
   ~TlsContext();
 
+  // Makes another library's client context trust and present what this one does, with no parsing.
+  [[nodiscard]] bool ShareCredentialsWith(ssl_ctx_st* other) const;
+
  private:
   friend class TlsChannel;
 

@@ -204,6 +204,17 @@ std::shared_ptr<TlsContext> TlsContext::ForUpstreams(const UpstreamTlsConfig& co
   return tls;
 }
 
+bool TlsContext::ShareCredentialsWith(SSL_CTX* other) const {
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(other), X509_V_FLAG_PARTIAL_CHAIN);
+  if (SSL_CTX_set1_verify_cert_store(other, SSL_CTX_get_cert_store(context_)) != 1) return false;
+  X509* certificate = SSL_CTX_get0_certificate(context_);
+  if (certificate == nullptr) return true;
+  STACK_OF(X509)* chain = nullptr;
+  SSL_CTX_get0_chain_certs(context_, &chain);
+  return SSL_CTX_use_cert_and_key(other, certificate, SSL_CTX_get0_privatekey(context_), chain,
+                                  1) == 1;
+}
+
 std::string TlsContext::NewTicketKeys() {
   std::array<unsigned char, kTicketKeysSize> keys{};
   Require(RAND_priv_bytes(keys.data(), keys.size()) == 1, "cannot make session ticket keys");

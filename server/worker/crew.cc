@@ -17,7 +17,11 @@ Crew::Crew(EventLoop& control, Observer& observer, size_t size)
         [&worker, arrival = std::move(arrival)] { worker.acceptor().Adopt(arrival); });
   };
   heap::Tune();
-  commons_.memory_freed = [this] { control_.Post([] { heap::ReleaseHoles(); }); };
+  commons_.memory_freed = [this] {
+    control_.Post([this, alive = std::weak_ptr(alive_)] {
+      if (!alive.expired()) trimmer_.Request();
+    });
+  };
   for (size_t index = 0; index < size; ++index) {
     workers_.push_back(std::make_unique<Worker>(Kernel::Linux(), commons_, index));
   }

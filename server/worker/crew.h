@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "server/net/heap_trimmer.h"
 #include "server/worker/worker.h"
 
 namespace idlegate {
@@ -64,6 +65,7 @@ class Crew {
 
  private:
   EventLoop& control_;
+  HeapTrimmer trimmer_{control_};
   Commons commons_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;

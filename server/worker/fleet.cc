@@ -43,6 +43,7 @@ Duration Share(Duration whole, size_t parts) {
 
 struct Fleet::Plan {
   Config config;
+  std::vector<ListenerSet::Loaded> loaded;
   Listeners listeners;
 };
 
@@ -58,9 +59,21 @@ Fleet::~Fleet() {
   for (const TimerHandle& limit : drain_limits_) control_.timer().DelTimeout(limit);
 }
 
-std::shared_ptr<Fleet::Plan> Fleet::Prepare(const Config& config) {
+std::function<std::shared_ptr<Fleet::Plan>(const Config&)> Fleet::Planner() const {
+  return [load = listeners_->Loader()](const Config& config) {
+    return std::make_shared<Plan>(Plan{config, load(config)});
+  };
+}
+
+void Fleet::Bind(Plan& plan) {
   if (draining_) throw std::runtime_error("the gateway is draining");
-  return std::make_shared<Plan>(Plan{config, listeners_->Prepare(config)});
+  plan.listeners = listeners_->Prepare(std::exchange(plan.loaded, {}));
+}
+
+std::shared_ptr<Fleet::Plan> Fleet::Prepare(const Config& config) {
+  auto plan = Planner()(config);
+  Bind(*plan);
+  return plan;
 }
 
 // Some descriptors are kept back, so that a full gateway can still be reached, reloaded and
@@ -69,7 +82,11 @@ void Fleet::SetCapacity(const Config& config) {
   const bool hooks = std::ranges::any_of(
       config.listeners, [](const auto& listener) { return listener->auth.has_value(); });
   const int64_t spare = std::min<int64_t>(descriptor_limit_ / 16, 256) * (hooks ? 2 : 1);
-  const auto fixed = static_cast<int64_t>(18 + 6 * crew_->size() + config.listeners.size());
+  // The auth hook, the webhook and Redis each have a loop and connections of their own.
+  const size_t services =
+      (hooks ? 1 : 0) + (config.events.webhook ? 1 : 0) + (config.events.redis ? 1 : 0);
+  const auto fixed =
+      static_cast<int64_t>(18 + 6 * (crew_->size() + services) + config.listeners.size());
   const int64_t capacity = std::max<int64_t>(descriptor_limit_ - spare - fixed, 2);
   if (crew_->commons().descriptor_capacity.exchange(capacity) != capacity) {
     spdlog::info("the descriptor limit of {} leaves room for {} clients, or {} relayed",

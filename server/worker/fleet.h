@@ -31,7 +31,12 @@ class Fleet final : public SessionDirectory {
   // Joins the threads, and closes whatever is left without a word.
   ~Fleet() override;
 
-  // Changes nothing. Throws std::runtime_error with the listener and the cause.
+  // A plan is made in two steps, with no Apply() between them. Neither changes anything, and each
+  // throws std::runtime_error with the listener and the cause. The first is the function that this
+  // returns, which blocks, and which any thread may call, even once the fleet is gone.
+  [[nodiscard]] std::function<std::shared_ptr<Plan>(const Config&)> Planner() const;
+  void Bind(Plan& plan);
+  // Both steps at once, for a process that serves nobody yet.
   std::shared_ptr<Plan> Prepare(const Config& config);
   // Cannot fail. Logs each new listener as `listening on ADDRESS (NAME)`. Removed ones drain.
   void Apply(const std::shared_ptr<Plan>& plan, std::function<void()> done);

@@ -24,6 +24,4 @@ void ShortenOwn() {
   std::free(block);
 }
 
-void ReleaseHoles() { malloc_trim(0); }
-
 }  // namespace idlegate::heap

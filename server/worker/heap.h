@@ -7,7 +7,5 @@ namespace idlegate::heap {
 void Tune();
 // Releases the free end of the calling thread's own heap, which no other thread can.
 void ShortenOwn();
-// Releases the free pages between live ones, in every heap. It can take milliseconds.
-void ReleaseHoles();
 
 }  // namespace idlegate::heap

@@ -9,11 +9,22 @@
 
 namespace idlegate {
 
+namespace {
+
+[[noreturn]] void ThrowFor(const ListenerConfig& listener, const std::runtime_error& failure) {
+  throw std::runtime_error("listener " + listener.name + ": " + failure.what());
+}
+
+}  // namespace
+
 // A listener is known by its address, and by its name too where the kernel picks the port.
+bool ListenerSet::Place::IsFor(const ListenerConfig& config) const {
+  return listen == config.listen && (listen.port != 0 || name == config.name);
+}
+
 std::shared_ptr<Port> ListenerSet::FindPort(const ListenerConfig& config) const {
-  const auto place = std::ranges::find_if(places_, [&](const Place& known) {
-    return known.listen == config.listen && (config.listen.port != 0 || known.name == config.name);
-  });
+  const auto place =
+      std::ranges::find_if(places_, [&](const Place& known) { return known.IsFor(config); });
   return place != places_.end() ? place->port : nullptr;
 }
 
@@ -34,23 +45,42 @@ std::shared_ptr<Listener> ListenerSet::Make(const std::shared_ptr<const Listener
   return listener;
 }
 
-Listeners ListenerSet::Prepare(const Config& config) {
+std::function<std::vector<ListenerSet::Loaded>(const Config&)> ListenerSet::Loader() const {
+  std::vector<Place> bound = places_;
+  for (Place& place : bound) place.port = nullptr;
+  return [bound = std::move(bound), ticket_keys = ticket_keys_](const Config& config) {
+    std::vector<Loaded> all;
+    for (const auto& settings : config.listeners) {
+      Loaded& loaded = all.emplace_back(Loaded{settings});
+      try {
+        if (std::ranges::none_of(bound,
+                                 [&](const Place& place) { return place.IsFor(*settings); })) {
+          loaded.address = ListenAddress(settings->listen);
+        }
+        if (settings->tls) loaded.tls = TlsContext::ForClients(*settings->tls, ticket_keys);
+        if (settings->upstream_tls) {
+          loaded.upstream_tls = TlsContext::ForUpstreams(*settings->upstream_tls);
+        }
+      } catch (const std::runtime_error& failure) {
+        ThrowFor(*settings, failure);
+      }
+    }
+    return all;
+  };
+}
+
+Listeners ListenerSet::Prepare(const std::vector<Loaded>& loaded) {
   Listeners next;
-  for (const auto& settings : config.listeners) {
+  for (const auto& [settings, address, tls, upstream_tls] : loaded) {
     try {
-      std::shared_ptr<Port> port = FindPort(*settings);
-      if (!port || std::ranges::find(next, port, &Listener::port) != next.end()) {
-        port = std::make_shared<Port>(workers_);
-        port->socket = Listen(settings->listen);
-      }
-      const auto listener = Make(settings, std::move(port));
-      if (settings->tls) listener->tls = TlsContext::ForClients(*settings->tls, ticket_keys_);
-      if (settings->upstream_tls) {
-        listener->upstream_tls = TlsContext::ForUpstreams(*settings->upstream_tls);
-      }
+      const auto port = address ? std::make_shared<Port>(workers_) : FindPort(*settings);
+      if (address) port->socket = Listen(settings->listen, *address);
+      const auto listener = Make(settings, port);
+      listener->tls = tls;
+      listener->upstream_tls = upstream_tls;
       next.push_back(listener);
     } catch (const std::runtime_error& failure) {
-      throw std::runtime_error("listener " + settings->name + ": " + failure.what());
+      ThrowFor(*settings, failure);
     }
   }
   return next;
@@ -91,7 +121,22 @@ void ListenerSet::Inherit(const std::vector<ListeningSocket>& sockets, std::stri
 std::shared_ptr<const Listener> ListenerSet::Revive(
     const std::shared_ptr<const ListenerConfig>& config) {
   const std::shared_ptr<Port> port = FindPort(*config);
-  return Make(config, port ? port : std::make_shared<Port>(workers_));
+  return Make(WithHookTls(config), port ? port : std::make_shared<Port>(workers_));
+}
+
+// A takeover does not carry `auth.tls`. It comes from a listener in force that has the same hook,
+// and best from the session's own.
+std::shared_ptr<const ListenerConfig> ListenerSet::WithHookTls(
+    const std::shared_ptr<const ListenerConfig>& moved) const {
+  if (!moved->auth) return moved;
+  auto config = std::make_shared<ListenerConfig>(*moved);
+  for (const auto& listener : current_) {
+    const std::optional<AuthConfig>& auth = listener->config->auth;
+    if (!auth || auth->url != moved->auth->url) continue;
+    config->auth->tls = auth->tls;
+    if (listener->config->name == moved->name) break;
+  }
+  return config;
 }
 
 }  // namespace idlegate

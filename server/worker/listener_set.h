@@ -1,7 +1,9 @@
 // The listeners in force, and the making of the next set from a configuration.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,8 +18,19 @@ class ListenerSet {
  public:
   ListenerSet(EventLoop& control, size_t workers) : resolver_(control), workers_(workers) {}
 
-  // Binds and loads what is new, and changes nothing. Throws std::runtime_error.
-  Listeners Prepare(const Config& config);
+  // What it takes time to get for one listener.
+  struct Loaded {
+    std::shared_ptr<const ListenerConfig> config;
+    std::optional<Address> address;  // Unset if it keeps its socket.
+    std::shared_ptr<TlsContext> tls;
+    std::shared_ptr<TlsContext> upstream_tls;
+  };
+
+  // The first step towards the next set: a function that reads certificates and looks names up. It
+  // refers to nothing here, so any thread may call it. It throws std::runtime_error.
+  [[nodiscard]] std::function<std::vector<Loaded>(const Config&)> Loader() const;
+  // The second: binds what is new, and changes nothing. Throws std::runtime_error.
+  Listeners Prepare(const std::vector<Loaded>& loaded);
   // Puts `next` in force, and returns the ports that are no longer used.
   std::vector<std::shared_ptr<Port>> Switch(Listeners next);
   [[nodiscard]] const Listeners& current() const { return current_; }
@@ -31,12 +44,16 @@ class ListenerSet {
 
  private:
   struct Place {
+    [[nodiscard]] bool IsFor(const ListenerConfig& config) const;
+
     std::string name;
     HostPort listen;
     std::shared_ptr<Port> port;
   };
 
   [[nodiscard]] std::shared_ptr<Port> FindPort(const ListenerConfig& config) const;
+  [[nodiscard]] std::shared_ptr<const ListenerConfig> WithHookTls(
+      const std::shared_ptr<const ListenerConfig>& moved) const;
   std::shared_ptr<Listener> Make(const std::shared_ptr<const ListenerConfig>& config,
                                  std::shared_ptr<Port> port);
 

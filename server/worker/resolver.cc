@@ -2,8 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <thread>
-
 #include "server/net/listen.h"
 
 namespace idlegate {
@@ -14,12 +12,8 @@ constexpr Duration kRetryEvery = std::chrono::seconds(1);
 
 }  // namespace
 
-Resolver::Resolver(EventLoop& control) : control_(control) { doorway_->resolver = this; }
-
 Resolver::~Resolver() {
   for (const auto& [host, name] : names_) control_.timer().DelTimeout(name.next_lookup);
-  const std::lock_guard lock(doorway_->mutex);
-  doorway_->resolver = nullptr;
 }
 
 void Resolver::Follow(const std::shared_ptr<UpstreamPool>& pool) {
@@ -41,29 +35,18 @@ void Resolver::LookUp(const std::string& host) {
     return;
   }
   name.looking = true;
-  const auto look = [host, doorway = doorway_] {
-    std::vector<Address> addresses;
-    std::string error;
-    try {
-      addresses = Resolve({host, 0});
-    } catch (const std::exception& failure) {
-      error = failure.what();
-    }
-    const std::lock_guard lock(doorway->mutex);
-    if (doorway->resolver == nullptr) return;
-    doorway->resolver->control_.Post([host, doorway, addresses, error] {
-      if (doorway->resolver != nullptr) doorway->resolver->Answered(host, addresses, error);
-    });
-  };
-  try {
-    std::thread(look).detach();
-  } catch (const std::system_error& failure) {
-    Answered(host, {}, "cannot resolve " + host + ": " + failure.what());
-  }
+  background_.Run<std::vector<Address>>([host] { return Resolve({host, 0}); },
+                                        std::bind_front(&Resolver::Answered, this, host));
 }
 
-void Resolver::Answered(const std::string& host, std::vector<Address> addresses,
-                        const std::string& error) {
+void Resolver::Answered(const std::string& host, std::future<std::vector<Address>> answer) {
+  std::vector<Address> addresses;
+  std::string error;
+  try {
+    addresses = answer.get();
+  } catch (const std::runtime_error& failure) {
+    error = failure.what();
+  }
   Name& name = names_.at(host);
   name.looking = false;
   if (name.failing != addresses.empty()) {

@@ -3,11 +3,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
-#include "server/net/event_loop.h"
+#include "server/net/background.h"
 #include "server/worker/upstream_pool.h"
 
 namespace idlegate {
@@ -15,7 +14,7 @@ namespace idlegate {
 // Lives on the control loop.
 class Resolver {
  public:
-  explicit Resolver(EventLoop& control);
+  explicit Resolver(EventLoop& control) : control_(control) {}
   ~Resolver();
 
   // Keeps the pool's names fresh for as long as it exists.
@@ -32,18 +31,13 @@ class Resolver {
     bool looking = false;
     bool failing = false;
   };
-  // getaddrinfo cannot be cancelled, so its threads may outlive the resolver.
-  struct Doorway {
-    std::mutex mutex;
-    Resolver* resolver = nullptr;
-  };
 
   void LookUp(const std::string& host);
-  void Answered(const std::string& host, std::vector<Address> addresses, const std::string& error);
+  void Answered(const std::string& host, std::future<std::vector<Address>> answer);
 
   EventLoop& control_;
   std::map<std::string, Name> names_;
-  std::shared_ptr<Doorway> doorway_ = std::make_shared<Doorway>();
+  Background background_{control_};
 };
 
 }  // namespace idlegate

@@ -180,6 +180,8 @@ TEST_CASE("an address, a network or a URL that is wrong") {
   Refused(kWebSocket + "websocket: {origins: 'https://a, https://b'}", "a list is written");
   Refused(kWebSocket + "websocket: {origins: 'https://a/app'}", "write \"https://a\"");
   RefusedAtTop("events: {redis: {url: 'redis://secret@a'}}", "a user but no password");
+  RefusedAtTop("events: {redis: {url: 'redis://a', tls: {ca: b}}}", "has no use unless the url");
+  RefusedAtTop("events: {webhook: {url: 'https://a', tls: {key: b}}}", "needs its certificate");
   RefusedAtTop("events: {redis: {url: 'rediss://a/0?b=c'}}", "only the number of a database");
   RefusedAtTop("events: {webhook: {url: 'http://a', secret: whsec_a-b}}", "is not base64");
   RefusedAtTop("events: {webhook: {url: example.com/a}}", "is not a URL");

@@ -21,11 +21,11 @@ SAMPLE = yaml.safe_load(
     """
 log: {}
 admin: {listen: "127.0.0.1:7001"}
-events: {webhook: {url: "http://127.0.0.1/"}, redis: {url: "redis://127.0.0.1"}}
+events: {webhook: {url: "https://127.0.0.1/", tls: {}}, redis: {url: "rediss://127.0.0.1", tls: {}}}
 listeners:
   - {listen: "127.0.0.1:1", protocol: line, upstream: "127.0.0.1:9", line: {}, heartbeat: {},
-     timeouts: {heartbeat: 1000d}, auth: {url: "http://127.0.0.1/"}, limits: {}, proxy_protocol: {},
-     identity: {from: first_frame, size: 1}}
+     timeouts: {heartbeat: 1000d}, auth: {url: "https://127.0.0.1/", tls: {}}, limits: {},
+     proxy_protocol: {}, identity: {from: first_frame, size: 1}}
   - {listen: "127.0.0.1:2", protocol: length, messages: echo, length: {}, timeouts: {heartbeat: 1s},
      tls: {certificate: a, key: b}}
   - {listen: "127.0.0.1:3", protocol: websocket, upstream: "127.0.0.1:9", websocket: {},

@@ -202,7 +202,7 @@ def test_the_service_manager_hears_of_each_stage(gateway, own, tmp_path, abstrac
         assert manager.recv(99) == b"READY=1"
         g.config_path.write_text("{")
     assert g.stop() == 0
-    assert manager.recv(99) == b"STOPPING=1"
+    assert manager.recv(99) == b"STOPPING=1\nEXTEND_TIMEOUT_USEC=15000000"
 
 
 def test_check_fails_when_it_cannot_print_the_settings(gateway):

@@ -89,7 +89,8 @@ inline constexpr const char* kEventsExamples = R"(Examples:
   idlegate events --json | jq 'select(.type == "offline")')";
 
 inline constexpr const char* kReloadExamples = R"(Examples:
-  idlegate reload -c /etc/idlegate/server.yaml)";
+  idlegate reload -c /etc/idlegate/server.yaml
+  idlegate reload --pid 1)";
 
 inline constexpr const char* kDrainExamples = R"(Examples:
   idlegate drain --over 2m

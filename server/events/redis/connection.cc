@@ -2,6 +2,7 @@
 
 #include <hiredis/hiredis.h>
 
+#include <algorithm>
 #include <array>
 #include <new>
 
@@ -30,35 +31,27 @@ std::string FormatCommand(const RedisWords& words) {
   return {bytes, static_cast<size_t>(size)};
 }
 
-}  // namespace
-
-RedisAddress RedisAddress::Parse(const std::string& url) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_NON_SUPPORT_SCHEME);
-  const auto part = [&](CURLUPart which, unsigned flags, const char* fallback) {
-    char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, flags);
-    const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
-    return std::string(text != nullptr ? text : fallback);
-  };
-  const char* transport = part(CURLUPART_SCHEME, 0, "") == "rediss" ? "https://" : "http://";
-  return {transport + part(CURLUPART_HOST, 0, "") + ":" + part(CURLUPART_PORT, 0, "6379"),
-          part(CURLUPART_USER, CURLU_URLDECODE, ""), part(CURLUPART_PASSWORD, CURLU_URLDECODE, ""),
-          part(CURLUPART_PATH, 0, "/").substr(1)};
+// An error can quote the command, so only those that are known not to are passed on.
+std::string CauseOfRefusedLogin(const std::string& error) {
+  constexpr auto kQuoteNothing = std::to_array<std::string_view>(
+      {"DENIED ", "ERR max number of clients", "ERR AUTH <password> called without"});
+  const auto starts = [&](std::string_view start) { return error.starts_with(start); };
+  return std::ranges::any_of(kQuoteNothing, starts) ? error : "the user or password was refused";
 }
+
+}  // namespace
 
 const RedisReply& RedisReply::operator[](size_t index) const {
   static const RedisReply kNone;
   return index < items.size() ? items[index] : kNone;
 }
 
-RedisConnection::RedisConnection(EventLoop& loop,
+RedisConnection::RedisConnection(EventLoop& loop, RedisServer& server,
                                  std::function<void(const std::string&)> on_failure,
                                  std::function<void(const RedisReply&)> on_push)
-    : loop_(loop),
+    : server_(server),
       on_failure_(std::move(on_failure)),
       on_push_(std::move(on_push)),
-      curl_(loop),
       reader_(nullptr, redisReaderFree),
       silence_(loop, [this] { on_failure_("no answer in time"); }) {}
 
@@ -67,27 +60,24 @@ RedisConnection::~RedisConnection() {
   Close();
 }
 
-void RedisConnection::Open(const RedisAddress& address) {
-  constexpr Duration kConnectTimeout = std::chrono::seconds(10);
+void RedisConnection::Open() {
+  state_ = State::kConnecting;
   reader_.reset(redisReaderCreate());
-  transfer_.emplace(curl_, address.endpoint,
-                    [this](const Transfer::Outcome& outcome) { OnConnected(outcome); });
-  transfer_->Connect(kConnectTimeout);
-  if (!address.user.empty()) {
-    Send({"AUTH", address.user, address.password}, nullptr);
-  } else if (!address.password.empty()) {
-    Send({"AUTH", address.password}, nullptr);
+  stream_ = server_.streams.Open({std::bind_front(&RedisConnection::OnProgress, this),
+                                  std::bind_front(&RedisConnection::Fail, this)});
+  const ServiceUrl& url = server_.url;
+  if (!url.user.empty()) {
+    Send({"AUTH", url.user, url.password}, nullptr);
+  } else if (!url.password.empty()) {
+    Send({"AUTH", url.password}, nullptr);
   }
-  if (!address.database.empty()) Send({"SELECT", address.database}, nullptr);
+  if (url.path.size() > 1) Send({"SELECT", url.path.substr(1)}, nullptr);
 }
 
 void RedisConnection::Close() {
-  if (fd_ >= 0) loop_.Unwatch(std::exchange(fd_, -1));
-  watched_ = 0;
-  transfer_.reset();
+  state_ = State::kClosed;
+  server_.streams.Close(stream_);
   reader_.reset();
-  output_.clear();
-  written_ = 0;
   silence_.Cancel();
   for (const Pending& pending : std::exchange(pending_, {})) {
     if (pending.done) pending.done(nullptr);
@@ -95,70 +85,32 @@ void RedisConnection::Close() {
 }
 
 void RedisConnection::Send(const RedisWords& words, Handler done) {
-  output_.push_back(FormatCommand(words));
+  server_.streams.Write(stream_, FormatCommand(words));
   pending_.push_back({std::move(done), words.front() == "AUTH"});
-  if (fd_ < 0) return;
-  if (pending_.size() == 1) Expect(kPatience);
-  // A failure shows again when the socket is next ready.
-  if (output_.size() == 1) WriteSome();
-  WatchSocket();
+  if (state_ >= State::kConnected && pending_.size() == 1) Expect(kPatience);
 }
 
-void RedisConnection::OnConnected(const Transfer::Outcome& outcome) {
-  if (outcome.code != CURLE_OK) return on_failure_(outcome.Describe());
-  curl_easy_getinfo(transfer_->handle(), CURLINFO_ACTIVESOCKET, &fd_);
-  if (fd_ < 0) return on_failure_("the connection was closed");
-  OnReady();
-}
-
-void RedisConnection::OnReady() {
-  // What Redis said before it closed is worth more than the closing.
-  const bool broken = ReadSome() != CURLE_AGAIN || WriteSome() != CURLE_AGAIN;
+void RedisConnection::OnProgress(std::string_view bytes) {
+  state_ = std::max(state_, bytes.empty() ? State::kConnected : State::kAnswered);
+  // A failure shows when the next reply is taken.
+  redisReaderFeed(reader_.get(), bytes.data(), bytes.size());
   Dispatch();
-  if (fd_ < 0) return;
-  if (broken) return on_failure_("the connection was closed");
-  pending_.empty() ? silence_.Cancel() : Expect(kPatience);
-  WatchSocket();
+  if (state_ != State::kClosed) pending_.empty() ? silence_.Cancel() : Expect(kPatience);
 }
 
-void RedisConnection::WatchSocket() {
-  const uint32_t events = output_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT;
-  if (std::exchange(watched_, events) != events) {
-    loop_.Watch(fd_, events, [this](uint32_t) { OnReady(); });
+// Redis hangs up without a word on a client whose TLS does not suit it.
+void RedisConnection::Fail(std::string cause) {
+  if (state_ == State::kConnected && !server_.url.tls) {
+    cause += "; if this Redis expects TLS, use rediss://";
+  } else if (state_ == State::kConnected && !server_.has_certificate) {
+    cause += "; by default Redis demands a client certificate, which events.redis.tls gives";
   }
-}
-
-CURLcode RedisConnection::WriteSome() {
-  while (!output_.empty()) {
-    const std::string_view rest = std::string_view(output_.front()).substr(written_);
-    size_t count = 0;
-    const CURLcode code = curl_easy_send(transfer_->handle(), rest.data(), rest.size(), &count);
-    if (code != CURLE_OK) return code;
-    written_ += count;
-    if (count == rest.size()) {
-      output_.pop_front();
-      written_ = 0;
-    }
-  }
-  return CURLE_AGAIN;
-}
-
-CURLcode RedisConnection::ReadSome() {
-  // To the end, since TLS may hold bytes that epoll cannot see.
-  std::array<char, 16384> bytes;
-  while (true) {
-    size_t count = 0;
-    const CURLcode code = curl_easy_recv(transfer_->handle(), bytes.data(), bytes.size(), &count);
-    if (code != CURLE_OK) return code;
-    if (count == 0 || redisReaderFeed(reader_.get(), bytes.data(), count) != REDIS_OK) {
-      return CURLE_RECV_ERROR;
-    }
-  }
+  on_failure_(cause);
 }
 
 void RedisConnection::Dispatch() {
   // A handler may close the connection.
-  while (fd_ >= 0) {
+  while (state_ != State::kClosed) {
     void* raw = nullptr;
     if (redisReaderGetReply(reader_.get(), &raw) != REDIS_OK) {
       return on_failure_("its answer is not in the protocol of Redis");
@@ -170,7 +122,7 @@ void RedisConnection::Dispatch() {
     if (error) {
       // An error can quote the command.
       const bool secret = !pending_.empty() && pending_.front().secret;
-      return on_failure_(secret ? "the user or password was refused" : reply.text);
+      return on_failure_(secret ? CauseOfRefusedLogin(reply.text) : reply.text);
     }
     if (pending_.empty()) {
       on_push_(reply);

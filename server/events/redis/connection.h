@@ -1,29 +1,33 @@
-// One pipelined connection to Redis. hiredis speaks the protocol, over a connection that libcurl
-// makes: that gives TLS, and name lookups that do not block the loop.
+// One pipelined connection to Redis. hiredis speaks the protocol, over a StreamClient's bytes.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "server/events/curl_driver.h"
+#include "config/config.h"
+#include "server/net/alarm.h"
+#include "server/outbound/stream_client.h"
 
 struct redisReader;
 
 namespace idlegate {
 
-struct RedisAddress {
-  // From a redis:// or rediss:// URL that the configuration has checked.
-  static RedisAddress Parse(const std::string& url);
+// What the connections to one Redis share.
+struct RedisServer {
+  RedisServer(EventLoop& loop, const RedisConfig& config)
+      : url(ServiceUrl::Parse(config.url)),
+        has_certificate(!config.tls.certificate.empty()),
+        streams(loop, thread, url, config.tls) {}
 
-  std::string endpoint;  // As Transfer::Connect() takes it.
-  std::string user;
-  std::string password;
-  std::string database;
+  const ServiceUrl url;
+  const bool has_certificate;
+  // Its own, so that a burst of handshakes with a hook cannot delay the lease.
+  LoopThread thread{"redis"};
+  StreamClient streams;
 };
 
 struct RedisReply {
@@ -46,12 +50,13 @@ class RedisConnection {
 
   // `on_failure` must Close(). It is called for an error reply too, and after kPatience with no
   // progress. `on_push` gets what arrives unasked.
-  RedisConnection(EventLoop& loop, std::function<void(const std::string& cause)> on_failure,
+  RedisConnection(EventLoop& loop, RedisServer& server,
+                  std::function<void(const std::string& cause)> on_failure,
                   std::function<void(const RedisReply&)> on_push);
   ~RedisConnection();
 
   // Commands may follow at once.
-  void Open(const RedisAddress& address);
+  void Open();
   void Close();
   // Never calls back before it returns.
   void Send(const RedisWords& words, Handler done);
@@ -59,29 +64,23 @@ class RedisConnection {
   void Expect(Duration limit) { silence_.SetIn(limit); }
 
  private:
+  enum class State : uint8_t { kClosed, kConnecting, kConnected, kAnswered };
+
   struct Pending {
     Handler done;
     bool secret;
   };
 
-  void OnConnected(const Transfer::Outcome& outcome);
-  void OnReady();
-  void WatchSocket();
-  CURLcode WriteSome();
-  CURLcode ReadSome();
+  void OnProgress(std::string_view bytes);
   void Dispatch();
+  void Fail(std::string cause);
 
-  EventLoop& loop_;
+  RedisServer& server_;
   std::function<void(const std::string&)> on_failure_;
   std::function<void(const RedisReply&)> on_push_;
-  // Its own, since libcurl takes an idle connection in a shared one for dead when data arrives.
-  CurlDriver curl_;
-  std::optional<Transfer> transfer_;
+  State state_ = State::kClosed;
+  StreamClient::StreamId stream_ = 0;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
-  int fd_ = -1;
-  uint32_t watched_ = 0;
-  std::deque<std::string> output_;
-  size_t written_ = 0;  // Of the first of `output_`.
   std::deque<Pending> pending_;
   Alarm silence_;
 };

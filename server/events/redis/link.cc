@@ -1,5 +1,7 @@
 #include "server/events/redis/link.h"
 
+#include <fmt/core.h>
+
 #include "cluster_script.h"
 
 namespace idlegate {
@@ -7,17 +9,29 @@ namespace {
 
 constexpr Duration kReconnectDelay = std::chrono::milliseconds(500);
 
+// Those of the connections, and those that cluster.lua calls.
+constexpr std::string_view kCommandRights =
+    "+select +subscribe +publish +script|load +evalsha +time +exists +expire +persist +del +get "
+    "+set +hget +hmget +hset +hdel +hexists +sadd +sismember +zadd +zrem +zscore +zcount "
+    "+zrangebyscore +zrangebylex +xadd +xrevrange";
+
+// Inside a script, each release of Redis words it differently.
+bool IsMissingRight(std::string_view error) {
+  return error.starts_with("NOPERM") || error.find("ACL failure") != std::string_view::npos ||
+         error.find("The user executing the script") != std::string_view::npos;
+}
+
 }  // namespace
 
 RedisLink::RedisLink(EventLoop& loop, const EventFormat& format, const RedisConfig& config,
                      Handlers handlers)
     : format_(format),
-      address_(RedisAddress::Parse(config.url)),
+      server_(loop, config),
       prefix_(config.prefix),
       handlers_(std::move(handlers)),
-      commands_(loop, std::bind_front(&RedisLink::Fail, this),
+      commands_(loop, server_, std::bind_front(&RedisLink::OnFailure, this),
                 [this](const RedisReply&) { Fail("it answered what was not asked"); }),
-      subscriber_(loop, std::bind_front(&RedisLink::Fail, this),
+      subscriber_(loop, server_, std::bind_front(&RedisLink::OnFailure, this),
                   [this](const RedisReply& push) { handlers_.on_message(push[2].text); }),
       reconnect_(loop, [this] { Connect(); }) {}
 
@@ -37,6 +51,12 @@ void RedisLink::Fail(const std::string& cause) {
   handlers_.on_down(cause);
 }
 
+void RedisLink::OnFailure(const std::string& cause) {
+  if (!IsMissingRight(cause)) return Fail(cause);
+  Fail(fmt::format("{0}; its user needs the ACL rights ~{1}:* &{1}:* {2}", cause, prefix_,
+                   kCommandRights));
+}
+
 void RedisLink::Run(std::string_view verb, RedisWords arguments, RedisConnection::Handler done) {
   arguments.insert(arguments.begin(),
                    {"EVALSHA", script_id_, "0", prefix_, format_.boot(), std::string(verb)});
@@ -49,10 +69,10 @@ void RedisLink::Tell(std::string_view boot, std::string message, RedisConnection
 
 void RedisLink::Connect() {
   // Listening comes first, so that nothing said to this node after it joins is missed.
-  subscriber_.Open(address_);
+  subscriber_.Open();
   subscriber_.Send({"SUBSCRIBE", Channel(format_.boot())}, [this](const RedisReply* subscribed) {
     if (subscribed == nullptr) return;
-    commands_.Open(address_);
+    commands_.Open();
     commands_.Send({"SCRIPT", "LOAD", kClusterScript}, [this](const RedisReply* loaded) {
       if (loaded == nullptr) return;
       script_id_ = loaded->text;

@@ -38,12 +38,13 @@ class RedisLink {
   void ExpectMessage(Duration limit) { subscriber_.Expect(limit); }
 
  private:
+  void OnFailure(const std::string& cause);
   void Connect();
   void Disconnect();
   [[nodiscard]] std::string Channel(std::string_view boot) const;
 
   const EventFormat& format_;
-  RedisAddress address_;
+  RedisServer server_;
   std::string prefix_;
   Handlers handlers_;
   RedisConnection commands_;

@@ -75,3 +75,17 @@ class Hook(http.server.ThreadingHTTPServer):
     def close(self):
         self.shutdown()
         self.server_close()
+
+
+def hooked_listener(url, **auth):
+    """A listener that echoes the clients whom the hook at `url` admits."""
+    timeouts = {"heartbeat": "5m", "handshake": "5m"}
+    auth = {"url": url, "timeout": "2m", **auth}
+    return {"protocol": "line", "messages": "echo", "timeouts": timeouts, "auth": auth}
+
+
+def is_admitted(gateway):
+    """Whether a new client of a hooked_listener() is served."""
+    with gateway.connect() as client:
+        client.send_line("hello")
+        return client.read_some() != b""

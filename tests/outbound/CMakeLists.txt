@@ -1,0 +1,1 @@
+idlegate_test(outbound SOURCES name_watch_test.cc USES idlegate_outbound)
