@@ -54,6 +54,9 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
+            # It must outlast drain_delay: once it has failed, the node drops the clients that the
+            # load balancer still sends.
+            failureThreshold: 7
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 10
