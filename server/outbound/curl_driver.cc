@@ -37,7 +37,8 @@ Transfer::Transfer(std::shared_ptr<CurlDriver> driver, const Target& target, Han
 
 Transfer::~Transfer() { curl_multi_remove_handle(driver_->multi_, handle()); }
 
-void Transfer::PostJson(const HttpPost& post) {
+void Transfer::PostJson(const HttpPost& post, std::function<void()> on_connected) {
+  on_connected_ = std::move(on_connected);
   const auto add = [this](const char* header) {
     headers_.reset(curl_slist_append(headers_.release(), header));
   };
@@ -51,6 +52,8 @@ void Transfer::PostJson(const HttpPost& post) {
   curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post.body.data());
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, &Collect);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, this);
+  curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, &BeforeRequest);
+  curl_easy_setopt(easy, CURLOPT_PREREQDATA, this);
   curl_multi_add_handle(driver_->multi_, easy);
 }
 
@@ -72,6 +75,12 @@ size_t Transfer::Collect(char* bytes, size_t size, size_t count, void* transfer)
   std::string& body = static_cast<Transfer*>(transfer)->answer_.body;
   body.append(bytes, std::min(size * count, HttpAnswer::kMaxBody - body.size()));
   return size * count;
+}
+
+int Transfer::BeforeRequest(void* transfer, char* /*remote*/, char* /*local*/, int /*remote_port*/,
+                            int /*local_port*/) {
+  static_cast<Transfer*>(transfer)->on_connected_();
+  return CURL_PREREQFUNC_OK;
 }
 
 CURLcode Transfer::SetUpTls(CURL* /*easy*/, void* ssl_context, void* transfer) {

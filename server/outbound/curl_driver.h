@@ -55,8 +55,8 @@ class Transfer {
   ~Transfer();
 
   // Starts one of these, once. Neither follows redirects or uses a proxy.
-  // `post` must outlive the transfer.
-  void PostJson(const HttpPost& post);
+  // `post` must outlive the transfer. `on_connected` runs inside libcurl, so must not use it.
+  void PostJson(const HttpPost& post, std::function<void()> on_connected);
   // An https URL adds TLS. The connection is then used through handle().
   void Connect(std::chrono::milliseconds timeout);
 
@@ -70,12 +70,15 @@ class Transfer {
   using List = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
 
   static size_t Collect(char* bytes, size_t size, size_t count, void* transfer);
+  static int BeforeRequest(void* transfer, char* remote, char* local, int remote_port,
+                           int local_port);
   static CURLcode SetUpTls(CURL* easy, void* ssl_context, void* transfer);
   void Finish(CURLcode code);
 
   std::shared_ptr<CurlDriver> driver_;
   std::shared_ptr<const TlsContext> tls_;
   Handler done_;
+  std::function<void()> on_connected_;
   List addresses_{nullptr, curl_slist_free_all};
   List headers_{nullptr, curl_slist_free_all};
   std::array<char, CURL_ERROR_SIZE> error_{};

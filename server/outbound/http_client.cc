@@ -1,7 +1,9 @@
 #include "server/outbound/http_client.h"
 
+#include <algorithm>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "server/outbound/destination.h"
 
@@ -10,6 +12,7 @@ namespace {
 
 // A connection that leaves a request unanswered for this long may be dead.
 constexpr Duration kSuspectAfter = std::chrono::seconds(1);
+constexpr size_t kFirstConnections = 16;
 
 }  // namespace
 
@@ -24,10 +27,13 @@ class HttpClient::Sender {
 
   void Post(RequestId id, const Compose& compose) {
     calls_[id].post = compose();
-    if (destination_.ready()) Start(id);
+    StartWaiting();
   }
 
-  void Cancel(RequestId id) { calls_.erase(id); }
+  void Cancel(RequestId id) {
+    calls_.erase(id);
+    StartWaiting();
+  }
 
   // libcurl keeps an HTTP/2 connection whose request was given up, and the other idle connections
   // have often died with this one. So none of the pool is used again.
@@ -37,13 +43,14 @@ class HttpClient::Sender {
     const TimePoint started = call->second.started;
     const bool suspect = last_answer_ < started || loop_.Now() - started >= kSuspectAfter;
     if (suspect && UsesPool(call->second)) pool_ = nullptr;
-    calls_.erase(call);
+    Cancel(id);
   }
 
  private:
   struct Call {
     HttpPost post;
     TimePoint started;
+    bool connected = false;
     bool repeated = false;
     std::optional<Transfer> transfer;
   };
@@ -52,24 +59,44 @@ class HttpClient::Sender {
     return call.transfer && call.transfer->driver() == pool_;
   }
 
-  template <typename Filter>
-  void StartEach(Filter filter) {
-    for (auto next = calls_.begin(); next != calls_.end();) {
-      auto& [id, call] = *next++;
-      if (filter(call)) Start(id);
+  // A handshake costs as much as dozens of requests. So a burst opens a few connections, and
+  // doubles them while those stay busy. `freed` more requests are likely to find an idle one.
+  void StartWaiting(size_t freed = 0) {
+    if (!destination_.ready()) return;
+    std::vector<RequestId> waiting;
+    size_t connecting = 0;
+    size_t connected = 0;
+    for (const auto& [id, call] : calls_) {
+      if (!call.transfer) waiting.push_back(id);
+      if (UsesPool(call)) ++(call.connected ? connected : connecting);
+    }
+    const size_t window = std::max(kFirstConnections, connected);
+    size_t room = std::max(window - std::min(window, connecting), freed);
+    // The newest have the most time left.
+    for (; room > 0 && !waiting.empty(); waiting.pop_back()) {
+      if (Start(waiting.back())) --room;
     }
   }
 
-  void Start(RequestId id) {
+  // Returns false if the request has failed at once.
+  bool Start(RequestId id) {
     Call& call = calls_.at(id);
     call.started = loop_.Now();
+    call.connected = false;
     try {
       if (!pool_) pool_ = std::make_shared<CurlDriver>(loop_);
-      call.transfer.emplace(pool_, destination_.Target(),
-                            [this, id](HttpAnswer answer) { Finish(id, std::move(answer)); });
-      call.transfer->PostJson(call.post);
+      call.transfer.emplace(pool_, destination_.Target(), [this, id](HttpAnswer answer) {
+        Finish(id, std::move(answer));
+        StartWaiting(1);
+      });
+      call.transfer->PostJson(call.post, [this, &call] {
+        call.connected = true;
+        if (!start_more_.armed()) start_more_.SetAt(loop_.Now());
+      });
+      return true;
     } catch (const std::runtime_error& error) {
       Finish(id, {.failure = error.what()});
+      return false;
     }
   }
 
@@ -84,12 +111,16 @@ class HttpClient::Sender {
       pool_ = nullptr;
       if (!leave_old_address_.armed()) leave_old_address_.SetIn(kSuspectAfter);
     }
-    StartEach([](const Call& call) { return !call.transfer; });
+    StartWaiting();
   }
 
   void RepeatStranded() {
-    StartEach(
-        [this](Call& call) { return !UsesPool(call) && !std::exchange(call.repeated, true); });
+    for (auto& [id, call] : calls_) {
+      if (call.transfer && !UsesPool(call) && !std::exchange(call.repeated, true)) {
+        call.transfer.reset();
+      }
+    }
+    StartWaiting();
   }
 
   EventLoop& loop_;
@@ -99,6 +130,7 @@ class HttpClient::Sender {
   std::shared_ptr<CurlDriver> pool_;
   TimePoint last_answer_;
   std::map<RequestId, Call> calls_;
+  Alarm start_more_{loop_, [this] { StartWaiting(); }};
   Alarm leave_old_address_{loop_, [this] { RepeatStranded(); }};
 };
 

@@ -9,7 +9,7 @@ import ssl
 from pathlib import Path
 
 import pytest
-from harness import Authority, Crowd, run_cli, wait_until
+from harness import Authority, Crowd, record, run_cli, wait_until
 from harness.forwarder import Forwarder
 from harness.hooks import Answer, Hook, hooked_listener, is_admitted
 from harness.presence import named_listener, sign_in
@@ -34,6 +34,16 @@ def test_a_crowd_at_an_https_hook_shares_one_reading_of_the_authorities(
     assert bytes_read_from_files(g) - before < 5 * bundle.stat().st_size
 
 
+def test_a_burst_opens_few_connections_until_one_is_made(gateway, backend, own):
+    mute = backend(record)
+    g = gateway({"listeners": [hooked_listener(f"https://{mute.address}/")], "drain": "0s"})
+    own(Crowd()).join(g.address(), 100, lambda _: "hello\n")
+    g.wait_metric("idlegate_auth_pending", 100)
+    wait_until(lambda: len(mute.peers) >= 16)
+    assert g.stop() == 0
+    assert len(mute.peers) == 16
+
+
 @pytest.fixture
 def http2(haproxy, certs, own, tmp_path):
     """http2(hook) returns a Forwarder to a server that gives the hook only HTTP/2 requests."""
@@ -43,7 +53,7 @@ def http2(haproxy, certs, own, tmp_path):
         pair.write_text("".join(Path(path).read_text() for path in certs.server))
         server = haproxy(
             f"listen hook\n  mode http\n  bind 127.0.0.1:{{port}} ssl crt {pair} alpn h2\n"
-            "  http-request deny unless { ssl_fc_alpn h2 }\n"
+            "  option http-buffer-request\n  http-request deny unless { ssl_fc_alpn h2 }\n"
             f"  server hook 127.0.0.1:{hook.server_port}"
         )
         return own(Forwarder(server.address))
