@@ -64,6 +64,9 @@ inline constexpr std::array<TimeoutKey, 8> kOverridableTimeouts{{
     {"linger", &Timeouts::linger},
 }};
 
+inline constexpr size_t kLifetimeOverride = 3;
+static_assert(kOverridableTimeouts[kLifetimeOverride].field == &Timeouts::lifetime);
+
 // In the order of kOverridableTimeouts.
 using TimeoutOverrides = std::array<std::optional<Duration>, kOverridableTimeouts.size()>;
 

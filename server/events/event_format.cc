@@ -81,6 +81,7 @@ void EventFormat::WriteBody(EventType type, const SessionEvent& event, std::stri
       .Number("duration_ms", std::chrono::floor<std::chrono::milliseconds>(event.duration).count())
       .Number("bytes_in", event.bytes_in)
       .Number("bytes_out", event.bytes_out);
+  if (!event.payload.empty()) json.Text("cause", event.payload);
 }
 
 EventPtr EventFormat::Gap(uint64_t from, uint64_t to) const {

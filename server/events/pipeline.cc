@@ -12,6 +12,8 @@ namespace {
 
 constexpr uint64_t kEventStateVersion = 1;
 constexpr Duration kLongestFreeze = std::chrono::seconds(2);
+constexpr Duration kLongestContest = std::chrono::seconds(5);
+constexpr Duration kClaimRetry = std::chrono::milliseconds(50);
 // The allocator keeps what a burst of this size used, until it is asked in a lull.
 constexpr size_t kBurstEvents = 1000;
 constexpr size_t kBurstBytes = size_t{1} << 20;
@@ -167,18 +169,26 @@ void Pipeline::Authorize(const AuthRequest& request, std::function<void(AuthAnsw
 }
 
 void Pipeline::Claim(SessionId session, const Identity& identity, std::function<void(bool)> done) {
-  if (!inbox_.open()) {
-    early_claims_.emplace_back([=, this] { Claim(session, identity, done); });
-    return;
-  }
+  TryClaim(session, identity, loop_.Now() + kLongestContest, std::move(done));
+}
+
+// A client that a broker is about to reject must not get the rightful one refused.
+void Pipeline::TryClaim(SessionId session, const Identity& identity, TimePoint until,
+                        std::function<void(bool)> done) {
+  const auto again = [=, this] { TryClaim(session, identity, until, done); };
+  if (!inbox_.open()) return early_claims_.push_back(again);
   inbox_.Drain();
   if (Observer* successor = successor_) return successor->Claim(session, identity, std::move(done));
-  const bool free_here = presence_.Claim(session, identity);
-  if (!free_here || !cluster_) return done(free_here);
-  cluster_->Claim(identity, [=, this](bool granted) {
-    if (!granted) presence_.DropClaim(session, identity);
-    done(granted);
-  });
+  const auto conclude = [=, this](ClaimOutcome outcome) {
+    if (outcome != ClaimOutcome::kGranted) presence_.DropClaim(session, identity);
+    if (outcome != ClaimOutcome::kContested || loop_.Now() >= until) {
+      return done(outcome == ClaimOutcome::kGranted);
+    }
+    loop_.timer().AddTimeout(loop_.Now() + kClaimRetry, again);
+  };
+  const ClaimOutcome here = presence_.Claim(session, identity);
+  if (here != ClaimOutcome::kGranted || !cluster_) return conclude(here);
+  cluster_->Claim(identity, conclude);
 }
 
 bool Pipeline::MessagesFull() const {
@@ -229,12 +239,10 @@ void Pipeline::Take(std::vector<SessionEvent>& events) {
 void Pipeline::Apply(const SessionEvent& event) {
   const bool named = !event.identity.empty();
   switch (event.type) {
-    case SessionEvent::Type::kOpen: {
+    case SessionEvent::Type::kOpen:
       Report(EventType::kOpen, event);
-      const auto asked = auth_ ? auth_->TakeAskedAt(event.session) : std::nullopt;
-      if (named) presence_.Open(event, asked.value_or(event.time));
+      if (named && event.reached()) presence_.Open(event);
       break;
-    }
     case SessionEvent::Type::kMessage:
       Report(EventType::kMessage, event);
       break;
@@ -245,8 +253,9 @@ void Pipeline::Apply(const SessionEvent& event) {
       if (named) presence_.Close(event);
       break;
     case SessionEvent::Type::kClaimDropped:
-      presence_.DropClaim(event.session, event.identity);
-      if (cluster_) cluster_->DropClaim(event.identity);
+      if (presence_.DropClaim(event.session, event.identity) && cluster_) {
+        cluster_->DropClaim(event.identity);
+      }
       break;
   }
 }

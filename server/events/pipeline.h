@@ -57,6 +57,8 @@ class Pipeline final : private Presence::Listener {
                 std::string_view details) override;
   void OnReplaced(SessionId session) override;
 
+  void TryClaim(SessionId session, const Identity& identity, TimePoint until,
+                std::function<void(bool)> done);
   void Take(std::vector<SessionEvent>& events);
   void Apply(const SessionEvent& event);
   void Report(EventType type, const SessionEvent& event);

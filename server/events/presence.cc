@@ -10,10 +10,10 @@ Presence::Grace::Grace(Presence& presence, const Identity& identity, TimePoint u
       details(std::move(members)),
       alarm(presence.loop_, [&presence, identity] { presence.EndGrace(identity); }) {}
 
-void Presence::Open(const SessionEvent& event, TimePoint presented) {
+void Presence::Open(const SessionEvent& event) {
   const std::string_view identity = event.identity.text();
   DropClaim(event.session, event.identity);
-  Member member{event.identity, event.session, event.time, presented,
+  Member member{event.identity, event.session, event.time, event.time - event.duration,
                 event.listener->identity.duplicates == Duplicates::kReplace};
   const auto first = members_.lower_bound(identity);
   if (!Names(first, identity)) {
@@ -72,15 +72,20 @@ void Presence::Close(const SessionEvent& event) {
   listener_.OnChange(Change::kChanged, event.identity, event.time, {});
 }
 
-bool Presence::Claim(SessionId session, const Identity& identity) {
+ClaimOutcome Presence::Claim(SessionId session, const Identity& identity) {
   const auto first = members_.lower_bound(identity.text());
-  if (Names(first, identity.text()) && first->session != 0) return first->session == session;
-  return claims_.try_emplace(std::string(identity.text()), session).first->second == session;
+  if (Names(first, identity.text()) && first->session != 0) {
+    return first->session == session ? ClaimOutcome::kGranted : ClaimOutcome::kTaken;
+  }
+  const auto claim = claims_.try_emplace(std::string(identity.text()), session).first;
+  return claim->second == session ? ClaimOutcome::kGranted : ClaimOutcome::kContested;
 }
 
-void Presence::DropClaim(SessionId session, const Identity& identity) {
+bool Presence::DropClaim(SessionId session, const Identity& identity) {
   const auto claim = claims_.find(identity.text());
-  if (claim != claims_.end() && claim->second == session) claims_.erase(claim);
+  if (claim == claims_.end() || claim->second != session) return false;
+  claims_.erase(claim);
+  return true;
 }
 
 std::optional<Presence::Holding> Presence::Find(std::string_view identity,
@@ -131,10 +136,7 @@ std::string Presence::Details(const SessionEvent& event) const {
   JsonWriter json(details);
   format_.WriteSession(json, event.session, event.listener->name, event.address,
                        event.identity.text());
-  if (event.type != SessionEvent::Type::kOpen) {
-    const bool closed = event.type == SessionEvent::Type::kClose;
-    json.Text("reason", Name(closed ? event.reason : CloseReason::kClientClosed));
-  }
+  if (event.type != SessionEvent::Type::kOpen) json.Text("reason", Name(event.reason));
   return details;
 }
 

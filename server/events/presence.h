@@ -14,6 +14,12 @@
 
 namespace idlegate {
 
+enum class ClaimOutcome : uint8_t {
+  kGranted,
+  kTaken,      // A session has the identity.
+  kContested,  // Another client claims it, and may yet be turned away.
+};
+
 class Presence {
  public:
   // What this node has of one identity.
@@ -42,14 +48,14 @@ class Presence {
   Presence(EventLoop& loop, const EventFormat& format, Listener& listener)
       : loop_(loop), format_(format), listener_(listener) {}
 
-  // Of two sessions under `replace`, the one that `presented` its identity later stays, in whatever
-  // order their workers report them.
-  void Open(const SessionEvent& event, TimePoint presented);
+  // Of two sessions under `replace`, the one that gave its name later stays, in whatever order
+  // they open.
+  void Open(const SessionEvent& event);
   // For kClientFinished and kClose; the second of the two does nothing.
   void Close(const SessionEvent& event);
-  // Grants the identity unless another session has or claims it.
-  bool Claim(SessionId session, const Identity& identity);
-  void DropClaim(SessionId session, const Identity& identity);
+  ClaimOutcome Claim(SessionId session, const Identity& identity);
+  // Returns whether the session had that claim.
+  bool DropClaim(SessionId session, const Identity& identity);
 
   [[nodiscard]] std::optional<Holding> Find(std::string_view identity, size_t max_sessions) const;
   // The first identity that sorts after `identity`, or an empty one.

@@ -48,6 +48,7 @@ class Kernel {
 
   virtual int Accept(int listener, Address& peer) = 0;
   // Starts a connection. EPOLLOUT says that it stands, EPOLLERR that it failed.
+  // EADDRNOTAVAIL means only that no source port is free.
   virtual int Connect(const Address& to) = 0;
   virtual void KeepAlive(int fd, Duration idle) = 0;
   virtual Address LocalAddress(int fd) = 0;

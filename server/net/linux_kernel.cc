@@ -54,6 +54,13 @@ size_t SendRoom(int fd) {
   return capacity - std::min(capacity, memory[SK_MEMINFO_WMEM_QUEUED]);
 }
 
+// Linux gives EADDRNOTAVAIL both when source ports have run out and when it has no source address,
+// as for ::1 with IPv6 off. Connecting a UDP socket sends nothing, and fails only for the second.
+bool HasRoute(sockaddr_storage& to, socklen_t size) {
+  const UniqueFd fd(socket(to.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return connect(fd.get(), reinterpret_cast<sockaddr*>(&to), size) == 0 || errno != EADDRNOTAVAIL;
+}
+
 class LinuxKernel final : public Kernel {
  public:
   LinuxKernel()
@@ -121,6 +128,7 @@ class LinuxKernel final : public Kernel {
     if (!fd) return -errno;
     SetRelayOptions(fd.get());
     const int result = OrErrno(connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), size));
+    if (result == -EADDRNOTAVAIL && !HasRoute(storage, size)) return -ENETUNREACH;
     return result < 0 && result != -EINPROGRESS ? result : fd.Release();
   }
 

@@ -20,8 +20,8 @@ std::unique_ptr<const Protocol> MakeMqtt(const SharedListenerConfig& config);
 
 inline std::string_view View(std::span<const char> bytes) { return {bytes.data(), bytes.size()}; }
 
-inline Piece ErrorPiece(Fault fault = Fault::kMalformed) {
-  return {.kind = Piece::Kind::kError, .fault = fault};
+inline Piece ErrorPiece(std::string_view rule, Fault fault = Fault::kMalformed) {
+  return {.kind = Piece::Kind::kError, .fault = fault, .payload = rule};
 }
 
 inline Opening Malformed(std::string_view cause, std::string to_client = {}) {

@@ -5,6 +5,8 @@
 namespace idlegate {
 namespace {
 
+constexpr std::string_view kImpossibleSize = "the length field gives an impossible frame size";
+
 class Length final : public FramedProtocol<Length> {
  public:
   explicit Length(const SharedListenerConfig& config)
@@ -14,7 +16,7 @@ class Length final : public FramedProtocol<Length> {
     if (state.count > 0) return TakePayload(state.count, input, 0);
     if (input.size() < header_) return {};
     const std::optional<uint64_t> body = ReadBodySize(input);
-    if (!body) return ErrorPiece();
+    if (!body) return ErrorPiece(kImpossibleSize);
     if (const uint64_t size = header_ + *body; size <= HeartbeatConfig::kMaxFrame) {
       if (input.size() < size) {
         if (heartbeats().CouldBegin(input)) return {};
@@ -23,7 +25,7 @@ class Length final : public FramedProtocol<Length> {
         return {.kind = kind, .size = size};
       }
     }
-    if (!config().relayed() && !Admits(*body)) return ErrorPiece(Fault::kTooBig);
+    if (!config().relayed() && !Admits(*body)) return ErrorPiece(kOverMaxMessage, Fault::kTooBig);
     state.count = *body;
     return TakePayload(state.count, input, header_);
   }
@@ -43,7 +45,7 @@ class Length final : public FramedProtocol<Length> {
                        bool) const override {
     if (input.size() < header_) return {};
     const std::optional<uint64_t> body = ReadBodySize(input);
-    if (!body) return Malformed("the length field gives an impossible frame size");
+    if (!body) return Malformed(kImpossibleSize);
     const uint64_t size = header_ + *body;
     const size_t wanted = std::min<uint64_t>(size, FirstFrame::kMaxSize);
     if (input.size() < wanted) return {};
@@ -55,6 +57,10 @@ class Length final : public FramedProtocol<Length> {
                                 .whole = wanted == size,
                                 .wire_size = wanted == size ? size : 0,
                                 .is_heartbeat = is_heartbeat});
+  }
+
+  [[nodiscard]] std::string_view Awaited(bool) const override {
+    return "as many bytes as a length field announced";
   }
 
   void Ping(const ProtocolState&, Side, std::string& out) const override {

@@ -70,6 +70,10 @@ class Line final : public FramedProtocol<Line> {
                                 .is_heartbeat = Classify(input, found) != Piece::Kind::kData});
   }
 
+  [[nodiscard]] std::string_view Awaited(bool) const override {
+    return lf_or_crlf_ ? "the LF that ends a line" : "the line.delimiter that ends a line";
+  }
+
   void Ping(const ProtocolState& state, Side to, std::string& out) const override {
     heartbeats().AppendPing(out);
     out += Ending(state, to);

@@ -83,7 +83,8 @@ class Mqtt final : public Protocol {
                           .awaits_answer = true,
                           .talks_before_answer = true,
                           .forwards_heartbeats = config->heartbeat.upstream_interval == kOff,
-                          .pings_upstream = true}) {}
+                          .pings_upstream = true,
+                          .upstream_replaces = true}) {}
 
   Piece Next(ProtocolState& state, Side from, std::span<char> input) const override {
     return JoinMessages(state[from], View(input), [from](FramerState& side, std::string_view rest) {
@@ -175,6 +176,10 @@ class Mqtt final : public Protocol {
     }
   }
 
+  [[nodiscard]] std::string_view Awaited(bool greeting) const override {
+    return greeting ? "a whole CONNECT" : "the end of a packet";
+  }
+
   void Ping(const ProtocolState& state, Side, std::string& out) const override {
     if (!Disconnecting(state)) AppendPacket(MqttType::kPingreq, {}, out);
   }
@@ -222,12 +227,17 @@ class Mqtt final : public Protocol {
       const MqttHeader header = MqttHeader::Read(input);
       if (header.status == MqttHeader::Status::kNeedMore) return {};
       const bool from_client = from == Side::kClient;
-      if (header.status == MqttHeader::Status::kMalformed || header.type == MqttType::kReserved ||
-          (from_client && !header.SuitsClient(VersionOf(state)))) {
-        return ErrorPiece();
+      if (header.status == MqttHeader::Status::kMalformed) {
+        return ErrorPiece("a Remaining Length is malformed");
+      }
+      if (header.type == MqttType::kReserved) return ErrorPiece("packet type 0 is reserved");
+      if (from_client && !header.SuitsClient(VersionOf(state))) {
+        return ErrorPiece(header.type == MqttType::kConnect
+                              ? "a connection has only one CONNECT"
+                              : "a packet's type, flags or length are not allowed from a client");
       }
       if (header.type == (from_client ? MqttType::kPingreq : MqttType::kPingresp)) {
-        if (header.remaining != 0) return ErrorPiece();
+        if (header.remaining != 0) return ErrorPiece("a PINGRESP has a body");
         return {.kind = from_client ? Piece::Kind::kPing : Piece::Kind::kPong, .size = header.size};
       }
       if (header.type == MqttType::kDisconnect) state.flags[kStage] = kDisconnecting;

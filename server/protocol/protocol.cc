@@ -30,6 +30,12 @@ void Protocol::Refuse(const ProtocolState& state, CloseReason reason, std::strin
   Farewell(state, Side::kClient, Boundary::kMessage, reason, Fault::kNone, out);
 }
 
+std::string_view Protocol::Awaited(bool greeting) const {
+  return greeting ? "the first message" : "the end of a frame";
+}
+
+bool Protocol::UpstreamAnswersPings(const ProtocolState&) const { return false; }
+
 void Protocol::Ping(const ProtocolState&, Side, std::string&) const {}
 
 Boundary Protocol::Pong(const ProtocolState&, Side, std::string_view, std::string&) const {

@@ -48,6 +48,8 @@ enum class Boundary : uint8_t {
 
 enum class Fault : uint8_t { kNone, kMalformed, kBadText, kTooBig };
 
+inline constexpr std::string_view kOverMaxMessage = "a message is over limits.max_message";
+
 // The next stretch of a stream. Only kData can be part of a frame.
 struct Piece {
   enum class Kind : uint8_t {
@@ -65,7 +67,9 @@ struct Piece {
   Fault fault = Fault::kNone;
   uint8_t trim = 0;  // Bytes of delimiter to drop from the end of the joined payloads.
   size_t size = 0;   // Bytes of the input that it covers; not 0, but for kNeedMore and kError.
-  std::string_view payload;  // Of kData from a client, where the gateway is the server.
+  // Of kData from a client, where the gateway is the server. Of kError, the rule that was broken:
+  // a literal, with nothing of the peer's in it.
+  std::string_view payload;
 };
 
 // A step of a protocol's opening exchange.
@@ -103,10 +107,12 @@ class Protocol {
     bool forwards_heartbeats = false;  // They pass end to end, and are only watched.
     bool pings_client = false;         // Ping() can be used towards that side.
     bool pings_upstream = false;
-    bool assembles_echo = false;    // An echo goes through Echo(), not back as it came.
-    bool unframed = false;          // Every byte of both sides is data.
-    bool opaque_upstream = false;   // The upstream's bytes are not parsed: kMidFrame says nothing.
-    bool fin_ends_message = false;  // An unfinished last frame is still a message.
+    bool probes_upstream = false;    // Any upstream may be pinged, whatever the settings.
+    bool upstream_replaces = false;  // The upstream itself drops a client's older connection.
+    bool assembles_echo = false;     // An echo goes through Echo(), not back as it came.
+    bool unframed = false;           // Every byte of both sides is data.
+    bool opaque_upstream = false;    // The upstream's bytes are not parsed: kMidFrame says nothing.
+    bool fin_ends_message = false;   // An unfinished last frame is still a message.
   };
 
   static std::unique_ptr<const Protocol> For(const std::shared_ptr<const ListenerConfig>& config);
@@ -130,6 +136,11 @@ class Protocol {
   // Turns away a client whose greeting was accepted: an HTTP error, a CONNACK, or `goodbye`.
   virtual void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const;
 
+  // For the log: what is missing of a greeting, or of a frame, that has not ended.
+  [[nodiscard]] virtual std::string_view Awaited(bool greeting) const;
+
+  // Whether this session's upstream has ever answered a ping. Needs `probes_upstream`.
+  [[nodiscard]] virtual bool UpstreamAnswersPings(const ProtocolState& state) const;
   // A ping may go at Boundary::kFrame.
   virtual void Ping(const ProtocolState& state, Side to, std::string& out) const;
   // Answers the whole frame `ping`, unless pongs are off. Returns where the answer may go.

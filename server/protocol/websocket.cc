@@ -23,6 +23,7 @@ enum WebSocketBit : uint8_t {
   kFragmented = 1 << 3,  // The latest data frame is not its message's last.
   kTextMessage = 1 << 4,
   kSentClose = 1 << 5,
+  kSentPong = 1 << 6,
 };
 
 bool Has(const FramerState& state, WebSocketBit bit) { return (state.flags[kBits] & bit) != 0; }
@@ -32,14 +33,15 @@ void Set(FramerState& state, WebSocketBit bit, bool value = true) {
 }
 
 // Section 7.4, with the codes that IANA has registered since.
-Fault CheckClosePayload(std::string_view payload) {
-  if (payload.empty()) return Fault::kNone;
-  if (payload.size() == 1) return Fault::kMalformed;
+std::optional<Piece> FindCloseFault(std::string_view payload) {
+  if (payload.empty()) return std::nullopt;
+  if (payload.size() == 1) return ErrorPiece("a Close has half a status code");
   const uint64_t code = ReadBigEndian(payload.substr(0, 2));
   const bool allowed = (code >= 1000 && code <= 1003) || (code >= 1007 && code <= 1014) ||
                        (code >= 3000 && code <= 4999);
-  if (!allowed) return Fault::kMalformed;
-  return IsUtf8(payload.substr(2)) ? Fault::kNone : Fault::kBadText;
+  if (!allowed) return ErrorPiece("a Close has a status code that may not be sent");
+  if (IsUtf8(payload.substr(2))) return std::nullopt;
+  return ErrorPiece("the text of a Close is not UTF-8", Fault::kBadText);
 }
 
 uint16_t CloseCode(CloseReason reason, Fault fault) {
@@ -89,7 +91,7 @@ HeadSearch SearchHead(FramerState& state, HttpHead::Kind kind, std::string_view 
 
 Piece NextOfRefusal(FramerState& state, std::string_view input) {
   HttpBody body{static_cast<HttpBody::Phase>(state.flags[kRefusalPhase]), state.count};
-  if (body.phase == HttpBody::Phase::kDone) return ErrorPiece();
+  if (body.phase == HttpBody::Phase::kDone) return ErrorPiece("bytes follow a whole refusal");
   const size_t size = body.Skip(input);
   state.flags[kRefusalPhase] = static_cast<uint8_t>(body.phase);
   state.count = body.count;
@@ -106,6 +108,7 @@ class WebSocket final : public Protocol {
                           .forwards_heartbeats = config->heartbeat.forward,
                           .pings_client = !config->heartbeat.forward,
                           .pings_upstream = !config->heartbeat.forward,
+                          .probes_upstream = config->relayed() && !config->heartbeat.forward,
                           .assembles_echo = true}),
         text_heartbeats_(config->heartbeat) {}
 
@@ -174,6 +177,14 @@ class WebSocket final : public Protocol {
     out += PlainHttpResponse(status, Name(reason));
   }
 
+  [[nodiscard]] std::string_view Awaited(bool greeting) const override {
+    return greeting ? "the empty line that ends the upgrade request" : Protocol::Awaited(greeting);
+  }
+
+  [[nodiscard]] bool UpstreamAnswersPings(const ProtocolState& state) const override {
+    return Has(state[Side::kUpstream], kSentPong);
+  }
+
   void Ping(const ProtocolState& state, Side to, std::string& out) const override {
     Write(state, to, Opcode::kPing, {}, out);
   }
@@ -230,17 +241,31 @@ class WebSocket final : public Protocol {
     AppendWebSocketFrame(opcode, payload, to == Side::kUpstream, out);
   }
 
-  // A relay leaves to the receiver what does not bear on framing.
-  [[nodiscard]] bool IsValid(const FramerState& state, Side from,
-                             const WebSocketHeader& header) const {
-    if (header.masked != (from == Side::kClient) || header.payload > INT64_MAX) return false;
-    if (header.is_control()) {
-      return header.opcode <= Opcode::kPong && header.final && !header.reserved &&
-             header.shortest && header.payload <= WebSocketHeader::kMaxControlPayload;
+  // Empty if none is. A relay leaves to the receiver what does not bear on framing.
+  [[nodiscard]] std::string_view BrokenRule(const FramerState& state, Side from,
+                                            const WebSocketHeader& header) const {
+    if (header.masked != (from == Side::kClient)) {
+      return header.masked ? "a server's frame is masked" : "a frame is not masked";
     }
-    return header.opcode <= Opcode::kBinary && (!header.reserved || Has(state, kExtended)) &&
-           (header.opcode == Opcode::kContinuation) == Has(state, kFragmented) &&
-           (header.shortest || config().relayed());
+    if (header.payload > INT64_MAX) return "a frame's length has its top bit set";
+    const bool control = header.is_control();
+    if (header.opcode > (control ? Opcode::kPong : Opcode::kBinary)) {
+      return "a frame has a reserved opcode";
+    }
+    if (header.reserved && (control || !Has(state, kExtended))) {
+      return "a frame has a reserved bit that no extension allows";
+    }
+    if (!header.shortest && (control || !config().relayed())) {
+      return "a frame's length is not in its shortest form";
+    }
+    if (control) {
+      if (!header.final) return "a control frame is fragmented";
+      if (header.payload <= WebSocketHeader::kMaxControlPayload) return {};
+      return "a control frame is over 125 bytes";
+    }
+    if ((header.opcode == Opcode::kContinuation) == Has(state, kFragmented)) return {};
+    return Has(state, kFragmented) ? "a message begins inside a fragmented one"
+                                   : "a continuation frame continues no message";
   }
 
   Piece Step(FramerState& state, Side from, std::string_view input) const {
@@ -248,10 +273,12 @@ class WebSocket final : public Protocol {
     if (state.count == 0) {
       const std::optional<WebSocketHeader> header = WebSocketHeader::Read(input);
       if (!header) return {};
-      if (!IsValid(state, from, *header)) return ErrorPiece();
+      if (const auto rule = BrokenRule(state, from, *header); !rule.empty())
+        return ErrorPiece(rule);
       if (header->is_control()) return Control(state, from, *header, input);
       if (const std::optional<Piece> heartbeat = TextHeartbeat(*header, input)) return *heartbeat;
-      if (!config().relayed() && !Admits(header->payload)) return ErrorPiece(Fault::kTooBig);
+      if (!config().relayed() && !Admits(header->payload))
+        return ErrorPiece(kOverMaxMessage, Fault::kTooBig);
       if (!Has(state, kFragmented)) Set(state, kTextMessage, header->opcode == Opcode::kText);
       Set(state, kFragmented, !header->final);
       state.count = header->payload;
@@ -271,11 +298,11 @@ class WebSocket final : public Protocol {
     Piece piece{.kind = Piece::Kind::kLast, .boundary = boundary, .size = size};
     if (header.opcode != Opcode::kClose) {
       piece.kind = header.opcode == Opcode::kPing ? Piece::Kind::kPing : Piece::Kind::kPong;
+      if (piece.kind == Piece::Kind::kPong) Set(state, kSentPong);
       return piece;
     }
     if (from == Side::kClient) {
-      const Fault fault = CheckClosePayload(header.Payload(input));
-      if (fault != Fault::kNone) return ErrorPiece(fault);
+      if (const std::optional<Piece> fault = FindCloseFault(header.Payload(input))) return *fault;
     }
     Set(state, kSentClose);
     return piece;
@@ -308,7 +335,7 @@ class WebSocket final : public Protocol {
     state.flags[kTextState] = static_cast<uint8_t>(text);
     const bool valid = piece.boundary == Boundary::kMessage ? text == Utf8State::kWhole
                                                             : text != Utf8State::kInvalid;
-    return valid ? piece : ErrorPiece(Fault::kBadText);
+    return valid ? piece : ErrorPiece("a text message is not UTF-8", Fault::kBadText);
   }
 
   HeartbeatMatcher text_heartbeats_;

@@ -19,8 +19,10 @@ bool Identify(Step& step, const std::optional<std::string>& name) {
                             .cause = "its identity is over 256 bytes or not UTF-8"});
     return false;
   }
-  step.session.identity =
+  Identity identity =
       name->empty() ? Identity() : Identity(step.config.identity.name_space + *name);
+  if (identity.text() != step.session.identity.text()) lifecycle::DropClaim(step);
+  step.session.identity = std::move(identity);
   return true;
 }
 
@@ -36,7 +38,6 @@ void Admit(Step& step) {
   const std::shared_ptr<Opening> opening = std::move(session.extra->opening);
   Run(step);
   lifecycle::Open(step);
-  if (session.client().finished || session.upstream().told_last) step.host.ReportClientFinished();
   if (step.traits.greets || step.config.dial == Dial::kAccept) lifecycle::Dial(step);
   output::Write(step, Side::kClient, opening->to_client);
   output::Write(step, Side::kUpstream, opening->to_upstream);
@@ -44,19 +45,11 @@ void Admit(Step& step) {
   step.replay = true;
 }
 
-void Claim(Step& step) {
-  if (step.config.identity.duplicates != Duplicates::kRefuse || step.session.identity.empty()) {
-    return Admit(step);
-  }
-  step.session.phase = Phase::kClaiming;
-  step.host.Claim();
-}
-
 void AskUpstream(Step& step) {
-  if (!step.traits.awaits_answer) return Claim(step);
   Session& session = step.session;
   session.phase = Phase::kAnswer;
   session.heard = step.now;
+  session.client_data = kNever;
   // No frame of the gateway's may come before the answer.
   session.client().boundary = Boundary::kMidFrame;
   lifecycle::Dial(step);
@@ -65,12 +58,29 @@ void AskUpstream(Step& step) {
   step.replay = true;
 }
 
+// Only the upstream's answer has anything for the client.
+void Proceed(Step& step) {
+  const bool answered = !step.session.extra->opening->to_client.empty();
+  step.traits.awaits_answer && !answered ? AskUpstream(step) : Admit(step);
+}
+
+// This comes before the upstream is asked, since a broker drops the older session of a client as
+// soon as it sees the newer. It comes again after the answer, which may bring another name.
+void Claim(Step& step) {
+  if (step.config.identity.duplicates != Duplicates::kRefuse || step.session.identity.empty()) {
+    return Proceed(step);
+  }
+  step.session.phase = Phase::kClaiming;
+  step.host.Claim();
+}
+
 void Authorize(Step& step) {
   Session& session = step.session;
+  if (!step.traits.upstream_replaces) session.extra->named_at = step.now;
   // From here on a refusal is in the protocol's own words.
   session.phase = Phase::kAuthorizing;
   if (!Identify(step, session.extra->opening->identity)) return;
-  if (!step.config.auth) return AskUpstream(step);
+  if (!step.config.auth) return Claim(step);
   step.host.Authorize(*session.extra->opening);
 }
 
@@ -140,6 +150,7 @@ size_t Answer(Step& step, std::span<char> input) {
       output::Write(step, Side::kClient, bytes.substr(0, size));
       return size;
     case Status::kAccepted:
+      if (step.traits.probes_upstream) step.host.BackendHeard();
       if (!Identify(step, answer.identity)) return input.size();
       *session.extra->opening = std::move(answer);
       Claim(step);
@@ -165,11 +176,11 @@ void Authorized(Step& step, bool admitted, const std::optional<std::string>& ide
     return lifecycle::Close(
         step, {.reason = CloseReason::kDenied, .cause = "the auth hook did not admit it"});
   }
-  if (Identify(step, identity)) AskUpstream(step);
+  if (Identify(step, identity)) Claim(step);
 }
 
 void Claimed(Step& step, bool granted) {
-  if (granted) return Admit(step);
+  if (granted) return Proceed(step);
   lifecycle::Close(step, {.reason = CloseReason::kDenied, .cause = "its identity is online"});
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,15 @@
 #include "server/protocol/protocol.h"
 
 namespace idlegate {
+
+enum class StreamEnd : uint8_t { kClean, kReset, kUnreachable, kGarbled };
+
+// Whether a session should ping its upstream, to learn if the whole backend has frozen.
+enum class UpstreamProbe : uint8_t {
+  kNone,
+  kSample,  // Only to learn whether this connection answers pings.
+  kCheck,   // The answer is awaited.
+};
 
 // No call may come back into the session: what follows from one is a later input.
 class Host {
@@ -20,24 +30,38 @@ class Host {
   virtual bool OutputWaiting(Side to) = 0;
   virtual SendProgress Progress(Side to) = 0;
   [[nodiscard]] virtual bool InputWaiting(Side from) const = 0;
+  // Exact where InputWaiting() is only a hint, and dearer.
+  [[nodiscard]] virtual size_t Unread(Side from) const = 0;
+  // How the side has ended its stream, if it has, however much is still unread before that end.
+  [[nodiscard]] virtual std::optional<StreamEnd> HungUp(Side from) const = 0;
   // Ends the stream, after what is buffered.
   virtual void Finish(Side to) = 0;
   virtual void Release(Side side, bool reset) = 0;
   virtual void Dial() = 0;
 
+  // These three are about the backend, which many sessions share. `answers` says whether this
+  // session's own connection has ever answered a ping.
+  virtual UpstreamProbe ProbeDue(bool answers) = 0;
+  virtual void BackendHeard() = 0;
+  virtual bool BackendFrozen(TimePoint asked, bool answers) = 0;
+
   // The bytes that all sessions hold are at their cap.
   [[nodiscard]] virtual bool Congested() const = 0;
+  // It is this session's turn to finish a message past that cap.
+  [[nodiscard]] virtual bool MayOverdraw() const = 0;
   [[nodiscard]] virtual bool MessagesFull() const = 0;
   [[nodiscard]] virtual bool Ready() const = 0;
   // Applies the listener's limits to the client's address, which is now final.
   virtual bool AdmitAddress() = 0;
   virtual void Authorize(const Opening& opening) = 0;
   virtual void Claim() = 0;
+  virtual void DropClaim() = 0;
 
-  virtual void ReportOpen() = 0;
+  // `reached` is false for a named client that ends before it has an upstream.
+  virtual void ReportOpen(bool reached, Duration since_named) = 0;
   virtual void ReportMessage(std::string payload) = 0;
-  virtual void ReportClientFinished() = 0;
-  virtual void ReportClose(CloseReason reason) = 0;
+  virtual void ReportClientFinished(CloseReason reason) = 0;
+  virtual void ReportClose(CloseReason reason, std::string_view cause) = 0;
   virtual void ReportProbe() = 0;
   virtual void ReportFailedHandshake(CloseReason reason, std::string_view cause) = 0;
 

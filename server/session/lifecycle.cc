@@ -1,6 +1,7 @@
 #include "server/session/lifecycle.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/session/output.h"
 #include "server/session/output_watch.h"
@@ -20,15 +21,40 @@ bool ClientLeft(CloseReason reason) {
          reason == CloseReason::kClientUnreachable;
 }
 
+// A named client counts as present, and may replace another, only once it has an upstream.
+bool AwaitsUpstream(const Step& step) {
+  const Session& session = step.session;
+  return step.config.relayed() && !session.identity.empty() && !session.upstream().connected;
+}
+
+void ReportOpen(Step& step) {
+  Session& session = step.session;
+  if (session.opened) return;
+  session.opened = true;
+  const TimePoint named_at =
+      session.extra ? std::exchange(session.extra->named_at, kNever) : kNever;
+  step.host.ReportOpen(!AwaitsUpstream(step), step.now - std::min(named_at, step.now));
+}
+
+void ReportClose(Step& step, const Ending& ending) {
+  ReportOpen(step);
+  const CloseReason reason = step.session.extra->departure.value_or(ending.reason);
+  if (reason == ending.reason || ending.by != By::kGateway) {
+    return step.host.ReportClose(reason, ending.cause);
+  }
+  step.host.ReportClose(reason, "the rest ended as " + std::string(Name(ending.reason)));
+}
+
 void Report(Step& step, const Ending& ending) {
   Session& session = step.session;
+  DropClaim(step);
   if (ending.by == By::kSilence) return;
-  if (!session.opened && !session.spoke &&
-      (ClientLeft(ending.reason) || session.client_finished_first)) {
+  const bool running = session.phase == Phase::kRunning;
+  const bool known = session.opened || session.spoke || (running && !session.identity.empty());
+  if (!known && (ClientLeft(ending.reason) || session.client_finished_first)) {
     step.host.ReportProbe();
-  } else if (session.phase == Phase::kRunning) {
-    Open(step);
-    step.host.ReportClose(ending.reason);
+  } else if (running) {
+    ReportClose(step, ending);
   } else {
     step.host.ReportFailedHandshake(ending.reason, ending.cause);
   }
@@ -90,27 +116,31 @@ void SettleClosing(Step& step, Side side) {
   const Link& link = session.links[side];
   SessionExtra::Side& state = session.extra->sides[side];
   if (!link.attached) return;
+  const bool draining = session.Relays(Side::kClient);
+  if (side == Side::kClient && draining) return;
   if (link.gone) return Release(step, side, false);
   if (!state.cut) SendFin(step, side);
   if (session.owes_farewell) return;
 
   const bool buffered = step.host.Buffered(side) != 0;
   // Nothing more can come from it, so the kernel may deliver the rest alone.
-  if (link.finished && !state.cut && !buffered) return Release(step, side, false);
+  if (link.finished && !state.cut && !buffered && !draining) return Release(step, side, false);
   if (link.connected && (buffered || link.unconfirmed)) {
     if (output_watch::Take(step, side).window_closed) {
       const Duration linger = step.timing.linger != kOff ? step.timing.linger : Timeouts().linger;
       state.release_after = After(step.now, linger);
     }
   }
-  const bool delivered = !buffered && !link.unconfirmed;
+  const bool delivered = !buffered && !link.unconfirmed && !draining;
   if (delivered && (state.cut || step.now >= state.release_after)) {
     return Release(step, side, state.cut);
   }
   const OutputWatch* watch = output_watch::Waiting(session, side);
-  if (watch != nullptr && step.now >= After(watch->progress_at, step.timing.write)) {
-    Release(step, side, true);
-  }
+  if (watch == nullptr) return;
+  const TimePoint deadline =
+      side == Side::kClient ? output_watch::ClientDeadline(step, *watch, session.client_data.time())
+                            : After(watch->progress_at, step.timing.write);
+  if (step.now >= deadline) Release(step, side, true);
 }
 
 // Acknowledgements raise no event, so they are looked for, soon at first and then less often.
@@ -134,9 +164,15 @@ void ScheduleClosingCheck(Step& step) {
 }  // namespace
 
 void Open(Step& step) {
-  if (step.session.opened) return;
-  step.session.opened = true;
-  step.host.ReportOpen();
+  if (!AwaitsUpstream(step)) ReportOpen(step);
+}
+
+void DropClaim(Step& step) {
+  const Session& session = step.session;
+  if (!session.opened && session.phase > Phase::kAuthorizing && !session.identity.empty() &&
+      step.config.identity.duplicates == Duplicates::kRefuse) {
+    step.host.DropClaim();
+  }
 }
 
 void Dial(Step& step) {
@@ -155,13 +191,23 @@ void Arrive(Step& step) {
 
 void Finishing(Step& step, Side side) {
   Session& session = step.session;
-  if (!session.half_closed()) {
-    session.client_finished_first = side == Side::kClient;
-    session.data = step.now;
+  if (session.half_closed()) return;
+  // The other side's FIN may have come first, behind bytes that are still unread.
+  const Side other = Other(side);
+  const bool second = session.links[other].paused && step.host.HungUp(other) == StreamEnd::kClean;
+  session.client_finished_first = (second ? other : side) == Side::kClient;
+  session.data = step.now;
+}
+
+CloseReason ReasonFor(Side from, StreamEnd how) {
+  const bool client = from == Side::kClient;
+  if (how == StreamEnd::kReset) {
+    return client ? CloseReason::kClientReset : CloseReason::kUpstreamReset;
   }
-  if (side == Side::kClient && session.live() && !session.upstream().told_last) {
-    step.host.ReportClientFinished();
+  if (how == StreamEnd::kUnreachable) {
+    return client ? CloseReason::kClientUnreachable : CloseReason::kUpstreamUnreachable;
   }
+  return client ? CloseReason::kClientClosed : CloseReason::kUpstreamClosed;
 }
 
 CloseReason PeersReason(const Session& session, CloseReason otherwise) {
@@ -191,18 +237,24 @@ void Close(Step& step, const Ending& ending) {
     Link& link = session.links[side];
     if (ending.by == By::kReset) extra.sides[side].cut = !link.sealed && !link.told_last;
     if (link.told_last || !verdict) extra.sides[side].release_after = step.now + kCourtesy;
-    link.sealed = link.sealed || side == Side::kUpstream || !session.owes_farewell;
+    const bool more_to_come = side == Side::kClient ? session.owes_farewell : ending.drains_client;
+    link.sealed = link.sealed || !more_to_come;
   }
   output::Flush(step);
   Report(step, ending);
+  // A greeting that came late could make the upstream drop the client's next connection.
+  if (session.phase == Phase::kAnswer && !session.upstream().connected &&
+      (verdict || !session.client_data.set())) {
+    Release(step, Side::kUpstream, true);
+  }
 
+  session.client_data = session.heard;
   session.phase = Phase::kClosing;
   session.heard = step.now;
   extra.close_at = verdict ? After(step.now, step.timing.linger) : kNever;
   extra.opening.reset();
   std::string().swap(extra.message);
   // A side that has just been found to take nothing is not waited for again.
-  if (ending.reason == CloseReason::kOverloaded) Abandon(step);
   if (ending.reason == CloseReason::kWriteTimeout) {
     session.owes_farewell = false;
     Release(step, Side::kClient, true);
@@ -226,7 +278,9 @@ void Settle(Step& step) {
     if (!done(Side::kClient) || !done(Side::kUpstream)) return;
     Close(step, {PeersReason(session, CloseReason::kClientClosed), By::kPeer});
   }
+  const bool draining = session.Relays(Side::kClient);
   for (const Side side : kSides) SettleClosing(step, side);
+  if (draining) SettleClosing(step, Side::kClient);
   if (step.now >= session.extra->close_at) Abandon(step);
   ScheduleClosingCheck(step);
 }

@@ -11,13 +11,17 @@ namespace idlegate::lifecycle {
 // speaks, or has stayed this long.
 inline constexpr Duration kProbeTime = std::chrono::seconds(1);
 
+// Does nothing for a named client until its upstream is connected.
 void Open(Step& step);
+// Gives up the identity that was claimed for a session that has not opened, if there is one.
+void DropClaim(Step& step);
 void Dial(Step& step);
 // Both of the above, as far as they are still to do.
 void Arrive(Step& step);
 
 // Notes who was first, before `side` is marked as having finished.
 void Finishing(Step& step, Side side);
+[[nodiscard]] CloseReason ReasonFor(Side from, StreamEnd how);
 // The reason for an end that the peers made, with `otherwise` if neither had finished before.
 [[nodiscard]] CloseReason PeersReason(const Session& session, CloseReason otherwise);
 
@@ -31,8 +35,9 @@ struct Ending {
 
   CloseReason reason;
   By by = By::kGateway;
-  std::string_view cause = {};  // For the log of a failed handshake.
+  std::string_view cause = {};  // For the log and the event.
   Fault fault = Fault::kNone;
+  bool drains_client = false;  // It has gone, and its unread bytes are still to be relayed.
 };
 void Close(Step& step, const Ending& ending);
 // The frame that the farewell waited for has ended.

@@ -1,6 +1,8 @@
 #include "server/session/liveness.h"
 
 #include <algorithm>
+#include <string>
+#include <utility>
 
 #include "server/session/lifecycle.h"
 #include "server/session/output.h"
@@ -14,8 +16,10 @@ void Consider(Verdict& first, TimePoint at, CloseReason reason) {
   if (at < first.at) first = {at, reason};
 }
 
+bool Unheard(const Session& session) { return session.unheard_since() != kNever; }
+
 bool HeartbeatClockRuns(const Session& session) {
-  return session.phase == Phase::kRunning && !session.client().paused && !session.half_closed();
+  return session.phase == Phase::kRunning && !Unheard(session) && !session.half_closed();
 }
 
 TimePoint NextPing(const Step& step, Side to) {
@@ -45,6 +49,9 @@ TimePoint HeartbeatDeadline(const Step& step) {
 TimePoint LifetimeDeadline(const Step& step) {
   const Timing& timing = step.timing;
   if (timing.lifetime == kOff) return kNever;
+  if (const auto& extra = step.session.extra; extra && extra->lifetime_from != kNever) {
+    return After(extra->lifetime_from, timing.lifetime);
+  }
   constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
   const double share = static_cast<double>(step.session.id * kGoldenRatio >> 11) / 0x1p53;
   const double jitter = static_cast<double>(timing.lifetime.count()) * timing.lifetime_jitter;
@@ -65,9 +72,11 @@ void ConsiderOutput(const Step& step, Verdict& first) {
   const bool beats = HeartbeatClockRuns(session) && timing.heartbeat != kOff;
   const OutputWatch* client = output_watch::Waiting(session, Side::kClient);
   if (client != nullptr) {
-    TimePoint at = After(client->progress_at, timing.write);
+    const TimePoint heard = session.heard.time();
+    // A client whose bytes are left unread may be sending all the while.
+    const bool may_speak = Unheard(session) && client->window_closed;
+    TimePoint at = output_watch::ClientDeadline(step, *client, may_speak ? kNever : heard);
     if (beats) {
-      const TimePoint heard = session.heard.time();
       // A client that neither sends nor acknowledges is the heartbeat's to judge.
       const bool silent = heard <= client->progress_at && !client->window_closed;
       at = std::max(at, silent ? HeartbeatDeadline(step)
@@ -98,7 +107,7 @@ void ConsiderRunning(const Step& step, Verdict& first) {
     Consider(first, After(session.upstream_asked(), timing.upstream),
              CloseReason::kUpstreamStalled);
   }
-  if (session.client().paused) return;
+  if (Unheard(session)) return;
   if (!session.client().finished) {
     Consider(first, session.client_data.Plus(timing.client_idle), CloseReason::kIdleTimeout);
   }
@@ -115,10 +124,29 @@ void ConsiderRunning(const Step& step, Verdict& first) {
 }
 
 TimePoint ArrivalDeadline(const Session& session) {
-  const bool to_come = session.phase == Phase::kRunning && !(session.opened && session.dialled) &&
-                       !session.client().finished;
+  const bool arrived = session.dialled && (session.opened || !session.identity.empty());
+  const bool to_come = session.phase == Phase::kRunning && !arrived && !session.client().finished;
   return to_come ? session.accepted.Plus(lifecycle::kProbeTime) : kNever;
 }
+
+// What the gateway was waiting for, where a timeout alone would not tell.
+std::string Cause(const Step& step, CloseReason reason) {
+  const Session& session = step.session;
+  if (session.phase == Phase::kGreeting && reason == CloseReason::kHandshakeTimeout) {
+    return "waiting for " + std::string(step.protocol.Awaited(true)) + ", after " +
+           std::to_string(session.bytes_in) + " bytes";
+  }
+  const bool silence =
+      reason == CloseReason::kHeartbeatTimeout || reason == CloseReason::kIdleTimeout;
+  if (!silence || (session.partial_bytes == 0 && session.unfinished_bytes() == 0)) return {};
+  return "waiting for " + std::string(step.protocol.Awaited(false));
+}
+
+void Shift(Stamp& stamp, Duration pause, TimePoint now) {
+  if (stamp.set()) stamp = std::max(stamp.time(), std::min(stamp.time() + pause, now));
+}
+
+}  // namespace
 
 void LookAtOutput(Step& step) {
   Session& session = step.session;
@@ -136,19 +164,13 @@ void LookAtOutput(Step& step) {
   output_watch::Schedule(step);
 }
 
-void Shift(Stamp& stamp, Duration pause, TimePoint now) {
-  if (stamp.set()) stamp = std::max(stamp.time(), std::min(stamp.time() + pause, now));
-}
-
-}  // namespace
-
 Verdict NextVerdict(const Step& step) {
   const Session& session = step.session;
   Verdict first;
   switch (session.phase) {
     case Phase::kTransport:
     case Phase::kGreeting:
-      if (!session.client().paused) {
+      if (!Unheard(session)) {
         first = {session.heard.Plus(step.timing.handshake), CloseReason::kHandshakeTimeout};
       }
       break;
@@ -189,6 +211,7 @@ void Check(Step& step) {
   Verdict verdict = NextVerdict(step);
   if (step.now >= session.output_check.time() || (step.now >= verdict.at && session.extra)) {
     LookAtOutput(step);
+    pings::ExcuseUpstream(step);
     verdict = NextVerdict(step);
   }
   if (step.now >= verdict.at) {
@@ -196,7 +219,7 @@ void Check(Step& step) {
         verdict.reason == CloseReason::kIdleTimeout) {
       step.tally.reap_lateness = step.now - verdict.at;
     }
-    return lifecycle::Close(step, {verdict.reason});
+    return lifecycle::Close(step, {.reason = verdict.reason, .cause = Cause(step, verdict.reason)});
   }
   if (step.now >= ArrivalDeadline(session)) lifecycle::Arrive(step);
   for (const Side to : kSides) {
@@ -207,28 +230,35 @@ void Check(Step& step) {
 void Pause(Step& step, Side side) {
   step.session.links[side].paused = true;
   ++step.tally.pauses;
-  if (side == Side::kClient) step.session.Extra().paused_at = step.now;
 }
 
 void Resume(Step& step, Side side) {
   Session& session = step.session;
   const bool upstream_waited = UpstreamKeptWaiting(step);
   session.links[side].paused = false;
-  if (side == Side::kUpstream) {
-    // Its answer may be behind all that was left unread, so its clocks start afresh.
-    if (session.upstream_asked() != kNever) session.extra->upstream_asked = step.now;
-    if (session.phase == Phase::kRefusing) session.heard = step.now;
-    if (!session.extra) return;
-    if (upstream_waited) session.extra->sides[side].watch.progress_at = step.now;
-    auto& wait = session.extra->ping_wait;
-    if (wait && wait->in_frame) wait->limit = After(step.now, step.timing.write);
+  if (side == Side::kClient) return;
+  // Its answer may be behind all that was left unread, so its clocks start afresh.
+  if (session.upstream_asked() != kNever) session.extra->upstream_asked = step.now;
+  if (session.phase == Phase::kRefusing) session.heard = step.now;
+  if (!session.extra) return;
+  if (upstream_waited) session.extra->sides[side].watch.progress_at = step.now;
+  auto& wait = session.extra->ping_wait;
+  if (wait && wait->in_frame) wait->limit = After(step.now, step.timing.write);
+}
+
+void FollowPause(Step& step) {
+  Session& session = step.session;
+  if (session.client().paused == Unheard(session)) return;
+  if (session.client().paused) {
+    if (step.host.Unread(Side::kClient) != 0) session.Extra().paused_at = step.now;
     return;
   }
-  const Duration pause = step.now - session.extra->paused_at;
-  session.extra->paused_at = kNever;
+  const Duration pause = step.now - std::exchange(session.extra->paused_at, kNever);
   for (Stamp* stamp : {&session.heard, &session.data, &session.client_data, &session.asked}) {
     Shift(*stamp, pause, step.now);
   }
 }
+
+void CreditHandshake(Step& step, Duration lost) { Shift(step.session.heard, lost, step.now); }
 
 }  // namespace idlegate::liveness

@@ -17,8 +17,15 @@ struct Verdict {
 // What waits on the sockets must have been read since `step.now`.
 void Check(Step& step);
 
-// Stops the client's clocks while the gateway does not read, and starts them again.
+// Samples whether each side has taken its output.
+void LookAtOutput(Step& step);
+
 void Pause(Step& step, Side side);
 void Resume(Step& step, Side side);
+// Stops a paused client's clocks once bytes of its own wait unread, and starts them when it is
+// read again. Until then its silence is its own.
+void FollowPause(Step& step);
+// Gives a client back the time for which its handshake waited on the gateway.
+void CreditHandshake(Step& step, Duration lost);
 
 }  // namespace idlegate::liveness

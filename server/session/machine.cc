@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "server/session/handshake.h"
+#include "server/session/hang_up.h"
 #include "server/session/output.h"
 #include "server/session/output_watch.h"
 #include "server/session/pings.h"
@@ -12,33 +13,18 @@
 namespace idlegate {
 namespace {
 
-// A side is not read while this much of its data waits for the other.
-constexpr size_t kRelayHighWater = size_t{64} << 10;
-// Holding less than this for parsing does not count as holding a buffer.
-constexpr size_t kSmallHolding = 4096;
-
 bool Unused(const SessionExtra& extra) {
   return extra.bytes() == 0 && !extra.sides[Side::kClient].watch.active &&
          !extra.sides[Side::kUpstream].watch.active && !extra.opening && !extra.overrides &&
          !extra.ping_wait && extra.slow_since == kNever && extra.paused_at == kNever &&
-         extra.close_at == kNever && extra.upstream_asked == kNever;
+         extra.close_at == kNever && extra.upstream_asked == kNever && extra.named_at == kNever &&
+         !extra.departure;
 }
 
 std::string TakeHeld(Session& session, Side from) {
   std::string held;
   if (session.extra) held.swap(session.extra->sides[from].held);
   return held;
-}
-
-CloseReason ReasonFor(Side from, Machine::StreamEnd how) {
-  const bool client = from == Side::kClient;
-  if (how == Machine::StreamEnd::kReset) {
-    return client ? CloseReason::kClientReset : CloseReason::kUpstreamReset;
-  }
-  if (how == Machine::StreamEnd::kUnreachable) {
-    return client ? CloseReason::kClientUnreachable : CloseReason::kUpstreamUnreachable;
-  }
-  return client ? CloseReason::kClientClosed : CloseReason::kUpstreamClosed;
 }
 
 }  // namespace
@@ -79,14 +65,15 @@ void Machine::UpstreamConnected() {
     output_watch::Written(step_, Side::kUpstream);
   }
   session.upstream_sent = step_.now;
+  if (session.phase == Phase::kRunning && !session.identity.empty()) lifecycle::Open(step_);
   Finish();
 }
 
-void Machine::UpstreamUnreachable() {
+void Machine::DialFailed(const lifecycle::Ending& ending) {
   Session& session = step_.session;
   const bool bytes_lost = step_.host.Buffered(Side::kUpstream) != 0;
   session.upstream().gone = session.upstream().finished = true;
-  lifecycle::Close(step_, {CloseReason::kUpstreamUnreachable});
+  lifecycle::Close(step_, ending);
   // A clean end would tell the client that what it sent had arrived.
   if (bytes_lost && !session.client().told_last) session.extra->sides[Side::kClient].cut = true;
   Finish();
@@ -115,27 +102,6 @@ bool Machine::Listens(Side from) const {
 bool Machine::WantsInput(Side from) const {
   const Link& link = step_.session.links[from];
   return link.connected && !link.finished && !link.paused && Listens(from);
-}
-
-bool Machine::Blocked(Side from) {
-  const Session& session = step_.session;
-  const Link& link = session.links[from];
-  if (!link.connected || link.finished) return false;
-  const bool discarded = session.phase == Phase::kClosing
-                             ? from == Side::kClient || !session.owes_farewell
-                             : session.phase == Phase::kRefusing && from == Side::kClient;
-  if (discarded) return false;
-  if (from == Side::kClient && session.awaits_room) return step_.tally.pressed = true;
-
-  const size_t onward = step_.host.Buffered(Other(from));
-  const size_t back = step_.host.Buffered(from);
-  if (onward >= kRelayHighWater || back >= output::kReplyHighWater) return true;
-  const bool holds =
-      onward != 0 || back != 0 ||
-      (from == Side::kClient && session.extra &&
-       session.extra->message.size() + session.extra->sides[from].held.size() > kSmallHolding);
-  if (!holds || !step_.host.Congested()) return false;
-  return step_.tally.pressed = true;
 }
 
 size_t Machine::Consume(Side from, std::span<char> input) {
@@ -180,8 +146,8 @@ void Machine::Receive(Side from, std::span<char> bytes) {
     session.spoke = true;
     session.bytes_in += bytes.size();
     step_.tally.bytes_in += bytes.size();
-  } else if (session.extra) {
-    session.extra->upstream_asked = kNever;
+  } else {
+    pings::UpstreamHeard(step_);
   }
   Feed(from, bytes);
   Finish();
@@ -190,12 +156,17 @@ void Machine::Receive(Side from, std::span<char> bytes) {
 void Machine::Trickle(Side from, size_t size) {
   Session& session = step_.session;
   if (from == Side::kUpstream) {
-    if (session.extra) session.extra->upstream_asked = kNever;
+    pings::UpstreamHeard(step_);
   } else if (session.phase == Phase::kTransport) {
     session.spoke = true;
   } else if (session.phase == Phase::kRunning) {
     relay::PartOfFrame(step_, step_.traits.unframed ? relay::kBytesThatCount : size);
+  } else if (session.phase == Phase::kClosing) {
+    session.client_data = step_.now;
   }
+  // TLS may have answered them, and that output needs its bound too.
+  if (step_.host.Buffered(from) != 0) output_watch::Written(step_, from);
+  Finish();
 }
 
 bool Machine::MayBypass(Side from) const {
@@ -228,9 +199,11 @@ void Machine::End(Side from, StreamEnd how, std::string_view cause) {
   const bool clean = how == StreamEnd::kClean;
   const CloseReason reason = how == StreamEnd::kGarbled
                                  ? CloseReason::kProtocolError
-                                 : lifecycle::PeersReason(session, ReasonFor(from, how));
+                                 : lifecycle::PeersReason(session, lifecycle::ReasonFor(from, how));
   const std::string held = TakeHeld(session, from);
-  if (session.phase == Phase::kRunning) relay::LastBytes(step_, from, held, clean);
+  const bool draining =
+      session.phase == Phase::kClosing && from == Side::kClient && session.Relays(from);
+  if (session.phase == Phase::kRunning || draining) relay::LastBytes(step_, from, held, clean);
   output::Flush(step_);
   if (clean) lifecycle::Finishing(step_, from);
   link.finished = true;
@@ -242,6 +215,10 @@ void Machine::End(Side from, StreamEnd how, std::string_view cause) {
                              : session.phase == Phase::kGreeting);
   if (session.phase == Phase::kClosing) {
     if (from == Side::kUpstream && session.owes_farewell) lifecycle::FinishFarewell(step_);
+    if (draining) {
+      session.upstream().sealed = true;
+      if (session.upstream().told_last) session.extra->sides[Side::kUpstream].cut = false;
+    }
   } else if (!clean) {
     lifecycle::Close(step_, {reason, By::kReset, cause});
   } else if (passes_on && session.upstream().attached && !link.gone) {
@@ -287,8 +264,6 @@ void Machine::Asked(Side side, TimePoint now) {
   step_.session.extra->upstream_asked = now;
 }
 
-void Machine::RestartHandshakeClock() { step_.session.heard = step_.now; }
-
 void Machine::Close(const lifecycle::Ending& ending) {
   lifecycle::Close(step_, ending);
   Finish();
@@ -310,6 +285,7 @@ void Machine::Override(const TimeoutOverrides& overrides) {
   for (size_t i = 0; i < overrides.size(); ++i) {
     if (overrides[i]) (*own)[i] = overrides[i];
   }
+  if (overrides[kLifetimeOverride]) step_.session.extra->lifetime_from = step_.now;
   step_.Retime();
 }
 
@@ -340,12 +316,10 @@ void Machine::Finish() {
     for (const Side from : kSides) Feed(from, {});
   }
   output::Flush(step_);
-  lifecycle::Settle(step_);
-  for (const Side side : kSides) {
-    const bool blocked = Blocked(side);
-    if (blocked && !session.links[side].paused) liveness::Pause(step_, side);
-    if (!blocked && session.links[side].paused) liveness::Resume(step_, side);
-  }
+  do {
+    lifecycle::Settle(step_);
+    back_pressure::Apply(step_);
+  } while (hang_up::Notice(step_));
   if (session.extra && session.phase != Phase::kClosing && Unused(*session.extra)) {
     session.extra.reset();
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "server/session/back_pressure.h"
 #include "server/session/lifecycle.h"
 #include "server/session/liveness.h"
 #include "server/session/step.h"
@@ -16,7 +17,6 @@ namespace idlegate {
 // A short-lived view of one session. Each input has had all its effects when the call returns.
 class Machine {
  public:
-  enum class StreamEnd : uint8_t { kClean, kReset, kUnreachable, kGarbled };
   enum class Sent : uint8_t { kDone, kRefused, kBusy };
 
   Machine(Session& session, Host& host, Workspace& workspace, TimePoint now)
@@ -34,12 +34,13 @@ class Machine {
                   const TimeoutOverrides& overrides);
   void Claimed(bool granted);
   void UpstreamConnected();
-  void UpstreamUnreachable();
+  void DialFailed(const lifecycle::Ending& ending);
 
   [[nodiscard]] bool WantsInput(Side from) const;
   // The time must be from after the read. `bytes` may be changed.
   void Receive(Side from, std::span<char> bytes);
-  // Bytes came that carry nothing yet: part of a TLS record or of a PROXY header.
+  // Bytes came that carry nothing yet: part of a TLS record or of a PROXY header, or bytes that
+  // are discarded while closing.
   void Trickle(Side from, size_t size);
   // The bytes need not be seen, so the host may move them by itself and report them here.
   [[nodiscard]] bool MayBypass(Side from) const;
@@ -47,7 +48,8 @@ class Machine {
   void End(Side from, StreamEnd how, std::string_view cause = {});
   // The side takes no more output. What it sent before is still to be read.
   void Gone(Side side);
-  // Buffers have drained, or the pressure on all sessions has changed.
+  // Buffers have drained, a side that is not being read has stirred, or the pressure on all
+  // sessions has changed.
   void Reconsider();
 
   [[nodiscard]] TimePoint NextDeadline() const { return liveness::NextDeadline(step_); }
@@ -56,8 +58,10 @@ class Machine {
   // a side for a sign of life, Asked() takes a time from after the write.
   PerSide<bool> Check();
   void Asked(Side side, TimePoint now);
-  // The gateway was too busy to play its part in the handshake.
-  void RestartHandshakeClock();
+  // The client has waited this long for the gateway to play its part in the handshake.
+  void CreditHandshake(Duration lost) { liveness::CreditHandshake(step_, lost); }
+  [[nodiscard]] TimePoint StuckAt() const { return back_pressure::StuckAt(step_); }
+  void LookAtOutput() { liveness::LookAtOutput(step_); }
 
   void Close(const lifecycle::Ending& ending);
   // The earliest order stands.
@@ -72,7 +76,6 @@ class Machine {
   size_t Consume(Side from, std::span<char> input);
   void Feed(Side from, std::span<char> bytes);
   [[nodiscard]] bool Listens(Side from) const;
-  [[nodiscard]] bool Blocked(Side from);
   void Finish();
 
   Step step_;

@@ -8,6 +8,9 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
+// A host reopens its window only in large steps, so a slow reader can look stopped for minutes.
+constexpr Duration kWriteWhileHeard = std::chrono::minutes(10);
+
 // Short enough that two looks come before any timeout that they could put off.
 Duration FirstDelay(const Timing& timing) {
   return std::clamp<Duration>(std::min({timing.write, timing.idle, timing.half_close}) / 4,
@@ -59,7 +62,6 @@ Sample Take(Step& step, Side to) {
 
   OutputWatch& watch = session.Extra().sides[to].watch;
   sample.advanced = watch.active && sample.acknowledged != watch.acknowledged;
-  step.tally.output_advanced = step.tally.output_advanced || sample.advanced;
   sample.drained = sample.advanced && watch.waiting > kBacklogBytes;
   // Data that drains from a queue is data that moves.
   if (sample.drained) session.data = sample.at;
@@ -91,6 +93,16 @@ void Schedule(Step& step) {
 const OutputWatch* Waiting(const Session& session, Side to) {
   if (!session.extra || !session.extra->sides[to].watch.active) return nullptr;
   return &session.extra->sides[to].watch;
+}
+
+TimePoint ClientDeadline(const Step& step, const OutputWatch& watch, TimePoint heard) {
+  const Timing& timing = step.timing;
+  const TimePoint usual = After(watch.progress_at, timing.write);
+  if (!timing.write_is_default) return usual;
+  const Duration silence =
+      timing.heartbeat != kOff ? std::max(timing.write, timing.heartbeat) : timing.write;
+  const TimePoint still_heard = heard > watch.progress_at ? After(heard, silence) : usual;
+  return std::max(usual, std::min(still_heard, watch.progress_at + kWriteWhileHeard));
 }
 
 bool HeldUp(const Step& step, Side to) {

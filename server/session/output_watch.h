@@ -22,6 +22,8 @@ void Schedule(Step& step);
 
 // Null unless output is known to wait for this side.
 [[nodiscard]] const OutputWatch* Waiting(const Session& session, Side to);
+// When a client that was last heard at `heard` has taken nothing for too long.
+[[nodiscard]] TimePoint ClientDeadline(const Step& step, const OutputWatch& watch, TimePoint heard);
 // The side's host answers while its reader is behind, and `timeouts.write` bounds that.
 [[nodiscard]] bool HeldUp(const Step& step, Side to);
 // The client may still be reading bytes that its host took earlier.

@@ -48,6 +48,12 @@ void WritePing(Step& step, Side to) {
   }
 }
 
+// With `upstream_interval` each session pings, and answers for itself alone.
+bool Probes(const Step& step) {
+  return step.traits.probes_upstream && step.timing.upstream_interval == kOff &&
+         step.timing.upstream != kOff;
+}
+
 }  // namespace
 
 void Send(Step& step, Side to) {
@@ -118,6 +124,37 @@ void FollowWait(Step& step, const output_watch::Sample& sample) {
     }
   }
   session.asked = sample.at;
+}
+
+void ProbeUpstream(Step& step) {
+  Session& session = step.session;
+  const Link& upstream = session.upstream();
+  if (!Probes(step) || session.phase != Phase::kRunning || session.half_closed() ||
+      upstream.paused || session.upstream_asked() != kNever) {
+    return;
+  }
+  const bool answers = step.protocol.UpstreamAnswersPings(session.framing);
+  const UpstreamProbe probe = step.host.ProbeDue(answers);
+  // Some handlers never read, and pings would pile up in front of them.
+  const bool sampled = probe == UpstreamProbe::kSample && upstream.unanswered_pings != 0;
+  if (probe == UpstreamProbe::kNone || sampled) return;
+  Send(step, Side::kUpstream);
+  if (probe == UpstreamProbe::kSample && session.extra) session.extra->upstream_asked = kNever;
+}
+
+void ExcuseUpstream(Step& step) {
+  Session& session = step.session;
+  const TimePoint asked = session.upstream_asked();
+  if (!Probes(step) || step.now < After(asked, step.timing.upstream)) return;
+  if (!step.host.BackendFrozen(asked, step.protocol.UpstreamAnswersPings(session.framing))) {
+    session.extra->upstream_asked = kNever;
+  }
+}
+
+void UpstreamHeard(Step& step) {
+  if (step.session.upstream_asked() == kNever) return;
+  step.session.extra->upstream_asked = kNever;
+  if (Probes(step)) step.host.BackendHeard();
 }
 
 void ClientHeard(Step& step) {

@@ -15,6 +15,12 @@ void Asked(Step& step);
 // Moves the time of asking along while the ping waits behind output that the client is taking.
 void FollowWait(Step& step, const output_watch::Sample& sample);
 
+// The gateway has answered a ping in the upstream's place, which would hide a frozen backend.
+void ProbeUpstream(Step& step);
+// Forgets an overdue probe, unless the whole backend has been silent since.
+void ExcuseUpstream(Step& step);
+void UpstreamHeard(Step& step);
+
 void ClientHeard(Step& step);
 void Answered(Step& step, Side from);
 

@@ -30,8 +30,14 @@ Timing Policy::TimingFor(const ProtocolState& state, const TimeoutOverrides* ove
   timing.upstream_interval = protocol_->UpstreamInterval(state, timing.upstream_interval);
   if (overrides == nullptr) return timing;
   for (size_t i = 0; i < overrides->size(); ++i) {
-    if ((*overrides)[i]) timing.*kOverridableTimeouts[i].field = *(*overrides)[i];
+    if (!(*overrides)[i]) continue;
+    const auto field = kOverridableTimeouts[i].field;
+    timing.*field = *(*overrides)[i];
+    if (field == &Timeouts::lifetime) timing.lifetime_jitter = 0;
+    if (field == &Timeouts::idle) timing.idle_is_default = false;
+    if (field == &Timeouts::write) timing.write_is_default = false;
   }
+  if (timing.idle_is_default && timing.HasDeadline()) timing.idle = kOff;
   if (timing.interval != kOff && timing.heartbeat != kOff &&
       (interval_is_derived_ || timing.interval >= timing.heartbeat)) {
     timing.interval = timing.heartbeat / 3;

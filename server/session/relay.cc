@@ -16,6 +16,15 @@ void ClientData(Step& step) {
   step.session.data = step.session.client_data = step.now;
 }
 
+void RuleBroken(Step& step, Side by, std::string_view rule, Fault fault) {
+  Session& session = step.session;
+  if (session.owes_farewell) lifecycle::FinishFarewell(step);
+  if (session.phase == Phase::kClosing) session.upstream().sealed = true;
+  const std::string cause =
+      std::string(by == Side::kUpstream ? "from the upstream, " : "").append(rule);
+  lifecycle::Close(step, {.reason = CloseReason::kProtocolError, .cause = cause, .fault = fault});
+}
+
 void Pass(Step& step, Side to, std::string_view bytes, Boundary boundary) {
   Session& session = step.session;
   output::Forward(step, to, bytes);
@@ -44,7 +53,7 @@ void Assemble(Step& step, const Piece& piece) {
   constexpr size_t kLongestDelimiter = 8;
   const size_t allowance = ends ? piece.trim : kLongestDelimiter;
   if (earlier + piece.payload.size() > step.config.limits.max_message + allowance) {
-    return lifecycle::Close(step, {.reason = CloseReason::kProtocolError, .fault = Fault::kTooBig});
+    return RuleBroken(step, Side::kClient, kOverMaxMessage, Fault::kTooBig);
   }
   std::string_view message = piece.payload;
   if (!ends || earlier != 0) message = session.Extra().message.append(piece.payload);
@@ -78,6 +87,7 @@ void Data(Step& step, Side from, std::string_view bytes, const Piece& piece) {
 void Heartbeat(Step& step, Side from, std::string_view frame, Kind kind) {
   Session& session = step.session;
   if (from == Side::kClient) {
+    session.partial_bytes = 0;
     pings::ClientHeard(step);
     ++step.tally.heartbeats_in;
   }
@@ -90,6 +100,7 @@ void Heartbeat(Step& step, Side from, std::string_view frame, Kind kind) {
   std::string pong;
   const Boundary needs = step.protocol.Pong(session.framing, from, frame, pong);
   if (pong.empty()) return;
+  if (from == Side::kClient) pings::ProbeUpstream(step);
   if (!output::Insert(step, from, needs, pong)) {
     ++step.tally.heartbeats_dropped;
   } else if (from == Side::kClient) {
@@ -119,9 +130,7 @@ size_t Frames(Step& step, Side from, std::span<char> input) {
   Session& session = step.session;
   size_t taken = 0;
   while (taken < input.size()) {
-    const bool wanted =
-        session.phase != Phase::kClosing || (from == Side::kUpstream && session.owes_farewell);
-    if (!wanted) return input.size();
+    if (!session.Relays(from)) return input.size();
     const std::span<char> rest = input.subspan(taken);
     const Piece piece = step.protocol.Next(session.framing, from, rest);
     const std::string_view bytes(rest.data(), piece.size);
@@ -141,10 +150,7 @@ size_t Frames(Step& step, Side from, std::span<char> input) {
         Last(step, from, bytes);
         break;
       case Kind::kError:
-        if (session.owes_farewell) lifecycle::FinishFarewell(step);
-        lifecycle::Close(step, {.reason = CloseReason::kProtocolError,
-                                .cause = "malformed frame",
-                                .fault = piece.fault});
+        RuleBroken(step, from, piece.payload, piece.fault);
         return input.size();
     }
   }

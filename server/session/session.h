@@ -91,10 +91,16 @@ struct SessionExtra {
   TimePoint slow_since = kNever;
   TimePoint slow_until;
   TimePoint upstream_asked = kNever;  // Since when it has had a ping to answer.
-  TimePoint paused_at = kNever;       // Of the client.
-  TimePoint close_at = kNever;        // An ordered close; while closing, the end of the linger.
+  // Since when bytes of the paused client have waited unread, so that its clocks stand still.
+  TimePoint paused_at = kNever;
+  TimePoint close_at = kNever;  // An ordered close; while closing, the end of the linger.
   CloseReason close_reason = CloseReason::kKicked;
   Fault fault = Fault::kNone;
+
+  // A takeover does not carry these: the new process derives them again, or does without.
+  TimePoint named_at = kNever;           // Until the session opens.
+  TimePoint lifetime_from = kNever;      // When `overrides` was given its lifetime.
+  std::optional<CloseReason> departure;  // What presence was told when the client hung up.
 };
 
 // The part of a session that owns nothing. It is packed, since it is most of an idle one's cost.
@@ -121,7 +127,7 @@ struct SessionState {
   Stamp accepted;
   Stamp heard;  // Before kRunning, the start of the phase's own clock.
   Stamp data;
-  Stamp client_data;
+  Stamp client_data;  // Unset during kAnswer until there is any. While closing, any byte counts.
   Stamp last_ping;
   Stamp asked;  // Since when the client has had a ping to answer.
   Stamp upstream_sent;
@@ -142,6 +148,18 @@ struct Session : SessionState {
     return client().finished || upstream().finished || client().told_last || upstream().told_last;
   }
   [[nodiscard]] TimePoint upstream_asked() const { return extra ? extra->upstream_asked : kNever; }
+  [[nodiscard]] TimePoint unheard_since() const { return extra ? extra->paused_at : kNever; }
+  // Bytes of the client's that can go nowhere until more come.
+  [[nodiscard]] size_t unfinished_bytes() const {
+    return extra ? extra->message.size() + extra->sides[Side::kClient].held.size() : 0;
+  }
+  // Whether this side's bytes still have a use. While closing, that is the frame that a farewell
+  // waits for, or what a client sent before it went.
+  [[nodiscard]] bool Relays(Side from) const {
+    if (phase != Phase::kClosing) return true;
+    if (from == Side::kUpstream) return owes_farewell;
+    return upstream().attached && !upstream().sealed && !upstream().gone;
+  }
   [[nodiscard]] bool live() const { return opened && phase == Phase::kRunning; }
   [[nodiscard]] bool released() const {
     return phase == Phase::kClosing && !client().attached && !upstream().attached;

@@ -53,7 +53,6 @@ struct Tally {
   uint32_t pauses = 0;
   bool data = false;
   bool pressed = false;  // A side is paused by pressure from outside the session.
-  bool output_advanced = false;
   std::optional<Duration> round_trip;
   std::optional<Duration> reap_lateness;
 };

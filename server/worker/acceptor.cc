@@ -119,7 +119,8 @@ void Acceptor::Admit(Binding& binding, int fd, const Address& address) {
   std::optional<Refusal> refusal;
   if (proxied && !address.In(config.proxy_protocol.accept_from)) {
     refusal = Refusal::kUntrustedProxy;
-  } else if (own_address && !PassesAddressLimits(context_, binding, address)) {
+  } else if (own_address &&
+             !PassesAddressLimits(context_, binding, address, listener.descriptors_each())) {
     return context_.kernel.Abort(fd);
   } else {
     refusal = gate.Enter(config.limits, context_.kernel.Now());
@@ -130,7 +131,8 @@ void Acceptor::Admit(Binding& binding, int fd, const Address& address) {
     }
   }
   if (refusal) {
-    if (own_address && config.limits.per_address) gate.LeaveAddress(address);
+    if (own_address)
+      LeaveAddressLimits(context_, listener, address, config.limits.per_address.has_value());
     NoteRefusal(context_, binding, address, *refusal);
     return context_.kernel.Abort(fd);
   }
@@ -166,6 +168,7 @@ void Acceptor::Adopt(const Arrival& arrival) {
   pump.machine().Accepted(arrival.address);
   if (!pump.host().channel(Side::kClient).Watch(false)) {
     pump.machine().Close({.reason = CloseReason::kOverloaded, .cause = "epoll has no room for it"});
+    pump.machine().Abandon();
   } else if (!connection.awaits_proxy_header && !config.tls) {
     pump.machine().TransportReady({});
   }

@@ -13,11 +13,9 @@ bool Channel::Watch(bool output) {
 
 void Channel::Note(uint32_t epoll_events) {
   if (fd_ < 0) return;
-  // A read also stops short at the end of the stream, and at an urgent byte.
-  if ((epoll_events & (EPOLLRDHUP | EPOLLPRI | EPOLLHUP | EPOLLERR)) != 0) {
-    flags_.readable = flags_.read_to_end = true;
-  }
-  if ((epoll_events & EPOLLIN) != 0) flags_.readable = true;
+  if ((epoll_events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) flags_.Expect(Input::kEnd);
+  if ((epoll_events & EPOLLPRI) != 0) flags_.Expect(Input::kUrgent);
+  if ((epoll_events & EPOLLIN) != 0) flags_.Expect(Input::kSome);
   if ((epoll_events & EPOLLOUT) != 0) flags_.writable = true;
   if ((epoll_events & EPOLLERR) == 0) return;
   if (const int error = context_.kernel.TakeError(fd_); error != 0) MarkBroken(error);
@@ -104,7 +102,7 @@ void Channel::MarkBroken(int error) {
   flags_.broken = error == -EPIPE        ? Break::kAfterFin
                   : error == -ECONNRESET ? Break::kReset
                                          : Break::kUnreachable;
-  flags_.readable = flags_.read_to_end = true;
+  flags_.input = Input::kEnd;
   if (Dialling* dial = dialling()) dial->error = -error;
   if (connection_.wire) connection_.wire->unsent[side_].Clear();
 }

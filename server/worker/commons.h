@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/worker/address_shares.h"
 #include "server/worker/listener.h"
 #include "server/worker/observer.h"
 
@@ -24,7 +25,6 @@ struct Arrival {
 struct Commons {
   struct alignas(64) Gauges {
     std::atomic<int64_t> connections{0};
-    std::atomic<size_t> largest_holding{0};  // Known only at the cap.
     Histogram loop_lag;
   };
 
@@ -32,6 +32,14 @@ struct Commons {
 
   [[nodiscard]] bool congested() const {
     return buffered.load(std::memory_order_relaxed) >= max_buffered.load(std::memory_order_relaxed);
+  }
+
+  // The last tenth of the descriptors is kept from an address that holds a twentieth already.
+  // `uncounted` is how many the newcomer needs that `descriptors` does not include yet.
+  [[nodiscard]] bool KeepsReserveFrom(const Address& address, int64_t uncounted) const {
+    const int64_t capacity = descriptor_capacity;
+    return descriptors + uncounted > capacity - capacity / 10 &&
+           address_shares.Of(address) > capacity / 20;
   }
 
   [[nodiscard]] size_t LeastBusyWorker() const {
@@ -54,7 +62,11 @@ struct Commons {
   // An upstream's is set aside at accept, so that an admitted client can always be served.
   std::atomic<int64_t> descriptors{0};
   std::atomic<int64_t> buffered{0};
-  std::atomic<uint64_t> buffer_progress{0};  // Moves whenever any held output is taken.
+  std::atomic<int64_t> holders{0};  // The connections that count in `buffered`.
+  // The workers' queue for the Overdraft.
+  std::atomic<uint64_t> next_ticket{0};
+  std::atomic<uint64_t> serving_ticket{0};
+  AddressShares address_shares;  // Of the connections whose address is admitted.
 };
 
 }  // namespace idlegate

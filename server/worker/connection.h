@@ -3,6 +3,7 @@
 
 #include <idlegate/timer.h>
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,10 +24,20 @@ enum class Break : uint8_t {
   kUnreachable,
 };
 
+// What a read may find. Each includes the one before.
+enum class Input : uint8_t {
+  kNone,
+  kSome,
+  kUrgent,  // A read stops short at an urgent byte, so a short one does not show that it is empty.
+  kEnd,     // The peer has hung up.
+};
+
 // Sockets are watched edge-triggered, so what epoll said is remembered here.
 struct SocketFlags {
-  bool readable : 1 = false;
-  bool read_to_end : 1 = false;  // A short read does not show that it is empty.
+  void Expect(Input more) { input = std::max(Input{input}, more); }
+  [[nodiscard]] bool readable() const { return input != Input::kNone; }
+
+  Input input : 2 = Input::kNone;
   bool writable : 1 = false;
   bool watching_output : 1 = false;
   bool fin_wanted : 1 = false;  // Once the buffer is empty.
@@ -44,7 +55,8 @@ struct Dialling {
   bool overdue = false;
   TimePoint began;
   size_t upstream = 0;
-  int error = 0;  // The errno that ended this attempt.
+  int error = 0;     // The errno that ended this attempt.
+  int shortage = 0;  // Likewise, of any attempt that failed through no fault of its backend.
   std::vector<UpstreamPool::BackendId> tried;
   std::string unsent;  // Plain, since each attempt has its own TLS.
 };
@@ -58,6 +70,9 @@ struct Wire {
   std::string proxy_header;            // As far as it has come.
   std::optional<Address> destination;  // From that header, until it is sent upstream.
   size_t charged = 0;                  // Towards `max_buffered`.
+  bool awaits_memory = false;
+  bool awaits_overdraft = false;
+  bool probing = false;  // The kernel probes the client while it is not read.
 };
 
 struct Connection : TimerNode {
@@ -80,7 +95,7 @@ struct Connection : TimerNode {
   uint32_t position : 26 = 0;  // In the table's order.
   bool queued : 1 = false;
   bool queued_for_handshake : 1 = false;
-  bool parked : 1 = false;
+  bool awaits_sinks : 1 = false;
   bool awaits_proxy_header : 1 = false;
   bool address_admitted : 1 = false;
   bool address_counted : 1 = false;

@@ -6,6 +6,8 @@ namespace {
 // A long read of short messages is published in parts, so that the sinks can push back in time.
 constexpr size_t kMaxUnpublishedEvents = 64;
 
+constexpr Duration kFreezeWatchRest = std::chrono::milliseconds(100);
+
 // Runs `task` on the worker, from any thread, if the worker is still there.
 template <typename Task>
 void PostIfAlive(const std::weak_ptr<EventLoop>& loop, Task task) {
@@ -18,7 +20,8 @@ void NoteRefusal(Context& context, Binding& binding, const Address& address, Ref
   static constexpr auto kCauses = std::to_array<std::string_view>(
       {"limits.connections is reached", "limits.per_address is reached",
        "limits.accept_rate is reached", "limits.allow or limits.deny keeps its address out",
-       "it is not in proxy_protocol.accept_from", "the descriptor limit is reached"});
+       "it is not in proxy_protocol.accept_from", "the descriptor limit is reached",
+       "the last tenth of the descriptors is kept for other addresses"});
   static_assert(kCauses.size() == kRefusalNames.size());
   const auto index = static_cast<size_t>(refusal);
   binding.stats.refusals[index].Add();
@@ -28,20 +31,50 @@ void NoteRefusal(Context& context, Binding& binding, const Address& address, Ref
   });
 }
 
-bool PassesAddressLimits(Context& context, Binding& binding, const Address& address) {
+bool PassesAddressLimits(Context& context, Binding& binding, const Address& address,
+                         int64_t uncounted) {
   const LimitsConfig& limits = binding.config().limits;
-  const bool allowed = Gate::Allows(limits, address);
-  if (allowed && (!limits.per_address ||
-                  binding.listener->port->gate.EnterAddress(address, *limits.per_address))) {
-    return true;
+  const Listener& listener = *binding.listener;
+  std::optional<Refusal> refusal;
+  if (!Gate::Allows(limits, address)) {
+    refusal = Refusal::kAddress;
+  } else if (context.commons.KeepsReserveFrom(address, uncounted)) {
+    refusal = Refusal::kReserve;
+  } else if (limits.per_address &&
+             !listener.port->gate.EnterAddress(address, *limits.per_address)) {
+    refusal = Refusal::kPerAddress;
+  } else {
+    context.commons.address_shares.Add(address, listener.descriptors_each());
   }
-  NoteRefusal(context, binding, address, allowed ? Refusal::kPerAddress : Refusal::kAddress);
-  return false;
+  if (refusal) NoteRefusal(context, binding, address, *refusal);
+  return !refusal;
+}
+
+void LeaveAddressLimits(Context& context, const Listener& listener, const Address& address,
+                        bool at_gate) {
+  context.commons.address_shares.Add(address, -listener.descriptors_each());
+  if (at_gate) listener.port->gate.LeaveAddress(address);
+}
+
+StreamEnd EndOf(Break broken) {
+  if (broken == Break::kUnreachable) return StreamEnd::kUnreachable;
+  return broken == Break::kReset ? StreamEnd::kReset : StreamEnd::kClean;
 }
 
 bool ConnectionHost::InputWaiting(Side from) const {
-  return connection_.flags[from].readable && connection_.session.links[from].connected &&
+  return connection_.flags[from].readable() && connection_.session.links[from].connected &&
          !connection_.session.links[from].finished;
+}
+
+size_t ConnectionHost::Unread(Side from) const {
+  return InputWaiting(from) ? context_.kernel.Unread(connection_.fds[from]) : 0;
+}
+
+std::optional<StreamEnd> ConnectionHost::HungUp(Side from) const {
+  const SocketFlags& flags = connection_.flags[from];
+  const bool ended = flags.input == Input::kEnd || connection_.session.links[from].finished ||
+                     (connection_.wire && connection_.wire->tls_closed[from]);
+  return ended ? std::optional(EndOf(flags.broken)) : std::nullopt;
 }
 
 void ConnectionHost::Release(Side side, bool reset) {
@@ -62,12 +95,34 @@ void ConnectionHost::Dial() {
   }
 }
 
+UpstreamProbe ConnectionHost::ProbeDue(bool answers) {
+  std::vector<TimePoint>& probe_after = connection_.binding().probe_after;
+  const size_t place = size_t{connection_.backend} * 2 + (answers ? 1 : 0);
+  if (probe_after.size() <= place) probe_after.resize(place + 1);
+  if (context_.loop->turn_started() < probe_after[place]) return UpstreamProbe::kNone;
+  const TimePoint now = context_.kernel.Now();
+  const UpstreamProbe probe = connection_.listener().pool->WithFreezeWatch(
+      connection_.backend, [&](FreezeWatch& watch) { return watch.ProbeDue(answers, now); });
+  if (probe == UpstreamProbe::kNone) probe_after[place] = now + kFreezeWatchRest;
+  return probe;
+}
+
+void ConnectionHost::BackendHeard() {
+  connection_.listener().pool->WithFreezeWatch(
+      connection_.backend, [now = context_.kernel.Now()](FreezeWatch& watch) { watch.Heard(now); });
+}
+
+bool ConnectionHost::BackendFrozen(TimePoint asked, bool answers) {
+  return connection_.listener().pool->WithFreezeWatch(
+      connection_.backend, [&](FreezeWatch& watch) { return watch.Frozen(asked, answers); });
+}
+
 bool ConnectionHost::MessagesFull() const { return context_.commons.observer.MessagesFull(); }
 
 bool ConnectionHost::AdmitAddress() {
   if (connection_.address_admitted) return true;
   Binding& binding = connection_.binding();
-  if (!PassesAddressLimits(context_, binding, connection_.session.address)) return false;
+  if (!PassesAddressLimits(context_, binding, connection_.session.address, 0)) return false;
   connection_.address_admitted = true;
   connection_.address_counted = binding.config().limits.per_address.has_value();
   return true;
@@ -114,20 +169,18 @@ SessionEvent& ConnectionHost::Report(SessionEvent::Type type) {
                                                    .identity = session.identity});
 }
 
-void ConnectionHost::ReportOpen() {
+void ConnectionHost::ReportOpen(bool reached, Duration since_named) {
   stats().sessions.Add();
-  Report(SessionEvent::Type::kOpen);
+  SessionEvent& event = Report(SessionEvent::Type::kOpen);
+  if (!reached) event.reason = CloseReason::kUpstreamUnreachable;
+  event.duration = since_named;
 }
 
 void ConnectionHost::ReportMessage(std::string payload) {
   Report(SessionEvent::Type::kMessage).payload = std::move(payload);
 }
 
-void ConnectionHost::ReportClientFinished() {
-  if (!connection_.session.identity.empty()) Report(SessionEvent::Type::kClientFinished);
-}
-
-void ConnectionHost::ReportClose(CloseReason reason) {
+void ConnectionHost::ReportClose(CloseReason reason, std::string_view cause) {
   const Session& session = connection_.session;
   stats().sessions.Add(-1);
   stats().closes[static_cast<size_t>(reason)].Add();
@@ -136,11 +189,21 @@ void ConnectionHost::ReportClose(CloseReason reason) {
   event.duration = std::max(event.time - session.accepted.time(), Duration::zero());
   event.bytes_in = session.bytes_in;
   event.bytes_out = session.bytes_out;
+  event.payload = cause;
+  if (cause.empty()) return;
+  context_.close_log.Warn(event.time, [&] {
+    return connection_.binding().config().name + ": closed " + session.address.ToString() + ": " +
+           std::string(Name(reason)) + ": " + std::string(cause);
+  });
 }
 
 void ConnectionHost::ReportFailedHandshake(CloseReason reason, std::string_view cause) {
   stats().failed_handshakes[static_cast<size_t>(reason)].Add();
   if (reason == CloseReason::kShutdown) return;
+  if (reason == CloseReason::kHandshakeTimeout && connection_.session.phase == Phase::kTransport) {
+    cause = connection_.awaits_proxy_header ? "waiting for the PROXY header"
+                                            : "waiting for the TLS handshake";
+  }
   context_.handshake_log.Warn(context_.kernel.Now(), [&] {
     return connection_.binding().config().name + ": handshake with " +
            connection_.session.address.ToString() + " failed: " + std::string(Name(reason)) +

@@ -8,8 +8,14 @@ namespace idlegate {
 
 // Counts and logs a client that a limit turned away.
 void NoteRefusal(Context& context, Binding& binding, const Address& address, Refusal refusal);
-// Applies `allow`, `deny` and `per_address`. With the last set, a pass is counted at the gate.
-[[nodiscard]] bool PassesAddressLimits(Context& context, Binding& binding, const Address& address);
+// Applies `allow`, `deny`, `per_address` and the reserve of descriptors, for a client that needs
+// `uncounted` more. A pass is counted until LeaveAddressLimits().
+[[nodiscard]] bool PassesAddressLimits(Context& context, Binding& binding, const Address& address,
+                                       int64_t uncounted);
+// `at_gate` says whether `per_address` counts it.
+void LeaveAddressLimits(Context& context, const Listener& listener, const Address& address,
+                        bool at_gate);
+[[nodiscard]] StreamEnd EndOf(Break broken);
 
 // A short-lived view.
 class ConnectionHost final : public Host {
@@ -28,21 +34,33 @@ class ConnectionHost final : public Host {
   bool OutputWaiting(Side to) override { return channel(to).OutputWaiting(); }
   SendProgress Progress(Side to) override { return channel(to).Progress(); }
   [[nodiscard]] bool InputWaiting(Side from) const override;
+  [[nodiscard]] size_t Unread(Side from) const override;
+  [[nodiscard]] std::optional<StreamEnd> HungUp(Side from) const override;
   void Finish(Side to) override { channel(to).Finish(); }
   void Release(Side side, bool reset) override;
   void Dial() override;
 
+  UpstreamProbe ProbeDue(bool answers) override;
+  void BackendHeard() override;
+  bool BackendFrozen(TimePoint asked, bool answers) override;
+
   [[nodiscard]] bool Congested() const override { return context_.commons.congested(); }
+  [[nodiscard]] bool MayOverdraw() const override {
+    return context_.overdrawing == connection_.session.id;
+  }
   [[nodiscard]] bool MessagesFull() const override;
   [[nodiscard]] bool Ready() const override { return context_.commons.ready; }
   bool AdmitAddress() override;
   void Authorize(const Opening& opening) override;
   void Claim() override;
+  void DropClaim() override { Report(SessionEvent::Type::kClaimDropped); }
 
-  void ReportOpen() override;
+  void ReportOpen(bool reached, Duration since_named) override;
   void ReportMessage(std::string payload) override;
-  void ReportClientFinished() override;
-  void ReportClose(CloseReason reason) override;
+  void ReportClientFinished(CloseReason reason) override {
+    Report(SessionEvent::Type::kClientFinished).reason = reason;
+  }
+  void ReportClose(CloseReason reason, std::string_view cause) override;
   void ReportProbe() override { stats().probes.Add(); }
   void ReportFailedHandshake(CloseReason reason, std::string_view cause) override;
 

@@ -40,9 +40,13 @@ struct Context {
   ConnectionTable table;
   // A connection is in each of these at most once.
   std::deque<ConnectionRef> ready;
+  // In place of `ready`, for clients that are read past `max_buffered` because they have hung up.
+  // The newest goes first, so that one is freed before the next grows.
+  std::deque<ConnectionRef> leaving;
   std::deque<ConnectionRef> handshakes;
   std::vector<ConnectionRef> awaiting_sinks;
   std::vector<ConnectionRef> awaiting_memory;
+  std::deque<ConnectionRef> awaiting_overdraft;
   std::deque<DeferredClose> deferred_closes;
   std::vector<SessionEvent> events;  // Of this turn.
 
@@ -56,12 +60,14 @@ struct Context {
   Workspace workspace;
 
   int64_t buffered = 0;
+  SessionId overdrawing = 0;  // The session that has the Overdraft, if it is this worker's.
   bool binding_emptied = false;
   uint64_t turn = 2;
   uint64_t beating_this_turn = 0;  // Connections that sent heartbeats.
   bool talk_this_turn = false;     // Anything but heartbeats.
   LogLimiter refusal_log;
   LogLimiter handshake_log;
+  LogLimiter close_log;
   LogLimiter upstream_log;
 };
 

@@ -14,9 +14,10 @@ constexpr Duration kNamePoll = std::chrono::milliseconds(10);
 
 std::string ErrorText(int error) { return std::generic_category().message(error); }
 
-// These say nothing of the backend.
+// These say nothing of the backend. The last means that the source ports have run out.
 bool OurShortage(int error) {
-  return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+  return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
+         error == EADDRNOTAVAIL;
 }
 
 }  // namespace
@@ -44,7 +45,7 @@ Dialer::Outcome Dialer::Advance(TimePoint now) {
   if (dial_.state != State::kChoosing) {
     if (flags.broken != Break::kNone) {
       Fail(now, ErrorText(dial_.error));
-    } else if (overdue && now >= dial_.deadline && !flags.readable) {
+    } else if (overdue && now >= dial_.deadline && !flags.readable()) {
       Fail(now, "no answer within timeouts.connect");
     } else {
       return Outcome::kPending;
@@ -54,11 +55,14 @@ Dialer::Outcome Dialer::Advance(TimePoint now) {
 }
 
 void Dialer::Fail(TimePoint now, std::string_view cause) {
-  context_.upstream_log.Warn(now, [&] {
-    return connection_.listener().config->name + ": cannot reach upstream " +
-           pool_.AddressOf(connection_.backend).ToString() + ": " + std::string(cause);
-  });
-  if (!OurShortage(dial_.error)) pool_.Failed(connection_.backend, now);
+  if (OurShortage(dial_.error)) {
+    dial_.shortage = dial_.error;
+  } else if (pool_.Failed(connection_.backend, now)) {
+    context_.upstream_log.Warn(now, [&] {
+      return connection_.listener().config->name + ": cannot reach upstream " +
+             pool_.AddressOf(connection_.backend).ToString() + ": " + std::string(cause);
+    });
+  }
   dial_.tried.push_back(connection_.backend);
   dial_.state = State::kChoosing;
   dial_.error = 0;

@@ -133,6 +133,13 @@ void Fleet::DrainPorts(const std::vector<std::shared_ptr<Port>>& ports) {
 
 void Fleet::set_ready(bool ready) { crew_->commons().ready = ready; }
 
+bool Fleet::full() const {
+  const Commons& commons = crew_->commons();
+  return std::ranges::any_of(listeners_->current(), [&](const auto& listener) {
+    return commons.descriptors + listener->descriptors_each() > commons.descriptor_capacity;
+  });
+}
+
 void Fleet::CloseEvenly(const Filter& filter, double fraction, CloseReason reason,
                         Schedule schedule, std::function<void(size_t)> done) {
   const TimePoint start = control_.Now();

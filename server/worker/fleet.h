@@ -43,6 +43,8 @@ class Fleet final : public SessionDirectory {
 
   // What a WebSocket `health_path` answers.
   void set_ready(bool ready);
+  // Some listener has no descriptors for another client.
+  [[nodiscard]] bool full() const;
   // Stops accepting and closes every connection as `shutdown`, evenly over at most `over`. Calls
   // `done` once all are freed and their events published. A later call can only hasten it.
   void Drain(Duration over, std::function<void()> done);

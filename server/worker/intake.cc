@@ -1,6 +1,7 @@
 #include "server/worker/intake.h"
 
 #include <cerrno>
+#include <system_error>
 
 #include "server/protocol/proxy_header.h"
 #include "server/worker/dialer.h"
@@ -22,7 +23,14 @@ void AdvanceDial(Context& context, Connection& connection, Machine& machine) {
   machine.set_now(context.kernel.Now());
   const auto outcome = Dialer(context, connection, machine.timing().connect).Advance(machine.now());
   if (outcome == Dialer::Outcome::kConnected) machine.UpstreamConnected();
-  if (outcome == Dialer::Outcome::kUnreachable) machine.UpstreamUnreachable();
+  if (outcome != Dialer::Outcome::kUnreachable) return;
+  const int shortage = connection.dialling()->shortage;
+  if (shortage == 0) return machine.DialFailed({CloseReason::kUpstreamUnreachable});
+  const std::string cause =
+      shortage == EADDRNOTAVAIL
+          ? "no source port is free for its upstream"
+          : "no socket for its upstream: " + std::generic_category().message(shortage);
+  machine.DialFailed({.reason = CloseReason::kOverloaded, .cause = cause});
 }
 
 bool Intake::Securing() const {
@@ -30,15 +38,12 @@ bool Intake::Securing() const {
   return dial != nullptr && dial->state == Dialling::State::kSecuring;
 }
 
-bool Intake::Discarding() const {
-  return connection_.session.phase == Phase::kClosing && !connection_.session.owes_farewell &&
-         !Securing();
-}
+bool Intake::Discarding() const { return !connection_.session.Relays(side_) && !Securing(); }
 
 bool Intake::Wanted() const { return machine_.WantsInput(side_) || Securing(); }
 
 bool Intake::HasInput() const {
-  return flags_.readable || (connection_.wire && connection_.wire->tls_closed[side_]);
+  return flags_.readable() || (connection_.wire && connection_.wire->tls_closed[side_]);
 }
 
 bool Intake::Handshaking() const {
@@ -54,7 +59,7 @@ std::span<char> Intake::ReadBuffer(size_t size) const {
 
 bool Intake::Read() {
   if (connection_.wire && std::exchange(connection_.wire->tls_closed[side_], false)) {
-    machine_.End(side_, Machine::StreamEnd::kClean);
+    machine_.End(side_, StreamEnd::kClean);
     return false;
   }
   if (flags_.bulk && Splice(ReadBuffer(Context::kSpliceSize))) return true;
@@ -62,7 +67,7 @@ bool Intake::Read() {
   const std::span<char> buffer = ReadBuffer(Context::kReadSize);
   const ssize_t result = context_.kernel.Read(connection_.fds[side_], buffer);
   if (result == -EAGAIN) {
-    flags_.readable = flags_.read_to_end = false;
+    flags_.input = Input::kNone;
     return false;
   }
   machine_.set_now(context_.kernel.Now());
@@ -72,8 +77,13 @@ bool Intake::Read() {
     return false;
   }
   std::span<char> bytes = buffer.first(static_cast<size_t>(result));
-  flags_.readable = flags_.read_to_end || bytes.size() == buffer.size();
-  if (Discarding()) return true;
+  if (flags_.input <= Input::kSome) {
+    flags_.input = bytes.size() == buffer.size() ? Input::kSome : Input::kNone;
+  }
+  if (Discarding()) {
+    if (side_ == Side::kClient) machine_.Trickle(side_, bytes.size());
+    return true;
+  }
   if (side_ == Side::kClient && connection_.awaits_proxy_header) bytes = TakeProxyHeader(bytes);
   if (bytes.empty()) return true;
 
@@ -93,8 +103,8 @@ bool Intake::Splice(std::span<char> buffer) {
   const Side to = Other(side_);
   const Spliced spliced =
       context_.kernel.Splice(connection_.fds[side_], connection_.fds[to], buffer);
-  if (spliced.read == -EAGAIN && !flags_.read_to_end) {
-    flags_.readable = false;
+  if (spliced.read == -EAGAIN && flags_.input <= Input::kSome) {
+    flags_.input = Input::kNone;
     return true;
   }
   if (spliced.read <= 0) {
@@ -104,7 +114,7 @@ bool Intake::Splice(std::span<char> buffer) {
     return false;
   }
   machine_.set_now(context_.kernel.Now());
-  flags_.readable = true;
+  flags_.Expect(Input::kSome);
   flags_.bulk = static_cast<size_t>(spliced.read) >= kBulkRead;
   if (spliced.write_error != 0) host_.channel(to).MarkBroken(spliced.write_error);
   host_.channel(to).SendRaw({buffer.data(), spliced.unsent});
@@ -113,7 +123,7 @@ bool Intake::Splice(std::span<char> buffer) {
 }
 
 void Intake::Ended() {
-  flags_.readable = false;
+  flags_.input = Input::kNone;
   if (Securing()) {
     return Dialer(context_, connection_, machine_.timing().connect)
         .Fail(machine_.now(), "it hung up in the TLS handshake");
@@ -121,9 +131,8 @@ void Intake::Ended() {
   // Many peers skip close_notify, so only an end inside a record shows a cut.
   const TlsChannel* tls = connection_.tls(side_);
   const bool cut = tls != nullptr && tls->established() && tls->mid_record() && !Discarding();
-  machine_.End(side_, flags_.broken == Break::kUnreachable    ? Machine::StreamEnd::kUnreachable
-                      : flags_.broken == Break::kReset || cut ? Machine::StreamEnd::kReset
-                                                              : Machine::StreamEnd::kClean);
+  const StreamEnd how = EndOf(flags_.broken);
+  machine_.End(side_, cut && how == StreamEnd::kClean ? StreamEnd::kReset : how);
 }
 
 std::span<char> Intake::TakeProxyHeader(std::span<char> bytes) {
@@ -163,7 +172,12 @@ void Intake::Decrypt(std::span<char> bytes) {
   host_.channel(side_).SendRaw(context_.cipher);
   if (Securing() && !context_.cipher.empty())
     Dialer(context_, connection_, machine_.timing().connect).AwaitReply();
-  if (plain.empty()) machine_.Trickle(side_, bytes.size());
+  if (side_ == Side::kClient && !was_established && !context_.cipher.empty()) {
+    // The client could not go on without this reply.
+    const TimePoint arrived = context_.kernel.LastArrival(connection_.fds[side_]);
+    machine_.set_now(context_.kernel.Now());
+    machine_.CreditHandshake(machine_.now() - arrived);
+  }
   if (!tls->established() && !was_established && status != TlsChannel::Status::kOpen) {
     return TlsFailed(cause);
   }
@@ -172,6 +186,8 @@ void Intake::Decrypt(std::span<char> bytes) {
   if (!was_established && tls->established()) {
     if (side_ == Side::kClient) machine_.TransportReady(tls->PeerName());
     if (side_ == Side::kUpstream) AdvanceDial(context_, connection_, machine_);
+  } else if (plain.empty()) {
+    machine_.Trickle(side_, bytes.size());
   }
   if (!plain.empty()) machine_.Receive(side_, plain);
   if (status == TlsChannel::Status::kFailed && connection_.fds[side_] >= 0) TlsFailed(cause);
@@ -186,7 +202,7 @@ void Intake::TlsFailed(const std::string& cause) {
       return connection_.binding().config().name + ": TLS with the upstream failed: " + cause;
     });
   }
-  machine_.End(side_, Machine::StreamEnd::kGarbled, cause);
+  machine_.End(side_, StreamEnd::kGarbled, cause);
 }
 
 }  // namespace idlegate

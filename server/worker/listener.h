@@ -53,6 +53,9 @@ struct Binding : Policy {
   Context& context;
   ListenerStats& stats;
   size_t connections = 0;
+  // When to ask a backend's FreezeWatch again, so that most heartbeats take no lock. There are two
+  // for each backend: for connections that have not answered a ping, and for those that have.
+  std::vector<TimePoint> probe_after;
 };
 
 }  // namespace idlegate

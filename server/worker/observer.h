@@ -23,20 +23,23 @@ struct SessionEvent {
     kMessage,
     kClientFinished,  // Only for presence, between the two of a session with an identity.
     kClose,
-    kClaimDropped,  // Only for presence: a session that was granted its claim will never open.
+    kClaimDropped,  // Only for presence: a session that made a claim will never be present.
   };
 
+  // Of kOpen. A client that never reached an upstream is not present, and its kClose follows.
+  [[nodiscard]] bool reached() const { return reason != CloseReason::kUpstreamUnreachable; }
+
   Type type = Type::kOpen;
-  CloseReason reason = CloseReason::kClientClosed;  // Of kClose.
+  CloseReason reason = CloseReason::kClientClosed;  // Of kClientFinished and kClose.
   Address address;
   SessionId session = 0;
   TimePoint time;
   std::shared_ptr<const ListenerConfig> listener;
-  Identity identity;  // With its namespace, and valid UTF-8.
-  Duration duration{};
+  Identity identity;    // With its namespace, and valid UTF-8.
+  Duration duration{};  // Of kClose, the age. Of kOpen, how long ago the client gave its name.
   uint64_t bytes_in = 0;
   uint64_t bytes_out = 0;
-  std::string payload;  // Of kMessage.
+  std::string payload;  // Of kMessage. Of kClose, the cause, if one is known.
 };
 
 struct AuthRequest {
@@ -69,7 +72,7 @@ class Observer {
   [[nodiscard]] virtual bool Backlogged() const { return false; }
   virtual void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) = 0;
   // For `duplicates: refuse`, after the events published so far. A granted identity is held for
-  // the session until its kOpen or kClaimDropped.
+  // the session until its kOpen or kClaimDropped, and another claim of it waits for that.
   virtual void Claim(SessionId session, Identity identity, std::function<void(bool)> done) = 0;
 };
 

@@ -10,18 +10,26 @@ namespace {
 
 constexpr Duration kPollEvery = std::chrono::milliseconds(2);
 constexpr Duration kCapCheckEvery = std::chrono::milliseconds(500);
-// A slow reader's progress is sampled once a second, and must not be missed.
-constexpr int kChecksBeforeShedding = 4;
 constexpr int64_t kWorthReturning = int64_t{64} << 10;
 constexpr Duration kCalm = std::chrono::milliseconds(200);
 constexpr Duration kLongestSettling = std::chrono::seconds(10);
 
+void Wake(Context& context, std::vector<ConnectionRef>& parked, void (*unmark)(Connection&)) {
+  for (const ConnectionRef ref : std::exchange(parked, {})) {
+    if (Connection* connection = context.table.Find(ref)) {
+      unmark(*connection);
+      Pump::Enqueue(context, *connection);
+    }
+  }
+}
+
 }  // namespace
 
 void Pressure::Attend() {
-  if (!poll_.armed() && !(context_.awaiting_sinks.empty() && context_.awaiting_memory.empty())) {
-    poll_.SetIn(kPollEvery);
-  }
+  overdraft_.Attend();
+  const bool waiting =
+      !context_.awaiting_sinks.empty() || !context_.awaiting_memory.empty() || overdraft_.busy();
+  if (waiting && !poll_.armed()) poll_.SetIn(kPollEvery);
   if (!cap_check_.armed() && context_.buffered != 0 && context_.commons.congested()) {
     cap_check_.SetIn(kCapCheckEvery);
   }
@@ -29,51 +37,35 @@ void Pressure::Attend() {
 }
 
 void Pressure::Poll() {
-  if (!context_.commons.observer.MessagesFull()) Unpark(context_.awaiting_sinks);
-  if (!context_.commons.congested()) Unpark(context_.awaiting_memory);
-}
-
-void Pressure::Unpark(std::vector<ConnectionRef>& parked) {
-  for (const ConnectionRef ref : std::exchange(parked, {})) {
-    if (Connection* connection = context_.table.Find(ref)) {
-      connection->parked = false;
-      Pump::Enqueue(context_, *connection);
-    }
+  if (!context_.commons.observer.MessagesFull()) {
+    Wake(context_, context_.awaiting_sinks, [](Connection& one) { one.awaits_sinks = false; });
+  }
+  if (!context_.commons.congested()) {
+    Wake(context_, context_.awaiting_memory,
+         [](Connection& one) { one.wire->awaits_memory = false; });
   }
 }
 
-void Pressure::CheckCap() {
-  const uint64_t progress = context_.commons.buffer_progress;
-  const bool stuck = std::exchange(progress_seen_, progress) == progress &&
-                     context_.commons.congested() && context_.buffered != 0;
-  checks_without_progress_ = stuck ? checks_without_progress_ + 1 : 0;
-  context_.gauges().largest_holding = 0;
-  // The check before tells the other workers how large this one's largest is.
-  if (checks_without_progress_ >= kChecksBeforeShedding - 1) ShedLargest();
-}
-
-void Pressure::ShedLargest() {
-  std::vector<std::pair<size_t, Connection*>> holders;
+// Closing one that holds less than the average would harm a client and free little.
+void Pressure::ShedStuck() {
+  const Commons& commons = context_.commons;
+  if (!commons.congested()) return;
+  const auto average =
+      static_cast<size_t>(commons.buffered / std::max<int64_t>(commons.holders, 1));
+  std::vector<std::pair<size_t, Connection*>> stuck;
   context_.table.ForEach(0, [&](Connection& connection) {
-    if (connection.wire && connection.wire->charged != 0) {
-      holders.emplace_back(connection.wire->charged, &connection);
+    const size_t holding = connection.wire ? connection.wire->charged : 0;
+    if (holding == 0 || (holding < average && connection.session.id != context_.overdrawing)) {
+      return true;
     }
+    Pump pump(context_, connection);
+    if (pump.machine().now() >= pump.machine().StuckAt()) stuck.emplace_back(holding, &connection);
     return true;
   });
-  std::ranges::stable_sort(holders, std::greater(), &std::pair<size_t, Connection*>::first);
-  for (const auto& [holding, connection] : holders) {
-    if (!context_.commons.congested()) break;
-    context_.gauges().largest_holding = holding;
-    const bool largest = std::ranges::all_of(
-        context_.commons.gauges,
-        [mine = holding](const Commons::Gauges& other) { return other.largest_holding <= mine; });
-    if (!largest || checks_without_progress_ < kChecksBeforeShedding) return;
-    Pump pump(context_, *connection);
-    pump.machine().Close({CloseReason::kOverloaded});
-    pump.machine().Abandon();
-    pump.Run();
+  std::ranges::stable_sort(stuck, std::greater(), &std::pair<size_t, Connection*>::first);
+  for (const auto& [holding, connection] : stuck) {
+    if (commons.congested()) Pump(context_, *connection).CloseIfStuck();
   }
-  context_.gauges().largest_holding = 0;
 }
 
 int64_t Pressure::BytesInUse() const {

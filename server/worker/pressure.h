@@ -3,6 +3,7 @@
 
 #include "server/net/alarm.h"
 #include "server/worker/context.h"
+#include "server/worker/overdraft.h"
 
 namespace idlegate {
 
@@ -15,21 +16,18 @@ class Pressure {
 
  private:
   void Poll();
-  void Unpark(std::vector<ConnectionRef>& parked);
-  void CheckCap();
-  void ShedLargest();
+  void ShedStuck();
   [[nodiscard]] int64_t BytesInUse() const;
   void WatchMemory();
   void AwaitCalm();
   void CheckCalm();
 
   Context& context_;
+  Overdraft overdraft_{context_};
   Alarm poll_{*context_.loop, [this] { Poll(); }};
-  Alarm cap_check_{*context_.loop, [this] { CheckCap(); }};
+  Alarm cap_check_{*context_.loop, [this] { ShedStuck(); }};
   Alarm calm_check_{*context_.loop, [this] { CheckCalm(); }};
   TimePoint settle_by_;
-  uint64_t progress_seen_ = 0;
-  int checks_without_progress_ = 0;
   int64_t least_bytes_ = 0;
   int64_t most_bytes_ = 0;
 };

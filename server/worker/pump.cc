@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "server/worker/overdraft.h"
+
 namespace idlegate {
 namespace {
 
-// A deadline that is noticed this late shows a stall of the gateway.
-constexpr Duration kStall = std::chrono::milliseconds(10);
+// Most pauses are over sooner, and are not worth the calls that turn the kernel's probes on.
+constexpr Duration kLongPause = std::chrono::seconds(1);
 // A socket that still has more after this many reads is not silent in any sense.
 constexpr int kReadsBeforeVerdict = 4;
 
@@ -18,8 +20,18 @@ TimePoint Coarsened(TimePoint deadline, TimePoint now) {
 }
 
 bool Needless(const Wire& wire) {
-  return wire.charged == 0 && !wire.dialling && !wire.destination && !wire.tls[Side::kClient] &&
-         !wire.tls[Side::kUpstream];
+  return wire.charged == 0 && !wire.probing && !wire.awaits_memory && !wire.dialling &&
+         !wire.destination && !wire.tls[Side::kClient] && !wire.tls[Side::kUpstream];
+}
+
+void SetCharge(Context& context, Connection& connection, size_t holding) {
+  const size_t charged = connection.wire ? connection.wire->charged : 0;
+  if (holding == charged) return;
+  const int64_t change = static_cast<int64_t>(holding) - static_cast<int64_t>(charged);
+  connection.OwnWire().charged = holding;
+  context.buffered += change;
+  context.commons.buffered += change;
+  if (holding == 0 || charged == 0) context.commons.holders += holding == 0 ? -1 : 1;
 }
 
 }  // namespace
@@ -33,13 +45,12 @@ void Pump::OnTimer(TimerNode& node) {
 
 void Pump::Remove(Context& context, Connection& connection) {
   Binding& binding = connection.binding();
-  Gate& gate = binding.listener->port->gate;
-  gate.Leave();
-  if (connection.address_counted) gate.LeaveAddress(connection.session.address);
-  if (connection.wire && connection.wire->charged != 0) {
-    context.buffered -= static_cast<int64_t>(connection.wire->charged);
-    context.commons.buffered -= static_cast<int64_t>(connection.wire->charged);
+  binding.listener->port->gate.Leave();
+  if (connection.address_admitted) {
+    LeaveAddressLimits(context, *binding.listener, connection.session.address,
+                       connection.address_counted);
   }
+  SetCharge(context, connection, 0);
   context.commons.descriptors -= binding.listener->descriptors_each();
   --context.gauges().connections;
   if (--binding.connections == 0) context.binding_emptied = true;
@@ -50,36 +61,66 @@ void Pump::Remove(Context& context, Connection& connection) {
 void Pump::Enqueue(Context& context, Connection& connection) {
   if (connection.queued) return;
   connection.queued = true;
-  context.ready.push_back(context.table.RefOf(connection));
+  const ConnectionRef ref = context.table.RefOf(connection);
+  if (connection.flags[Side::kClient].input == Input::kEnd && context.commons.congested() &&
+      back_pressure::Assembling(connection.session)) {
+    context.leaving.push_front(ref);
+  } else {
+    context.ready.push_back(ref);
+  }
 }
 
 void Pump::Run() {
+  const Session& session = connection_.session;
   AdvanceDial(context_, connection_, machine_);
   for (const Side side : kSides) Flush(side);
+  const bool unread = !machine_.WantsInput(Side::kClient) || session.upstream().paused;
+  if (unread && !session.released()) machine_.Reconsider();
+  const bool asked = session.upstream_asked() != kNever;
   for (const Side side : kSides) Read(side);
+  if (!asked && session.upstream_asked() != kNever) {
+    machine_.Asked(Side::kUpstream, context_.kernel.Now());
+  }
   Conclude();
 }
 
 void Pump::RunHandshake() {
   may_handshake_ = true;
-  // Its turn may come before its timer does, which would then see a silent client.
-  if (connection_.session.phase == Phase::kTransport) {
-    const liveness::Verdict verdict = machine_.NextVerdict();
-    if (machine_.now() >= verdict.at) machine_.RestartHandshakeClock();
-  }
-  Run();
+  machine_.now() >= machine_.NextVerdict().at ? RunDeadline() : Run();
+}
+
+void Pump::CloseIfStuck() {
+  const TimePoint now = machine_.now();
+  HearOut(CloseReason::kOverloaded);
+  if (!connection_.session.released()) machine_.LookAtOutput();
+  if (now >= machine_.StuckAt()) return CloseAsOverloaded("it stood still at max_buffered");
+  Conclude();
+}
+
+void Pump::CloseAsOverloaded(std::string_view cause) {
+  machine_.Close({.reason = CloseReason::kOverloaded, .cause = cause});
+  machine_.Abandon();
+  Conclude();
+}
+
+// Its bytes may prove that it was in time, and only the budget for handshakes may read them.
+bool Pump::VerdictAwaitsHandshake() const {
+  if (!connection_.queued_for_handshake) return false;
+  const liveness::Verdict verdict = machine_.NextVerdict();
+  return verdict.reason == CloseReason::kHandshakeTimeout && machine_.now() >= verdict.at;
 }
 
 void Pump::RunDeadline() {
+  if (VerdictAwaitsHandshake()) return Conclude();
   // The verdict goes by a time from before the reads: a stall after them is not silence.
   const TimePoint now = machine_.now();
   const liveness::Verdict verdict = machine_.NextVerdict();
-  if (now >= verdict.at) HearOut(verdict);
+  if (now >= verdict.at) HearOut(verdict.reason);
   if (Dialling* dial = connection_.dialling(); dial != nullptr && now >= dial->deadline) {
     dial->overdue = true;
     may_handshake_ = true;
     if (dial->state == Dialling::State::kSecuring)
-      connection_.flags[Side::kUpstream].readable = true;
+      connection_.flags[Side::kUpstream].Expect(Input::kSome);
     Read(Side::kUpstream);
   }
   machine_.set_now(now);
@@ -101,26 +142,44 @@ void Pump::KeepAliveIfUnwatched() {
   }
 }
 
-void Pump::HearOut(const liveness::Verdict& verdict) {
-  const bool handshake = verdict.reason == CloseReason::kHandshakeTimeout;
-  if (handshake && connection_.queued_for_handshake) return machine_.RestartHandshakeClock();
-  const bool stalled = machine_.now() - verdict.at > kStall;
+// Bytes that wait unread cannot tell whether their sender has vanished since, but the kernel can.
+// Returns when to call again.
+TimePoint Pump::ProbeIfUnheard() {
+  const ListenerConfig& config = connection_.binding().config();
+  const Duration heartbeat = machine_.timing().heartbeat;
+  const int fd = connection_.fds[Side::kClient];
+  if (fd < 0 || config.upstream_keepalive == kOff) return kNever;
+  const TimePoint due =
+      heartbeat != kOff ? After(connection_.session.unheard_since(), kLongPause) : kNever;
+  const bool wanted = machine_.now() >= due;
+  if (wanted != (connection_.wire && connection_.wire->probing)) {
+    connection_.OwnWire().probing = wanted;
+    // The probes take as long as the silence before them.
+    context_.kernel.KeepAlive(fd, wanted ? heartbeat / 2 : config.client_keepalive);
+    if (!wanted) KeepAliveIfUnwatched();
+  }
+  return wanted ? kNever : due;
+}
+
+void Pump::HearOut(CloseReason verdict) {
+  for (const Side side : kSides) Flush(side);
+  if (connection_.session.client().paused) {
+    // Its event may not have been dispatched yet.
+    connection_.flags[Side::kClient].Expect(Input::kSome);
+    machine_.Reconsider();
+  }
   for (const Side side : kSides) {
-    Flush(side);
     // Nothing from the upstream can speak for the client.
-    if (side == Side::kUpstream && verdict.reason == CloseReason::kHeartbeatTimeout) return;
+    if (side == Side::kUpstream && verdict == CloseReason::kHeartbeatTimeout) return;
     Intake input = intake(side);
     for (int read = 0; read < kReadsBeforeVerdict && input.Wanted(); ++read) {
       if ((read != 0 && !input.HasInput()) || !input.Read()) break;
-      // The client could not go on without the gateway's reply.
-      if (handshake && stalled && !connection_.session.opened) machine_.RestartHandshakeClock();
     }
   }
 }
 
 void Pump::Flush(Side side) {
   if (!connection_.wire || !host_.channel(side).Flush()) return;
-  ++context_.commons.buffer_progress;
   context_.talk_this_turn = true;
   machine_.Reconsider();
 }
@@ -160,8 +219,9 @@ void Pump::Conclude() {
       Enqueue(context_, connection_);
     }
   }
+  TimePoint deadline = ProbeIfUnheard();
   Charge();
-  TimePoint deadline = machine_.NextDeadline();
+  if (!VerdictAwaitsHandshake()) deadline = std::min(deadline, machine_.NextDeadline());
   if (const Dialling* dial = connection_.dialling()) deadline = std::min(deadline, dial->deadline);
   if (deadline == kNever) {
     context_.loop->timer().DelTimeout(connection_);
@@ -183,9 +243,6 @@ void Pump::Count() {
   if (tally.reap_lateness) stats.reap_lateness.Record(*tally.reap_lateness);
   if (tally.heartbeats_in != 0) ++context_.beating_this_turn;
   if (tally.data) context_.talk_this_turn = true;
-  if (tally.output_advanced && connection_.wire && connection_.wire->charged != 0) {
-    ++context_.commons.buffer_progress;
-  }
 }
 
 void Pump::Charge() {
@@ -194,19 +251,23 @@ void Pump::Charge() {
   const size_t holding = host_.Buffered(Side::kClient) + host_.Buffered(Side::kUpstream) +
                          (session.extra ? session.extra->bytes() : 0) +
                          (connection_.wire ? connection_.wire->proxy_header.size() : 0);
-  const size_t charged = connection_.wire ? connection_.wire->charged : 0;
-  if (holding != charged) {
-    const int64_t change = static_cast<int64_t>(holding) - static_cast<int64_t>(charged);
-    connection_.OwnWire().charged = holding;
-    context_.buffered += change;
-    context_.commons.buffered += change;
-  }
+  SetCharge(context_, connection_, holding);
   if (connection_.wire && Needless(*connection_.wire)) connection_.wire.reset();
 
-  if (machine_.tally().pressed && !connection_.parked) {
-    connection_.parked = true;
-    (session.awaits_room ? context_.awaiting_sinks : context_.awaiting_memory)
-        .push_back(context_.table.RefOf(connection_));
+  if (machine_.tally().pressed) Park();
+}
+
+void Pump::Park() {
+  const ConnectionRef ref = context_.table.RefOf(connection_);
+  if (connection_.session.awaits_room) {
+    if (!connection_.awaits_sinks) context_.awaiting_sinks.push_back(ref);
+    connection_.awaits_sinks = true;
+    return;
+  }
+  Wire& wire = connection_.OwnWire();
+  if (!std::exchange(wire.awaits_memory, true)) context_.awaiting_memory.push_back(ref);
+  if (Overdraft::Wanted(connection_) && !std::exchange(wire.awaits_overdraft, true)) {
+    context_.awaiting_overdraft.push_back(ref);
   }
 }
 

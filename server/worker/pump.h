@@ -7,7 +7,7 @@
 
 namespace idlegate {
 
-// The connection may be gone after Run(), RunHandshake() or RunDeadline().
+// The connection may be gone after any of the Run and Close calls.
 class Pump {
  public:
   Pump(Context& context, Connection& connection)
@@ -32,6 +32,9 @@ class Pump {
   void RunHandshake();
   // Does what is due, after hearing what the sockets hold.
   void RunDeadline();
+  // At `max_buffered`, unless the sockets show that it has moved after all.
+  void CloseIfStuck();
+  void CloseAsOverloaded(std::string_view cause);
   // A client that has lost its heartbeat deadline is left to the kernel's probes.
   void KeepAliveIfUnwatched();
 
@@ -39,10 +42,14 @@ class Pump {
   [[nodiscard]] Intake intake(Side side) { return {context_, connection_, host_, machine_, side}; }
   void Flush(Side side);
   void Read(Side side);
-  void HearOut(const liveness::Verdict& verdict);
+  [[nodiscard]] bool VerdictAwaitsHandshake() const;
+  void HearOut(CloseReason verdict);
+  TimePoint ProbeIfUnheard();
   void Conclude();
   void Count();
   void Charge();
+  // Has it woken when what presses on all sessions has eased.
+  void Park();
 
   Context& context_;
   Connection& connection_;

@@ -45,11 +45,13 @@ enum class Refusal : uint8_t {
   kAcceptRate,
   kAddress,
   kUntrustedProxy,
-  kDescriptors
+  kDescriptors,
+  kReserve,
 };
 
-inline constexpr auto kRefusalNames = std::to_array<std::string_view>(
-    {"connections", "per_address", "accept_rate", "address", "untrusted_proxy", "descriptors"});
+inline constexpr auto kRefusalNames =
+    std::to_array<std::string_view>({"connections", "per_address", "accept_rate", "address",
+                                     "untrusted_proxy", "descriptors", "descriptor_reserve"});
 
 struct ListenerStats {
   void Add(const ListenerStats& other);

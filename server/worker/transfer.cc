@@ -13,13 +13,25 @@ bool Movable(const Connection& connection) {
   return !connection.listener().tls && !connection.listener().upstream_tls;
 }
 
+// In the format an overridden lifetime counts from the accept.
+std::unique_ptr<SessionExtra> CopyExtra(const Session& session) {
+  auto extra = std::make_unique<SessionExtra>(*session.extra);
+  const TimePoint from = std::exchange(extra->lifetime_from, kNever);
+  if (from != kNever && (*extra->overrides)[kLifetimeOverride] != kOff) {
+    extra->overrides = std::make_shared<TimeoutOverrides>(*extra->overrides);
+    *(*extra->overrides)[kLifetimeOverride] +=
+        std::chrono::ceil<std::chrono::milliseconds>(from - session.accepted.time());
+  }
+  return extra;
+}
+
 SessionSnapshot Snapshot(const Connection& connection) {
   const Session& session = connection.session;
   SessionSnapshot snapshot{.state = session,
                            .identity = session.identity,
                            .awaits_proxy_header = connection.awaits_proxy_header,
                            .address_admitted = connection.address_admitted};
-  if (session.extra) snapshot.extra = std::make_unique<SessionExtra>(*session.extra);
+  if (session.extra) snapshot.extra = CopyExtra(session);
   for (const Side side : kSides) {
     snapshot.sockets[side] = {.fd = connection.fds[side],
                               .fin_wanted = connection.flags[side].fin_wanted,
@@ -117,6 +129,9 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
   context.commons.descriptors += listener->descriptors_each();
   listener->port->gate.EnterAnyway();
   worker.acceptor().CountAddress(connection);
+  if (connection.address_admitted) {
+    context.commons.address_shares.Add(session.address, listener->descriptors_each());
+  }
   if (session.live()) binding.stats.sessions.Add();
   if (snapshot.upstream) connection.backend = listener->pool->Adopt(*snapshot.upstream);
 

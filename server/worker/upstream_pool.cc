@@ -103,18 +103,30 @@ UpstreamPool::BackendId UpstreamPool::Adopt(const Address& address) {
 void UpstreamPool::Connected(BackendId id) {
   const std::lock_guard lock(mutex_);
   backends_[id].failures = 0;
+  backends_[id].ever_connected = true;
 }
 
-void UpstreamPool::Failed(BackendId id, TimePoint now) {
+// A name such as localhost has an address of each family, and most servers listen on only one.
+bool UpstreamPool::IsUnusedFamily(const Backend& backend) const {
+  const bool v4 = backend.address.is_v4();
+  return !backend.ever_connected && std::ranges::any_of(backends_, [&](const Backend& other) {
+    return other.listed && other.upstream == backend.upstream && other.address.is_v4() != v4 &&
+           (!v4 || (other.ever_connected && other.failures == 0));
+  });
+}
+
+bool UpstreamPool::Failed(BackendId id, TimePoint now) {
   const std::lock_guard lock(mutex_);
   Backend& backend = backends_[id];
-  ++connect_failures_[backend.upstream];
+  const bool counts = !IsUnusedFamily(backend);
+  if (counts) ++connect_failures_[backend.upstream];
   // Sessions that fail together count as one failure.
   if (backend.failures == 0 || now >= backend.failed_at + BackOff(backend.failures)) {
     ++backend.failures;
     backend.failed_at = now;
     backend.retry_at = now + BackOff(backend.failures);
   }
+  return counts;
 }
 
 void UpstreamPool::Release(BackendId id) {
@@ -130,13 +142,15 @@ Address UpstreamPool::AddressOf(BackendId id) const {
 std::vector<UpstreamStatus> UpstreamPool::Status() const {
   const std::lock_guard lock(mutex_);
   std::vector<UpstreamStatus> all;
-  all.reserve(upstreams_.size());
+  std::vector<size_t> places;
   for (size_t i = 0; i < upstreams_.size(); ++i) {
-    all.push_back(
-        {.upstream = FormatHostPort(upstreams_[i]), .connect_failures = connect_failures_[i]});
+    const std::string name = FormatHostPort(upstreams_[i]);
+    places.push_back(std::ranges::find(all, name, &UpstreamStatus::upstream) - all.begin());
+    if (places[i] == all.size()) all.push_back({.upstream = name});
+    all[places[i]].connect_failures += connect_failures_[i];
   }
   for (const Backend& backend : backends_) {
-    UpstreamStatus& status = all[backend.upstream];
+    UpstreamStatus& status = all[places[backend.upstream]];
     status.up = status.up || (backend.listed && backend.failures == 0);
     status.connections += backend.connections;
   }

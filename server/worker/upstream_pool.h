@@ -10,11 +10,13 @@
 
 #include "config/config.h"
 #include "server/net/address.h"
+#include "server/worker/freeze_watch.h"
 #include "server/worker/stats.h"
 
 namespace idlegate {
 
-// Shared by all workers, so that counts and health are exact. It is locked only to dial or hang up.
+// Shared by all workers, so that counts and health are exact. It is locked only to dial, to hang up
+// and to probe.
 class UpstreamPool {
  public:
   // One address of one upstream. It keeps its number while any session uses it.
@@ -41,11 +43,19 @@ class UpstreamPool {
   // Counts a connection that another process made.
   BackendId Adopt(const Address& address);
   void Connected(BackendId id);
-  // Sets the backend aside, for longer each time.
-  void Failed(BackendId id, TimePoint now);
+  // Sets the backend aside, for longer each time. Returns whether that speaks against its upstream.
+  bool Failed(BackendId id, TimePoint now);
   void Release(BackendId id);
 
+  // Returns use(the backend's FreezeWatch).
+  template <typename Use>
+  auto WithFreezeWatch(BackendId id, Use use) {
+    const std::lock_guard lock(mutex_);
+    return use(backends_[id].freeze_watch);
+  }
+
   [[nodiscard]] Address AddressOf(BackendId id) const;
+  // One entry for each upstream, however often it is listed.
   [[nodiscard]] std::vector<UpstreamStatus> Status() const;
 
  private:
@@ -58,8 +68,11 @@ class UpstreamPool {
     TimePoint failed_at;
     TimePoint retry_at;
     uint64_t last_chosen = 0;
+    bool ever_connected = false;
+    FreezeWatch freeze_watch;
   };
 
+  [[nodiscard]] bool IsUnusedFamily(const Backend& backend) const;
   Backend& Add(const Address& address, size_t upstream);
 
   const std::vector<HostPort> upstreams_;

@@ -78,10 +78,10 @@ void Worker::Claimed(SessionId id, const Identity& identity, bool granted) {
   }
 }
 
-void Worker::ServeReady() {
-  for (size_t left = std::min(context_.ready.size(), kReadyPerTurn); left != 0; --left) {
-    Connection* connection = context_.table.Find(context_.ready.front());
-    context_.ready.pop_front();
+void Worker::Serve(std::deque<ConnectionRef>& queue, size_t budget) {
+  for (; budget != 0 && !queue.empty(); --budget) {
+    Connection* connection = context_.table.Find(queue.front());
+    queue.pop_front();
     if (connection == nullptr) continue;
     connection->queued = false;
     Pump pump(context_, *connection);
@@ -130,9 +130,11 @@ void Worker::CloseDeferred(size_t budget) {
 }
 
 bool Worker::EndTurn(bool timers_due) {
-  ServeReady();
+  Serve(context_.ready, std::min(context_.ready.size(), kReadyPerTurn));
+  Serve(context_.leaving, kReadyPerTurn);
   ServeHandshakes();
   ContinueSweep();
+  pressure_.Attend();
   if (!context_.events.empty()) context_.commons.observer.Publish(context_.events);
   const size_t deferred = context_.deferred_closes.size();
   CloseDeferred(deferred > kMaxDeferredCloses ? deferred - kMaxDeferredCloses
@@ -140,7 +142,6 @@ bool Worker::EndTurn(bool timers_due) {
                                               : kClosesPerTurn);
   context_.table.Compact();
   if (std::exchange(context_.binding_emptied, false)) acceptor_.DropUnusedBindings();
-  pressure_.Attend();
   if (context_.table.size() == 0 && context_.deferred_closes.empty()) {
     for (const auto& done : std::exchange(when_empty_, {})) done();
   }
@@ -150,8 +151,8 @@ bool Worker::EndTurn(bool timers_due) {
                     std::exchange(context_.talk_this_turn, false), context_.commons.batch_delay);
   context_.gauges().loop_lag.Record(loop().Now() - started);
   ++context_.turn;
-  return !context_.ready.empty() || !context_.handshakes.empty() || !sweeps_.empty() ||
-         !context_.deferred_closes.empty();
+  return !context_.ready.empty() || !context_.leaving.empty() || !context_.handshakes.empty() ||
+         !sweeps_.empty() || !context_.deferred_closes.empty();
 }
 
 Duration Worker::GatherDelay() {

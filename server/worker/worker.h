@@ -48,7 +48,7 @@ class Worker final : private EventLoop::Driver {
 
   void Authorized(SessionId id, const AuthAnswer& answer);
   void Claimed(SessionId id, const Identity& identity, bool granted);
-  void ServeReady();
+  void Serve(std::deque<ConnectionRef>& queue, size_t budget);
   void ServeHandshakes();
   void ContinueSweep();
 

@@ -252,14 +252,14 @@ def test_a_storm_of_handshakes_starves_no_heartbeat(gateway, certs, own):
     hello = Manual(None, certs.client_context()).hello()
 
     # Stopped, it finds all the hellos at once, and the ping behind them.
-    gw.signal(signal.SIGSTOP)
+    gw.stall()
     for sock in storm:
         sock.send(hello)
         sock.setblocking(False)
     live.send_line("PING")
     gw.signal(signal.SIGCONT)
     assert live.read_line() == "PONG"
-    gw.signal(signal.SIGSTOP)
+    gw.stall()
 
     def answered():
         total = 0
@@ -283,7 +283,7 @@ def test_a_hello_that_waited_out_a_stall_leaves_time_to_finish(gateway, certs, o
     silent = [own(gw.connect()) for _ in range(600)]
     client = Manual(own(gw.connect()), certs.client_context())
     gw.wait_metric("idlegate_connections", len(silent) + 1)
-    gw.signal(signal.SIGSTOP)
+    gw.stall()
     client.peer.send(client.hello())
     time.sleep(2.1)
     gw.signal(signal.SIGCONT)
@@ -304,7 +304,7 @@ def test_a_stall_in_an_upstreams_handshake_is_not_held_against_it(gateway, certs
     own(gw.connect()).send("hello")
     sock = upstream.accept().sock
     sock.recv(1, socket.MSG_PEEK)
-    gw.signal(signal.SIGSTOP)
+    gw.stall()
     # This version needs a second answer from the gateway.
     context = certs.server_context()
     context.maximum_version = ssl.TLSVersion.TLSv1_2

@@ -11,6 +11,8 @@ from harness import PATIENCE, free_port
 from harness import websocket as ws
 
 SERVED = {"protocol": "websocket", "messages": "echo"}
+# With this the gateway sends the upstream no ping of its own.
+UNPROBED = {"upstream": "off"}
 
 
 def relay_to(address, **more):
@@ -111,7 +113,7 @@ def test_the_upgrade_passes_with_the_true_address(gateway, backend, source, seen
 
 def test_frames_may_share_a_write_with_either_head(gateway, backend):
     upstream = backend(None)
-    gw = gateway(relay_to(upstream.address))
+    gw = gateway(relay_to(upstream.address, timeouts=UNPROBED))
     client = gw.connect()
     client.send(ws.request() + ws.frame(ws.PING, "?") + ws.frame(ws.TEXT, "early"))
     server = upstream.accept()
@@ -177,7 +179,7 @@ def test_what_is_not_upgraded_gets_an_http_answer(gateway, request_bytes, status
 
 def test_pings_are_answered_between_fragments_and_reach_nobody(gateway, backend):
     upstream = backend(None)
-    client, server = open_relayed(gateway(relay_to(upstream.address)), upstream)
+    client, server = open_relayed(gateway(relay_to(upstream.address, timeouts=UNPROBED)), upstream)
     for sender, receiver, mask in (client, server, b"mask"), (server, client, None):
         first = ws.frame(ws.TEXT, "a", fin=False, mask=mask)
         last = ws.frame(ws.CONTINUATION, "b", mask=mask)
@@ -189,7 +191,9 @@ def test_pings_are_answered_between_fragments_and_reach_nobody(gateway, backend)
 
 def test_a_pong_waits_for_a_frame_to_end_and_a_text_pong_for_the_message(gateway, backend):
     upstream = backend(None)
-    gw = gateway(relay_to(upstream.address, heartbeat={"ping": "ping", "pong": "pong"}))
+    gw = gateway(
+        relay_to(upstream.address, heartbeat={"ping": "ping", "pong": "pong"}, timeouts=UNPROBED)
+    )
     client, server = open_relayed(gw, upstream)
     first = ws.frame(ws.TEXT, "first", fin=False, mask=None)
     server.send(first[:4])

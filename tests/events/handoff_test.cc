@@ -48,9 +48,9 @@ TEST_CASE("a takeover carries the boot, history, presence, graces and claims") {
   CHECK(next.hub.last_seq() == old.hub.last_seq());
   CHECK(next.Transitions() == Words{"online stays", "online leaves", "online in the inbox"});
   CHECK(next.Claim(3, "claimed"));
+  // It waits five seconds for the outcome of the first.
   CHECK_FALSE(next.Claim(5, "claimed"));
 
-  next.Run(5s);
   CHECK(next.Transitions().empty());
   next.Run(1s);
   next.Close(1, "stays");

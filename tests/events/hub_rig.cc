@@ -27,17 +27,18 @@ HubRig::HubRig(const RigOptions& options)
 
 void HubRig::Post(SessionEvent::Type type, SessionId session, std::string_view identity,
                   std::string payload, Duration ago) {
-  std::vector<SessionEvent> events{{.type = type,
-                                    .reason = CloseReason::kHeartbeatTimeout,
-                                    .address = *Address::Parse("127.0.0.1", 50312),
-                                    .session = session,
-                                    .time = network.now - ago,
-                                    .listener = listener,
-                                    .identity = Identity(identity),
-                                    .duration = 61002500us,
-                                    .bytes_in = 420,
-                                    .bytes_out = 35,
-                                    .payload = std::move(payload)}};
+  std::vector<SessionEvent> events{
+      {.type = type,
+       .reason = CloseReason::kHeartbeatTimeout,
+       .address = *Address::Parse("127.0.0.1", 50312),
+       .session = session,
+       .time = network.now - ago,
+       .listener = listener,
+       .identity = Identity(identity),
+       .duration = type == SessionEvent::Type::kOpen ? 0us : 61002500us,
+       .bytes_in = 420,
+       .bytes_out = 35,
+       .payload = std::move(payload)}};
   hub.Publish(events);
 }
 
@@ -56,6 +57,7 @@ bool HubRig::Claim(SessionId session, std::string_view identity) {
   std::optional<bool> answer;
   hub.Claim(session, Identity(identity), [&](bool granted) { answer = granted; });
   loop.mailbox().Drain();
+  if (!answer) Run(5s);
   return answer.value();
 }
 

@@ -31,7 +31,7 @@ TEST_CASE("a client that finishes sending is offline, and its close changes noth
   rig.Close(1, "a");
   rig.Run();
   CHECK(rig.Transitions() == Words{"online a", "offline a", "online a"});
-  CHECK(MemberOf(rig.hub.ReadHistory(3, 1)[0]->json, "reason") == "client_closed");
+  CHECK(MemberOf(rig.hub.ReadHistory(3, 1)[0]->json, "reason") == "heartbeat_timeout");
 }
 
 TEST_CASE("offline waits out the grace, and a return within it is not reported") {
@@ -96,6 +96,25 @@ TEST_CASE("a claim is granted to one session, until it is dropped or closes") {
   CHECK_FALSE(rig.Claim(5, "a"));
   rig.Close(4, "a");
   CHECK(rig.Claim(6, "a"));
+}
+
+TEST_CASE("a claim that meets another waits for its outcome") {
+  HubRig rig({.duplicates = Duplicates::kRefuse});
+  REQUIRE(rig.Claim(1, "a"));
+  std::optional<bool> granted;
+  rig.hub.Claim(2, Identity("a"), [&](bool answer) { granted = answer; });
+  rig.Run(4s);
+  CHECK_FALSE(granted.has_value());
+  SUBCASE("the first is turned away") {
+    rig.Post(SessionEvent::Type::kClaimDropped, 1, "a");
+    rig.Run(100ms);
+    CHECK(granted == true);
+  }
+  SUBCASE("the first opens") {
+    rig.Open(1, "a");
+    rig.Run(100ms);
+    CHECK(granted == false);
+  }
 }
 
 TEST_CASE("pages list each identity once, in byte order") {

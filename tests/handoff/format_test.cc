@@ -112,7 +112,7 @@ constexpr size_t FieldCount() {
 TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<ListenerConfig>() == 21);
   CHECK(FieldCount<HeartbeatConfig>() == 8);
-  CHECK(FieldCount<Timeouts>() == 11);
+  CHECK(FieldCount<Timeouts>() == 13);  // Which are defaults comes from the new configuration.
   CHECK(FieldCount<LengthConfig>() == 4);
   CHECK(FieldCount<WebSocketConfig>() == 3);
   CHECK(FieldCount<IdentityConfig>() == 12);
@@ -122,7 +122,7 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<SessionState>() == 23);
   CHECK(FieldCount<Link>() == 12);
   CHECK(FieldCount<FramerState>() == 3);
-  CHECK(FieldCount<SessionExtra>() == 12);
+  CHECK(FieldCount<SessionExtra>() == 15);  // Its header says which three stay behind.
   CHECK(FieldCount<SessionExtra::Side>() == 6);
   CHECK(FieldCount<OutputWatch>() == 6);
   CHECK(FieldCount<PingWait>() == 4);

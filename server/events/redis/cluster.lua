@@ -217,6 +217,7 @@ function verbs.leave()
   return 1
 end
 
+-- Returns 1 if granted, 0 if another node has a session, and -1 if another node claims it.
 function verbs.claim()
   local identity = take()
   local record = read_record(identity)
@@ -224,7 +225,7 @@ function verbs.claim()
     if of ~= boot and holder.sessions and is_alive(of) then return 0 end
   end
   local claimant = call('GET', claim_key(identity))
-  if claimant and claimant ~= boot and is_alive(claimant) then return 0 end
+  if claimant and claimant ~= boot and is_alive(claimant) then return -1 end
   call('SET', claim_key(identity), boot, 'EX', CLAIM_SECONDS)
   return 1
 end

@@ -71,12 +71,14 @@ void ClusterDirectory::Execute(IdentityCommand command, ResultHandler done) {
   });
 }
 
-void ClusterDirectory::Claim(const Identity& identity, std::function<void(bool)> done) {
+void ClusterDirectory::Claim(const Identity& identity, std::function<void(ClaimOutcome)> done) {
+  using enum ClaimOutcome;
   RedisLink* link = redis_.link();
-  if (link == nullptr) return done(true);
+  if (link == nullptr) return done(kGranted);
   link->Run("claim", {std::string(identity.text())},
             [done = std::move(done)](const RedisReply* reply) {
-              done(reply == nullptr || reply->number != 0);
+              const int64_t answer = reply != nullptr ? reply->number : 1;
+              done(answer > 0 ? kGranted : answer == 0 ? kTaken : kContested);
             });
 }
 

@@ -21,8 +21,8 @@ class ClusterDirectory final : public PresenceDirectory {
   void Find(const std::string& identity, PageHandler done) override;
   void Execute(IdentityCommand command, ResultHandler done) override;
 
-  // Refused only if Redis says that another node has the identity.
-  void Claim(const Identity& identity, std::function<void(bool)> done);
+  // Granted unless Redis says that another node has or claims the identity.
+  void Claim(const Identity& identity, std::function<void(ClaimOutcome)> done);
   void DropClaim(const Identity& identity);
 
   // From another node, or from the script.

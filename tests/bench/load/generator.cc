@@ -17,9 +17,10 @@ using namespace std::chrono_literals;
 constexpr auto kPatience = 30s;
 // Below the shortest listen queue among the peers: an overflow would cost a second.
 constexpr size_t kConnectsInFlight = 64;
-// Several source addresses keep the kernel's search for a free port short.
+// Several source addresses keep the kernel's search for a free port short, and each client
+// clear of the descriptors that the gateway keeps from a greedy address.
 constexpr uint32_t kFirstSource = 0x7F'02'00'01;
-constexpr uint32_t kSources = 16;
+constexpr uint32_t kSources = 32;
 
 // One key exchange and one cipher, so that every server does the same work.
 SSL_CTX* NewTlsContext() {

@@ -48,12 +48,16 @@ class Backend:
         """What all connections have read, one after the other."""
         return b"".join(bytes(peer.received) for peer in self.peers)
 
-    def close(self):
+    def stop_listening(self):
+        """Its connections stay."""
         # Only a shutdown wakes a thread that is blocked on the socket.
         with contextlib.suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self._acceptor.join()
         self._listener.close()
+
+    def close(self):
+        self.stop_listening()
         for peer in self.peers:
             with contextlib.suppress(OSError):
                 peer.sock.shutdown(socket.SHUT_RDWR)

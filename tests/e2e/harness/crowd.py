@@ -12,6 +12,8 @@ import time
 from .clients import as_bytes, split_address
 from .waiting import PATIENCE, wait_until
 
+IP_BIND_ADDRESS_NO_PORT = 24
+
 
 class Member:
     """One connection of a crowd. Times are time.monotonic()."""
@@ -98,6 +100,9 @@ class Crowd(_Poller):
         joined = []
         for _ in range(count):
             sock, started = socket.socket(), time.monotonic()
+            # The gateway keeps its last descriptors from an address that has many.
+            sock.setsockopt(socket.IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
+            sock.bind((f"127.0.0.{1 + len(self.members) // 250}", 0))
             sock.connect(split_address(address))
             joined.append(self._add(sock, started))
             if greeting:

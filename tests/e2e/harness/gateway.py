@@ -262,6 +262,12 @@ class Gateway:
     def signal(self, number):
         os.kill(self.pid, number)
 
+    def stall(self):
+        """Sends SIGSTOP, and returns once no thread runs."""
+        self.signal(signal.SIGSTOP)
+        stats = list(Path(f"/proc/{self.pid}/task").glob("*/stat"))
+        wait_until(lambda: all(") T " in stat.read_text() for stat in stats), "the stall")
+
     def wait(self, timeout=PATIENCE):
         """Waits for the exit and the rest of the output, and returns the exit status."""
         status = self.process.wait(timeout)

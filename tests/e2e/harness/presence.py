@@ -2,6 +2,7 @@
 
 import json
 
+from .scenes import PING_PONG
 from .waiting import wait_until
 
 
@@ -13,6 +14,13 @@ def named_listener(messages="echo", **identity):
         "timeouts": {"heartbeat": "5m"},
         "identity": {"from": "first_frame", "prefix": "ID ", "trust_client": True, **identity},
     }
+
+
+def relaying_named(upstream, **identity):
+    """The configuration of a named_listener() that relays to a backend."""
+    listener = {**named_listener(**identity), "upstream": upstream.address, "heartbeat": PING_PONG}
+    del listener["messages"]
+    return {"listeners": [listener]}
 
 
 def sign_in(gateway, name, listener=0):

@@ -1,0 +1,67 @@
+#include "server/session/hang_up.h"
+
+#include "server/session/lifecycle.h"
+
+namespace idlegate::hang_up {
+namespace {
+
+using By = lifecycle::Ending::By;
+
+lifecycle::Ending EndingFor(const Session& session, StreamEnd how) {
+  return {lifecycle::PeersReason(session, lifecycle::ReasonFor(Side::kClient, how)),
+          how == StreamEnd::kClean ? By::kPeer : By::kReset};
+}
+
+// A client that has given up must not go on to take the place of its next attempt.
+bool WhileWaiting(Step& step) {
+  const Session& session = step.session;
+  const std::optional<StreamEnd> how = step.host.HungUp(Side::kClient);
+  if (!how || session.unfinished_bytes() != 0 || step.host.Unread(Side::kClient) != 0) return false;
+  // A client that sends no greeting may finish first and wait for the upstream to speak.
+  if (!step.traits.greets && !session.client().gone) return false;
+  if (session.dialled && step.traits.talks_before_answer) {
+    const bool passed_on = session.phase == Phase::kAnswer && session.upstream().connected;
+    if (passed_on || session.client_data.set()) return false;
+  }
+  lifecycle::Close(step, EndingFor(session, *how));
+  return true;
+}
+
+void TellPresence(Step& step, CloseReason reason) {
+  Session& session = step.session;
+  if (!session.opened || session.identity.empty() || session.Extra().departure) return;
+  session.extra->departure = reason;
+  step.host.ReportClientFinished(reason);
+}
+
+bool WhileRunning(Step& step) {
+  const Session& session = step.session;
+  const Link& client = session.client();
+  if (client.finished || session.upstream().told_last) {
+    TellPresence(step, lifecycle::PeersReason(session, CloseReason::kClientClosed));
+  }
+  const std::optional<StreamEnd> how =
+      client.paused ? step.host.HungUp(Side::kClient) : std::nullopt;
+  if (!how) return false;
+  lifecycle::Ending ending = EndingFor(session, *how);
+  // After a FIN it may still be reading, and messages must be published before their close.
+  if (!client.gone || !step.config.relayed()) {
+    TellPresence(step, ending.reason);
+    return false;
+  }
+  ending.drains_client = true;
+  lifecycle::Close(step, ending);
+  return true;
+}
+
+}  // namespace
+
+bool Notice(Step& step) {
+  const Phase phase = step.session.phase;
+  if (phase == Phase::kRunning) return WhileRunning(step);
+  const bool waiting =
+      phase == Phase::kAuthorizing || phase == Phase::kClaiming || phase == Phase::kAnswer;
+  return waiting && WhileWaiting(step);
+}
+
+}  // namespace idlegate::hang_up

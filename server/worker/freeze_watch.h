@@ -1,0 +1,50 @@
+// Finds out with a few pings a second whether a whole backend has frozen, however many sessions it
+// has.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "config/timeouts.h"
+#include "server/session/host.h"
+
+namespace idlegate {
+
+// Some handlers never answer a ping, so only the silence of a connection that has answered one
+// raises doubt. While there is doubt, every session asks for itself.
+class FreezeWatch {
+ public:
+  // `answers` says whether the session's connection has ever answered a ping.
+  UpstreamProbe ProbeDue(bool answers, TimePoint now) {
+    if (now >= After(unanswered_since_, kDoubtAfter)) return UpstreamProbe::kCheck;
+    TimePoint& next = next_probe_[answers ? 1 : 0];
+    if (now < next) return UpstreamProbe::kNone;
+    next = now + kProbeEvery;
+    if (!answers) return UpstreamProbe::kSample;
+    unanswered_since_ = std::min(unanswered_since_, now);
+    return UpstreamProbe::kCheck;
+  }
+
+  void Heard(TimePoint now) {
+    heard_at_ = now;
+    unanswered_since_ = kNever;
+  }
+
+  // For a session whose ping, sent at `asked`, is overdue.
+  bool Frozen(TimePoint asked, bool answers) {
+    if (heard_at_ > asked) return false;
+    // An earlier process may have sent that ping.
+    if (answers) unanswered_since_ = std::min(unanswered_since_, asked);
+    return unanswered_since_ != kNever;
+  }
+
+ private:
+  static constexpr Duration kProbeEvery = std::chrono::seconds(1);
+  static constexpr Duration kDoubtAfter = std::chrono::milliseconds(500);
+
+  std::array<TimePoint, 2> next_probe_{};
+  TimePoint heard_at_;
+  TimePoint unanswered_since_ = kNever;
+};
+
+}  // namespace idlegate
