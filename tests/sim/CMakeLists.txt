@@ -1,7 +1,13 @@
 add_library(sim_rig STATIC fake_kernel.cc fake_socket.cc rig.cc)
 target_link_libraries(sim_rig PUBLIC idlegate_worker)
 
+add_library(sim_seeds STATIC
+  backends.cc control_loop.cc deadline_check.cc dialect.cc memory_check.cc peer.cc
+  presence_check.cc record.cc script.cc simulation.cc situations.cc stream_check.cc
+  verdict_check.cc visits.cc witness.cc)
+target_link_libraries(sim_seeds PUBLIC sim_rig idlegate_events)
+
 idlegate_test(sim LONG_RUNNING
-  SOURCES bytes_test.cc dialect.cc load_test.cc pauses_test.cc peer.cc script.cc seeds_test.cc simulation.cc
-          table_test.cc upstream_pool_test.cc verdicts_test.cc witness.cc
-  USES sim_rig)
+  SOURCES bytes_test.cc load_test.cc pauses_test.cc seeds_test.cc table_test.cc
+          upstream_pool_test.cc verdicts_test.cc
+  USES sim_rig sim_seeds)

@@ -1,6 +1,7 @@
 #include "tests/sim/dialect.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "tests/protocol/websocket_samples.h"
 
@@ -42,11 +43,15 @@ std::string WebSocketFrame(Side from, int first_byte, std::string_view payload) 
 // Some start like a heartbeat, and none is one.
 std::string Text(size_t size, Random& random) {
   std::string text = random.Pick({"d", "d", "P", "PIN", "PONg"});
-  uint64_t bits = 0;
-  for (size_t at = 0; at < size; ++at, bits >>= 4) {
-    if (at % 16 == 0) bits = random.Next();
-    text += static_cast<char>('a' + (bits & 15));
+  const size_t end = text.size() + size;
+  size_t at = text.size();
+  text.resize(end + sizeof(uint64_t));
+  for (; at < end; at += sizeof(uint64_t)) {
+    // Eight letters from 'a' to 'p' at a time.
+    const uint64_t letters = (random.Next() & 0x0f0f'0f0f'0f0f'0f0f) + 0x6161'6161'6161'6161;
+    std::memcpy(&text[at], &letters, sizeof letters);
   }
+  text.resize(end);
   return text;
 }
 
@@ -103,16 +108,32 @@ Frame ScanMqtt(std::string_view input) {
 }  // namespace
 
 std::string Dialect::Greeting() const {
-  if (protocol == kWebSocket) return testing::UpgradeRequest();
-  if (protocol != kMqtt) return {};
-  const std::string body{0, 4, 'M', 'Q', 'T', 'T', 5, 2, 0, static_cast<char>(keep_alive_seconds),
-                         0, 0, 2,   'i', 'd'};
-  return MqttPacket(0x10, body);
+  if (protocol == kWebSocket) return testing::UpgradeRequest("X-Name: " + name + "\r\n");
+  const std::string head{0,
+                         4,
+                         'M',
+                         'Q',
+                         'T',
+                         'T',
+                         5,
+                         2,
+                         0,
+                         static_cast<char>(keep_alive_seconds),
+                         0,
+                         0,
+                         static_cast<char>(name.size())};
+  return MqttPacket(0x10, head + name);
 }
 
 std::string Dialect::Answer() const {
   if (protocol == kWebSocket) return testing::UpgradeResponse();
-  return protocol == kMqtt ? MqttPacket(0x20, std::string(3, '\0')) : "";
+  return MqttPacket(0x20, std::string(3, '\0'));
+}
+
+Message Dialect::Login() const {
+  const std::string body = "ID " + name;
+  const std::string frame = protocol == kLength ? WithLength(body) : body + "\n";
+  return {{frame}, body, frame};
 }
 
 size_t Dialect::OpeningSize(std::string_view input) const {

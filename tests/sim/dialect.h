@@ -26,9 +26,14 @@ struct Frame {
 };
 
 struct Dialect {
-  // Empty where the protocol has no opening exchange.
+  [[nodiscard]] bool greets() const {
+    return protocol == ProtocolKind::kWebSocket || protocol == ProtocolKind::kMqtt;
+  }
+  // Only where the protocol greets.
   [[nodiscard]] std::string Greeting() const;
   [[nodiscard]] std::string Answer() const;
+  // The first message, where that names the client or goes to the hook.
+  [[nodiscard]] Message Login() const;
   // The size of a whole greeting or answer at the start of `input`, or 0.
   [[nodiscard]] size_t OpeningSize(std::string_view input) const;
 
@@ -38,6 +43,8 @@ struct Dialect {
 
   ProtocolKind protocol = ProtocolKind::kLine;
   int keep_alive_seconds = 0;
+  bool logs_in = false;
+  std::string name;  // The client's.
 };
 
 }  // namespace idlegate::sim

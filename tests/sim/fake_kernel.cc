@@ -30,6 +30,7 @@ FakeSocket& FakeNetwork::At(int fd) {
   ++socket_calls;
   const auto index = static_cast<size_t>(fd - kFirstFd);
   Expect(index < descriptors.size() && descriptors[index] != nullptr, "used a closed descriptor");
+  descriptors[index]->used = true;
   return *descriptors[index];
 }
 
@@ -39,6 +40,11 @@ FakeSocket& FakeNetwork::Uninstall(int fd) {
   free_descriptors.push(fd - kFirstFd);
   --open_descriptors;
   return socket;
+}
+
+void FakeKernel::SetClient(uint32_t slot, FakeSocket& client) {
+  clients_.resize(std::max<size_t>(clients_.size(), slot + 1));
+  clients_[slot] = &client;
 }
 
 int FakeKernel::Watch(int fd, uint32_t events, uint64_t token) {
@@ -54,8 +60,7 @@ int FakeKernel::Watch(int fd, uint32_t events, uint64_t token) {
   socket.interest = events;
   const uint32_t slot = RefIn(token).slot;
   if (SideIn(token) == Side::kClient) {
-    clients_.resize(std::max<size_t>(clients_.size(), slot + 1));
-    clients_[slot] = &socket;
+    SetClient(slot, socket);
   } else if (is_new) {
     network_.on_dial(socket, *clients_.at(slot));
   }
@@ -95,6 +100,11 @@ int FakeKernel::Connect(const Address& to) {
   socket.connecting = true;
   socket.peer_address = to;
   return network_.Install(socket);
+}
+
+void FakeKernel::KeepAlive(int fd, Duration idle) {
+  FakeSocket& socket = network_.At(fd);
+  if (std::exchange(socket.keepalive, idle) != idle) socket.keepalive_since = network_.now;
 }
 
 ssize_t FakeKernel::Read(int fd, std::span<char> into) {

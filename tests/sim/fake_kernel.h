@@ -55,6 +55,8 @@ class FakeKernel final : public Kernel {
   explicit FakeKernel(FakeNetwork& network) : network_(network) {}
 
   void Raise(FakeSocket& socket) { edges_.push_back(&socket); }
+  // Upstreams dialled for the connection in `slot` are this client's.
+  void SetClient(uint32_t slot, FakeSocket& client);
   // Whether a real loop would return from its wait now.
   [[nodiscard]] bool HasEvents() const {
     return !edges_.empty() || (listener_token_ != 0 && !network_.backlog.empty());
@@ -69,7 +71,7 @@ class FakeKernel final : public Kernel {
   void SleepUntil(TimePoint deadline) override { network_.now = std::max(network_.now, deadline); }
   int Accept(int listener, Address& peer) override;
   int Connect(const Address& to) override;
-  void KeepAlive(int fd, Duration idle) override { network_.At(fd).keepalive = idle; }
+  void KeepAlive(int fd, Duration idle) override;
   Address LocalAddress(int) override { return *Address::Parse("127.0.0.1", 7000); }
   int TakeError(int fd) override { return -std::exchange(network_.At(fd).error, 0); }
   ssize_t Read(int fd, std::span<char> into) override;

@@ -32,7 +32,7 @@ std::string FakeSocket::PeerRead(size_t limit) {
 
 void FakeSocket::PeerFinish() {
   if (vanished || dead || std::exchange(fin_in, true)) return;
-  Wake();
+  HangUp();
 }
 
 void FakeSocket::PeerClose() {
@@ -56,7 +56,22 @@ void FakeSocket::Fail(int errno_value) {
   if (std::exchange(dead, true)) return;
   error = errno_value;
   connecting = false;
+  died_at = *clock;
+  HangUp();
+}
+
+void FakeSocket::HangUp() {
+  if (hung_up_at == kNever) {
+    hung_up_at = *clock;
+    unread_at_hang_up = input.size();
+  }
   Wake();
+}
+
+// Linux sends no probe while it has bytes to retransmit.
+TimePoint FakeSocket::ProbesEnd() const {
+  if (!vanished || dead || closed || keepalive == kOff || !unacknowledged.empty()) return kNever;
+  return std::max({last_arrival, last_acknowledgement, keepalive_since}) + 2 * keepalive;
 }
 
 void FakeSocket::Deliver() {
@@ -67,6 +82,7 @@ void FakeSocket::Deliver() {
   received.Append(unacknowledged.view().substr(0, size));
   unacknowledged.Take(size);
   acknowledged += size;
+  if (size != 0) last_acknowledgement = *clock;
   if (link_allowance != SIZE_MAX) link_allowance -= size;
   if (fin_out && unacknowledged.empty()) end_at_peer = End::kFin;
   if (wants_space && unacknowledged.size() <= send_capacity / 2) {
@@ -84,6 +100,7 @@ ssize_t FakeSocket::Read(std::span<char> into) {
   if (!input.empty()) {
     const size_t size = input.view().copy(into.data(), into.size());
     input.Take(size);
+    last_read = *clock;
     return static_cast<ssize_t>(size);
   }
   if (fin_in) return 0;
@@ -104,11 +121,14 @@ ssize_t FakeSocket::Write(std::string_view bytes) {
 
 void FakeSocket::ShutdownWrite() {
   fin_out = true;
+  ended_at = std::min(ended_at, *clock);
   Deliver();
 }
 
 void FakeSocket::Close(bool reset) {
   closed = true;
+  backlog_at_end = !unacknowledged.empty();
+  ended_at = std::min(ended_at, *clock);
   watcher = nullptr;
   if (reset || !input.empty()) return ResetPeer();
   ShutdownWrite();

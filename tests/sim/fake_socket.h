@@ -35,6 +35,8 @@ struct FakeSocket {
   void Close(bool reset);
   void Fail(int errno_value);
   [[nodiscard]] uint32_t Readiness() const;
+  // When the kernel's keepalive probes give up on a peer that has vanished.
+  [[nodiscard]] TimePoint ProbesEnd() const;
   // Raises an edge.
   void Wake();
 
@@ -49,6 +51,13 @@ struct FakeSocket {
   ByteQueue received;
   const TimePoint* clock = nullptr;
   TimePoint last_arrival;
+  TimePoint last_read;  // By the gateway.
+  TimePoint last_acknowledgement;
+  TimePoint hung_up_at = kNever;  // When the peer's FIN or reset arrived.
+  TimePoint died_at = kNever;
+  TimePoint ended_at = kNever;  // When the gateway shut it down or closed it.
+  TimePoint keepalive_since;
+  size_t unread_at_hang_up = 0;
   uint64_t acknowledged = 0;
   Duration keepalive = kOff;  // As set on this socket itself, not inherited.
   int error = 0;
@@ -59,6 +68,8 @@ struct FakeSocket {
   bool peer_closed = false;
   bool closed = false;
   bool wants_space = false;
+  bool backlog_at_end = false;  // The gateway closed it with bytes unacknowledged.
+  bool used = false;            // Set by each of the gateway's calls, for a simulation to clear.
   End end_at_peer = End::kOpen;
 
   Address peer_address;
@@ -68,6 +79,7 @@ struct FakeSocket {
   bool edge = false;
 
  private:
+  void HangUp();
   void Deliver();
   void ResetPeer();
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
 
 namespace idlegate::sim {
 
@@ -26,34 +27,64 @@ Peer::Peer(FakeNetwork& network, FakeSocket& its_socket, Side side, const Dialec
   if (!preamble.empty()) outbox_.push_back({.wire = preamble});
 }
 
-void Peer::Queue(const std::string& bytes, bool frame, bool data, Duration pause) {
+Peer::Item& Peer::Queue(const std::string& bytes, bool frame, bool data, Duration pause) {
   Item item{.data = data ? bytes : "", .frame = frame, .pause = pause};
   if (tls_) {
     tls_->Send(bytes, item.wire);
   } else {
     item.wire = bytes;
   }
-  outbox_.push_back(std::move(item));
+  return outbox_.emplace_back(std::move(item));
+}
+
+void Peer::QueueMessage(const Message& message, Duration pause) {
+  for (const std::string& frame : message.frames) {
+    const bool last = &frame == &message.frames.back();
+    Queue(frame, true, true, pause).ends_message = last;
+    begun += frame;
+    if (!last && network_.random.OneIn(2)) Ping();
+  }
+  begun_echo += message.echo;
+  begun_bodies.push_back(message.body);
 }
 
 void Peer::Begin() {
   ready = true;
   began_ = network_.now;
   next_beat_ = After(began_, habits.beat_every);
+  if (side_ == Side::kClient && dialect_.logs_in) {
+    QueueMessage(dialect_.Login(), {});
+    outbox_.back().greeting = true;
+  }
+}
+
+void Peer::Dismiss() {
+  dismissed = true;
+  habits.sends.clear();
+  habits.close_at = std::min(habits.close_at, network_.now - began_);
+  next_step_ = network_.now;
 }
 
 bool Peer::Step() {
+  socket.used = false;
+  if (network_.now >= socket.ProbesEnd()) socket.Fail(ETIMEDOUT);
+  const bool acted = Act();
+  next_step_ = acted ? network_.now : std::min(NextStep(), socket.ProbesEnd());
+  return acted;
+}
+
+bool Peer::Act() {
   if (reset || socket.connecting || socket.peer_closed) return false;
   bool acted = Read();
   if (!greeted_ && (!tls_ || tls_->established())) {
     greeted_ = true;
-    if (dialect_.Greeting().empty()) Begin();
-    if (!ready && side_ == Side::kClient) Queue(dialect_.Greeting(), false, false);
+    if (!dialect_.greets()) Begin();
+    if (!ready && side_ == Side::kClient) Queue(dialect_.Greeting(), false, false).greeting = true;
   }
   Parse();
   Plan();
   acted = Write() || acted;
-  return End() || acted;
+  return GiveUp() || End() || acted;
 }
 
 bool Peer::Read() {
@@ -92,7 +123,7 @@ void Peer::Parse() {
                                                         : input[0] == 0x20 && input[3] != 0;
     if (refused) return;
     input.remove_prefix(size);
-    if (side_ == Side::kUpstream) Queue(dialect_.Answer(), false, false);
+    if (side_ == Side::kUpstream) Queue(dialect_.Answer(), false, false).greeting = true;
     Begin();
   }
   for (Frame frame; (frame = dialect_.Scan(input)).size != 0; input.remove_prefix(frame.size)) {
@@ -107,7 +138,8 @@ void Peer::Heard(const Frame& frame) {
   if (frame.kind == Kind::kFarewell) got_farewell = true;
   if (frame.kind == Kind::kPing) {
     got_foreign_heartbeat = got_foreign_heartbeat || frame.tag != 0;
-    if (!Since(habits.mute_at) && !finishing) {
+    if (habits.answers_pings && !Since(habits.mute_at) && !finishing) {
+      answered_ping = answered_ping || !socket.vanished;
       Queue(dialect_.Heartbeat(side_, Kind::kPong, frame.tag), true, false);
     }
   }
@@ -115,6 +147,7 @@ void Peer::Heard(const Frame& frame) {
     const auto asked = unanswered.find(frame.tag);
     got_foreign_heartbeat = got_foreign_heartbeat || asked == unanswered.end();
     if (asked != unanswered.end()) unanswered.erase(asked);
+    if (!pings_out.empty()) pings_out.pop_front();
   }
 }
 
@@ -124,14 +157,8 @@ void Peer::Plan() {
     next_beat_ = kNever;
   }
   for (; !habits.sends.empty() && Since(habits.sends.front().at); habits.sends.pop_front()) {
-    const Message message = dialect_.Data(side_, habits.sends.front().size, network_.random);
-    for (const std::string& frame : message.frames) {
-      Queue(frame, true, true, habits.sends.front().pause);
-      begun += frame;
-      if (&frame != &message.frames.back() && network_.random.OneIn(2)) Ping();
-    }
-    begun_echo += message.echo;
-    begun_bodies.push_back(message.body);
+    const Habits::Send& send = habits.sends.front();
+    QueueMessage(dialect_.Data(side_, send.size, network_.random), send.pause);
   }
   if (network_.now >= next_beat_) {
     next_beat_ = network_.now + habits.beat_every;
@@ -146,7 +173,7 @@ void Peer::Ping() {
                   : side_ == Side::kClient                 ? last_tag_
                                                            : last_tag_ + 100;
   unanswered.insert(tag);
-  Queue(dialect_.Heartbeat(side_, Kind::kPing, tag), true, false);
+  Queue(dialect_.Heartbeat(side_, Kind::kPing, tag), true, false).ping = true;
 }
 
 bool Peer::Write() {
@@ -154,11 +181,15 @@ bool Peer::Write() {
   while (!outbox_.empty() && network_.now >= paused_until_ && !socket.vanished) {
     Item& item = outbox_.front();
     const size_t stop = item.pause > Duration::zero() ? item.wire.size() / 2 : item.wire.size();
+    const size_t left = stop - std::min(stop, item.offset);
+    const bool paced = habits.upload_tick != kOff && left > Habits::kUploadStep;
     const size_t size = socket.PeerWrite(
-        std::string_view(item.wire).substr(item.offset, stop - std::min(stop, item.offset)));
+        std::string_view(item.wire).substr(item.offset, paced ? Habits::kUploadStep : left));
+    if (paced && size != 0) paused_until_ = network_.now + habits.upload_tick;
     item.offset += size;
     wrote = wrote || size != 0;
     if (size != 0) last_byte_at = network_.now;
+    if (size != 0 && !item.data.empty()) last_data_byte_at = network_.now;
     if (item.offset < stop) break;
     if (item.offset < item.wire.size()) {
       paused_until_ = network_.now + std::exchange(item.pause, {});
@@ -166,22 +197,43 @@ bool Peer::Write() {
     }
     if (item.frame) last_frame_at = network_.now;
     if (!item.data.empty()) last_data_at = network_.now;
+    if (item.greeting) greeted_at = network_.now;
+    if (item.ping) pings_out.push_back(network_.now);
+    if (item.ends_message) ++sent_messages;
     sent += item.data;
     outbox_.pop_front();
   }
   return wrote;
 }
 
+bool Peer::GiveUp() {
+  if (ready || finishing || network_.now < After(greeted_at, habits.patience)) return false;
+  leaving_at = network_.now;
+  if (habits.gives_up_by_reset) {
+    habits.reset_at = Duration::zero();
+    reset = true;
+    socket.PeerReset();
+  } else {
+    habits.close_at = Duration::zero();
+    finishing = finished = true;
+    finished_at = network_.now;
+    socket.PeerClose();
+  }
+  return true;
+}
+
 bool Peer::End() {
   if (Since(habits.vanish_at)) socket.vanished = true;
   if (Since(habits.reset_at)) {
     reset = true;
+    leaving_at = std::min(leaving_at, network_.now);
     socket.PeerReset();
     return true;
   }
   const bool wants_to = Since(habits.finish_at) || Since(habits.close_at) ||
                         (end == SocketEnd::kFin && habits.finishes_after_other);
   if (finished || !wants_to || socket.vanished || (ready && !habits.sends.empty())) return false;
+  leaving_at = std::min(leaving_at, network_.now);
   if (!std::exchange(finishing, true) && tls_ && tls_->established()) {
     tls_->Close(outbox_.emplace_back().wire);
     return true;
@@ -202,7 +254,8 @@ std::string Peer::Summary() const {
 }
 
 TimePoint Peer::NextStep() const {
-  if (!ready || reset || socket.vanished || socket.peer_closed) return kNever;
+  if (reset || socket.vanished || socket.peer_closed) return kNever;
+  if (!ready) return finishing ? kNever : After(greeted_at, habits.patience);
   TimePoint next = kNever;
   const auto consider = [&](TimePoint time) {
     if (time > network_.now) next = std::min(next, time);

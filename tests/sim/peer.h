@@ -13,8 +13,10 @@
 
 namespace idlegate::sim {
 
-// Times count from the end of the peer's opening exchange.
+// Times count from the end of the peer's opening exchange, but for `patience`.
 struct Habits {
+  static constexpr size_t kUploadStep = 3000;
+
   struct Send {
     Duration at;
     size_t size;
@@ -34,10 +36,14 @@ struct Habits {
   Duration reset_at = kOff;
   Duration finish_at = kOff;  // A half-close, once all is sent.
   Duration close_at = kOff;   // A whole close, likewise.
+  Duration patience = kOff;   // It hangs up if its greeting has no answer for this long.
+  bool gives_up_by_reset = false;
   bool finishes_after_other = true;
+  bool answers_pings = true;
   Duration tick = kOff;  // If set, it gets only `bytes_per_tick`.
   size_t bytes_per_tick = 0;
-  bool slow_link = false;  // It is the link that is slow, and not the reader.
+  bool slow_link = false;       // It is the link that is slow, and not the reader.
+  Duration upload_tick = kOff;  // If set, it writes only `kUploadStep` bytes each time.
 };
 
 class Peer {
@@ -47,7 +53,14 @@ class Peer {
 
   // Returns whether it did anything.
   bool Step();
-  [[nodiscard]] TimePoint NextStep() const;
+  // Whether Step() could do anything.
+  [[nodiscard]] bool Due() const { return socket.used || network_.now >= next_step_; }
+  // Makes it close, as soon as what it has queued is sent.
+  void Dismiss();
+  // Unless the gateway uses its socket, it has nothing to do until then.
+  [[nodiscard]] TimePoint next_step() const { return next_step_; }
+  [[nodiscard]] bool mid_frame() const { return !outbox_.empty() && outbox_.front().offset != 0; }
+  [[nodiscard]] bool has_output() const { return !outbox_.empty(); }
   [[nodiscard]] std::string Summary() const;
   [[nodiscard]] bool Since(Duration habit) const { return network_.now >= After(began_, habit); }
 
@@ -61,17 +74,24 @@ class Peer {
   std::vector<std::string> begun_bodies;
   TimePoint last_frame_at;
   TimePoint last_data_at;
+  size_t sent_messages = 0;
+  std::deque<TimePoint> pings_out;  // When each that is still unanswered was sent.
   TimePoint last_byte_at;
+  TimePoint last_data_byte_at;
+  TimePoint greeted_at = kNever;  // When its greeting, login or answer was sent.
+  TimePoint leaving_at = kNever;  // When it began to end its stream, or reset.
   TimePoint finished_at = kNever;
   bool ready = false;      // Its opening exchange is done.
   bool finishing = false;  // It has begun to end its stream.
   bool finished = false;
   bool reset = false;
+  bool dismissed = false;
 
   std::string got;  // Whole data frames.
   std::string got_part;
   TimePoint last_read_at;
   std::multiset<int> unanswered;
+  bool answered_ping = false;
   bool got_farewell = false;
   bool got_close_notify = false;
   bool got_foreign_heartbeat = false;
@@ -82,11 +102,17 @@ class Peer {
     std::string wire;
     std::string data;  // Empty for all but a data frame.
     bool frame = false;
+    bool greeting = false;
+    bool ping = false;
+    bool ends_message = false;
     Duration pause{};
     size_t offset = 0;
   };
 
-  void Queue(const std::string& bytes, bool frame, bool data, Duration pause = {});
+  Item& Queue(const std::string& bytes, bool frame, bool data, Duration pause = {});
+  void QueueMessage(const Message& message, Duration pause);
+  bool Act();
+  [[nodiscard]] TimePoint NextStep() const;
   void Begin();
   bool Read();
   void Parse();
@@ -94,6 +120,7 @@ class Peer {
   void Plan();
   void Ping();
   bool Write();
+  bool GiveUp();
   bool End();
 
   FakeNetwork& network_;
@@ -103,6 +130,7 @@ class Peer {
   std::deque<Item> outbox_;
   TimePoint began_ = kNever;
   TimePoint next_beat_ = kNever;
+  TimePoint next_step_;
   TimePoint next_tick_;
   TimePoint paused_until_;
   int last_tag_ = 0;

@@ -121,7 +121,16 @@ void Rig::TakeOver(size_t workers) {
   Hire(workers);
   commons_->next_id = next_id;
   for (SessionSnapshot& session : snapshot.moving) {
-    transfer::Import(worker(commons_->LeastBusyWorker()), listener_, std::move(session));
+    const size_t index = commons_->LeastBusyWorker();
+    const SessionState state = session.state;
+    transfer::Import(worker(index), listener_, std::move(session));
+    // A session may still dial for a client whose socket it has closed, and so does not watch.
+    ConnectionTable& table = worker(index).context().table;
+    const auto client =
+        std::ranges::find(network_.sockets, state.address.port,
+                          [](const auto& socket) { return socket.peer_address.port; });
+    if (client == network_.sockets.end()) continue;
+    kernels_[index]->SetClient(table.RefOf(*table.Find(state.id)).slot, *client);
   }
   mail_ = true;
 }
@@ -169,6 +178,7 @@ ListenerStats Rig::Stats() const {
 
 void Rig::Publish(std::vector<SessionEvent>& batch) {
   for (SessionEvent& event : batch) on_event(event);
+  if (presence != nullptr) presence->Publish(batch);
   batch.clear();
 }
 
@@ -181,9 +191,13 @@ void Rig::Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) {
   on_authorize(request, answer);
 }
 
-void Rig::Claim(SessionId, Identity, std::function<void(bool)> done) {
-  mail_ = true;
-  done(true);
+void Rig::Claim(SessionId session, Identity identity, std::function<void(bool)> done) {
+  const auto answer = [this, done = std::move(done)](bool granted) {
+    mail_ = true;
+    done(granted);
+  };
+  if (presence == nullptr) return answer(true);
+  presence->Claim(session, std::move(identity), answer);
 }
 
 }  // namespace idlegate::sim

@@ -48,6 +48,8 @@ class Rig final : public Observer {
   std::function<void(SessionEvent&)> on_event;
   // By default every client is admitted at once.
   std::function<void(const AuthRequest&, std::function<void(AuthAnswer)>)> on_authorize;
+  // Gets the events after `on_event`, and decides the claims. Without it all are granted.
+  Observer* presence = nullptr;
   bool messages_full = false;
   bool backlogged = false;
 

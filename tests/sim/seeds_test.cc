@@ -10,7 +10,7 @@
 namespace idlegate::sim {
 namespace {
 
-constexpr uint64_t kQuickSeeds = 600;
+constexpr uint64_t kQuickSeeds = 1000;
 
 uint64_t FromEnvironment(const char* name, uint64_t otherwise) {
   const char* text = std::getenv(name);
@@ -25,6 +25,8 @@ TEST_CASE("every promise holds for each seed") {
     const Outcome outcome = Simulate(seed, count == 1);
     CHECK_MESSAGE(outcome.violation.empty(), outcome.violation);
     for (size_t i = 0; i < total.closes.size(); ++i) total.closes[i] += outcome.closes[i];
+    for (size_t i = 0; i < kSituationNames.size(); ++i)
+      total.situations[i] += outcome.situations[i];
     total.bytes_compared += outcome.bytes_compared;
   }
   std::string summary = std::to_string(total.bytes_compared) + " bytes compared; closes:";
@@ -32,14 +34,21 @@ TEST_CASE("every promise holds for each seed") {
     if (total.closes[i] == 0) continue;
     summary += " " + std::string(kCloseReasonNames[i]) + "=" + std::to_string(total.closes[i]);
   }
+  for (size_t i = 0; i < kSituationNames.size(); ++i) {
+    summary += "\n" + std::string(kSituationNames[i]) + ": " + std::to_string(total.situations[i]);
+  }
   MESSAGE(summary);
   if (count < kQuickSeeds) return;
   // A simulation that never got to these would prove little.
   using enum CloseReason;
   for (const CloseReason reason :
        {kHeartbeatTimeout, kIdleTimeout, kLifetime, kWriteTimeout, kClientClosed, kClientReset,
-        kUpstreamClosed, kUpstreamReset, kUpstreamStalled, kKicked, kShutdown}) {
+        kUpstreamClosed, kUpstreamReset, kUpstreamUnreachable, kUpstreamStalled, kReplaced, kKicked,
+        kOverloaded, kShutdown}) {
     CHECK_MESSAGE(total.closes[static_cast<size_t>(reason)] != 0, std::string(Name(reason)));
+  }
+  for (size_t i = 0; i < kSituationNames.size(); ++i) {
+    CHECK_MESSAGE(total.situations[i] != 0, std::string(kSituationNames[i]));
   }
 }
 

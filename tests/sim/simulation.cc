@@ -1,20 +1,18 @@
 #include "tests/sim/simulation.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <iostream>
 #include <map>
 
 #include "config/duration.h"
+#include "tests/sim/backends.h"
+#include "tests/sim/control_loop.h"
+#include "tests/sim/memory_check.h"
 #include "tests/sim/rig.h"
 #include "tests/sim/witness.h"
 
 namespace idlegate::sim {
 namespace {
-
-// For each direction: the high-water mark, one read, the TLS record that it completes, and
-// overhead.
-constexpr int64_t kMostBufferedEach = int64_t{2} * (64 + 32 + 16 + 4) << 10;
 
 class Simulation {
  public:
@@ -23,22 +21,28 @@ class Simulation {
     network.on_dial = std::bind_front(&Simulation::Dialled, this);
     rig_.on_event = std::bind_front(&Simulation::Reported, this);
     rig_.on_authorize = std::bind_front(&Simulation::Authorize, this);
-    for (const Script::Visit& visit : script.visits) At(start_ + visit.at, [&] { Arrive(visit); });
-    for (const Script::Incident& incident : script.incidents) {
-      At(start_ + incident.at, [&] { Befall(incident); });
+    if (script.named) {
+      control_.emplace(network, rig_, std::bind_front(&Simulation::PresenceChanged, this));
+    }
+    for (const Visit& visit : script.visits) agenda_.At(start_ + visit.at, [&] { Arrive(visit); });
+    for (const Incident& incident : script.incidents) {
+      agenda_.At(start_ + incident.at, [&] { Befall(incident); });
     }
   }
 
   void Play() {
     RunUntil(start_ + script_.horizon);
-    circumstances_.draining = true;
+    circumstances_.drained_at = network_.now;
     rig_.Drain();
     RunUntil(network_.now + 40 * script_.unit + std::chrono::seconds(2));
     rig_.ExpectNothingLeft();
-    for (const Witness& witness : witnesses_) {
-      suspect_ = &witness;
-      witness.CheckAtEnd();
-      for (const auto& peer : witness.peers) outcome_.bytes_compared += peer ? peer->got.size() : 0;
+    for (const auto& witness : witnesses_) {
+      suspect_ = &witness->record;
+      witness->CheckAtEnd();
+      CountSituations(witness->record, outcome_.situations);
+      for (const auto& peer : witness->record.peers) {
+        outcome_.bytes_compared += peer ? peer->got.size() : 0;
+      }
     }
   }
 
@@ -46,6 +50,7 @@ class Simulation {
     std::string scene = " at " + FormatDuration(network_.now - start_);
     if (suspect_ != nullptr) {
       scene += ", client " + std::to_string(&suspect_->visit - script_.visits.data() + 1);
+      if (script_.named) scene += " " + suspect_->visit.dialect.name;
       if (suspect_->reason) scene += " (" + std::string(Name(*suspect_->reason)) + ")";
     }
     return scene;
@@ -56,15 +61,16 @@ class Simulation {
  private:
   void Trace(const std::string& what) const { std::cout << what << Scene() << '\n'; }
 
-  void At(TimePoint time, std::function<void()> action) {
-    agenda_.emplace(time, std::move(action));
+  [[nodiscard]] bool Stalled() const { return circumstances_.stalls.Hold(network_.now); }
+
+  Witness& WitnessOf(const Address& client) {
+    Witness& witness = *witnesses_.at(client.port - 1);
+    suspect_ = &witness.record;
+    witness.changed = true;
+    return witness;
   }
 
-  [[nodiscard]] bool Stalled() const { return network_.now < stalled_until_; }
-
-  Witness& WitnessOf(const Address& client) { return witnesses_.at(client.port - 1); }
-
-  void Arrive(const Script::Visit& visit) {
+  void Arrive(const Visit& visit) {
     FakeSocket& socket = rig_.Connect();
     std::unique_ptr<TlsChannel> tls;
     if (script_.tls) {
@@ -73,42 +79,41 @@ class Simulation {
     }
     const std::string header =
         "PROXY TCP4 127.0.0.9 127.0.0.1 " + std::to_string(socket.peer_address.port) + " 7000\r\n";
-    witnesses_.emplace_back(script_, visit, rig_.config(), circumstances_, network_.now)
-        .peers[Side::kClient] = std::make_unique<Peer>(
-        network_, socket, Side::kClient, script_.dialect, visit.habits[Side::kClient],
-        std::move(tls), script_.proxied ? header : "");
+    Witness& witness = *witnesses_.emplace_back(
+        std::make_unique<Witness>(Record{script_, config_, circumstances_, visit, network_.now}));
+    witness.record.peers[Side::kClient] = std::make_unique<Peer>(
+        network_, socket, Side::kClient, visit.dialect, visit.habits[Side::kClient], std::move(tls),
+        script_.proxied ? header : "");
+    records_.push_back(&witness.record);
+    if (!script_.named) return;
+    witness.presence = &identities_[visit.dialect.name];
+    witness.presence->Add(witness.record);
   }
 
   void Dialled(FakeSocket& socket, FakeSocket& client) {
-    Witness& witness = WitnessOf(client.peer_address);
-    At(network_.now + witness.visit.connect_delay, [this, &socket, &witness] {
-      if (socket.closed) return;
-      if (socket.peer_address.port == kRefusingPort) return socket.Fail(ECONNREFUSED);
-      Expect(!witness.peers[Side::kUpstream], "a second upstream was dialled");
-      socket.connecting = false;
-      socket.Wake();
-      std::unique_ptr<TlsChannel> tls;
-      if (script_.upstream_tls) {
-        static const auto context = TlsContext::ForClients({CertificatePath(), CertificatePath()},
-                                                           TlsContext::NewTicketKeys());
-        tls = std::make_unique<TlsChannel>(*context);
-      }
-      witness.peers[Side::kUpstream] =
-          std::make_unique<Peer>(network_, socket, Side::kUpstream, script_.dialect,
-                                 witness.visit.habits[Side::kUpstream], std::move(tls), "");
-    });
+    backends::Dialled(network_, agenda_, WitnessOf(client.peer_address).record, socket);
+    if (trace) Trace("dial " + std::to_string(socket.peer_address.port));
   }
 
   void Authorize(const AuthRequest& request, const std::function<void(AuthAnswer)>& done) {
-    Witness& witness = WitnessOf(request.address);
-    witness.denied = witness.visit.denied;
-    At(network_.now + witness.visit.auth_delay,
-       [&witness, done] { done({.admitted = !witness.denied}); });
+    Record& record = WitnessOf(request.address).record;
+    const bool hangs = circumstances_.hook_hangs.Hold(network_.now);
+    record.denied = hangs || record.visit.denied;
+    record.hook_answers_at =
+        network_.now + (hangs ? config_.auth->timeout : record.visit.auth_delay);
+    AuthAnswer answer{.admitted = !record.denied};
+    if (config_.identity.from == IdentitySource::kAuth) answer.identity = record.visit.dialect.name;
+    agenda_.At(record.hook_answers_at, [=, this, &record] {
+      suspect_ = &record;
+      if (trace) Trace(answer.admitted ? "the hook admits" : "the hook denies");
+      done(answer);
+    });
   }
 
   void Reported(const SessionEvent& event) {
+    // A dropped claim is about no session.
+    if (event.type == SessionEvent::Type::kClaimDropped) return;
     Witness& witness = WitnessOf(event.address);
-    suspect_ = &witness;
     Expect(event.address.ip.back() == (script_.proxied ? 9 : 1), "a wrong address");
     if (trace) Trace("event " + std::to_string(static_cast<int>(event.type)));
     witness.OnEvent(event);
@@ -118,61 +123,145 @@ class Simulation {
                            static_cast<uint64_t>(event.time.time_since_epoch().count());
   }
 
-  void Disturb(Duration length) {
-    circumstances_.undisturbed_since =
-        std::max(circumstances_.undisturbed_since, network_.now + length);
-    circumstances_.disturbed_for += length;
+  void PresenceChanged(const ControlLoop::Change& change) {
+    const auto found = std::ranges::find(witnesses_, change.session,
+                                         [](const auto& each) { return each->record.session; });
+    Expect(found != witnesses_.end(), "presence names a session that never opened");
+    Witness& witness = **found;
+    suspect_ = &witness.record;
+    witness.changed = true;
+    if (trace) {
+      Trace(change.offline_reason ? "offline " + std::string(Name(*change.offline_reason))
+                                  : "online");
+    }
+    Expect(change.identity == witness.record.visit.dialect.name, "a wrong identity");
+    if (!change.offline_reason) return witness.presence->OnOnline(witness.record, network_.now);
+    witness.presence->OnOffline(witness.record, *change.offline_reason, network_.now);
   }
 
-  void Befall(const Script::Incident& incident) {
-    using enum Script::Incident::Kind;
+  void Begin(Spans& spans, Duration length) {
+    spans.Add(network_.now, network_.now + length);
+    // A step must come at its end.
+    agenda_.At(spans.end(), [] {});
+  }
+
+  void Befall(const Incident& incident) {
+    using enum Incident::Kind;
     if (Stalled()) return;
-    if (trace) Trace("incident " + std::to_string(static_cast<int>(incident.kind)));
-    if (incident.kind == kStall) {
-      Disturb(incident.length);
-      stalled_until_ = network_.now + incident.length;
-    } else if (incident.kind == kSinksFull && rig_.config().messages == Messages::kEvent) {
-      Disturb(incident.length + std::chrono::milliseconds(3));
-      rig_.messages_full = true;
-      At(network_.now + incident.length, [this] { rig_.messages_full = false; });
-    } else if (incident.kind == kKick && !witnesses_.empty()) {
-      Witness& witness = witnesses_[incident.number % witnesses_.size()];
-      witness.kicked = true;
-      rig_.Execute({.kind = SessionCommand::Kind::kClose, .session = witness.session});
-    } else if (incident.kind == kReload) {
-      rig_.Reload(script_.yaml);
-    } else if (incident.kind == kTakeOver && !script_.tls && !script_.upstream_tls) {
-      rig_.TakeOver(incident.number);
+    if (trace) {
+      Trace("incident " + std::to_string(static_cast<int>(incident.kind)) + " for " +
+            FormatDuration(incident.length));
     }
+    switch (incident.kind) {
+      case kStall:
+        return Begin(circumstances_.stalls, incident.length);
+      case kSinksFull:
+        return Begin(circumstances_.sinks_full, incident.length);
+      case kHookHangs:
+        return Begin(circumstances_.hook_hangs, incident.length);
+      case kUpstreamRefuses:
+        return Begin(circumstances_.refusing, incident.length);
+      case kUpstreamBlackHoled:
+        return Begin(circumstances_.black_holed, incident.length);
+      case kUpstreamFrozen:
+        return Begin(circumstances_.frozen, incident.length);
+      case kKick:
+        if (!witnesses_.empty()) Kick(witnesses_[incident.number % witnesses_.size()]->record);
+        return;
+      case kReload:
+        return rig_.Reload(script_.yaml);
+      case kTakeOver:
+        if (script_.tls || script_.upstream_tls) return;
+        circumstances_.taken_over_at = network_.now;
+        return rig_.TakeOver(incident.number);
+    }
+  }
+
+  void Kick(Record& record) {
+    record.kicked = true;
+    rig_.Execute({.kind = SessionCommand::Kind::kClose, .session = record.session});
+  }
+
+  [[nodiscard]] bool Runs(const Peer* peer, Side side) const {
+    return peer != nullptr && (side == Side::kClient || !circumstances_.frozen.Hold(network_.now));
+  }
+
+  bool StepPeer(Witness& witness, Side side) {
+    Peer* peer = witness.record.peers[side].get();
+    if (!Runs(peer, side) || !peer->Due()) return false;
+    suspect_ = &witness.record;
+    witness.changed = true;
+    const bool was_ready = peer->ready;
+    const bool acted = peer->Step();
+    if (trace && acted) Trace((side == Side::kClient ? "client " : "backend ") + peer->Summary());
+    if (side == Side::kClient) return acted;
+    if (peer->answered_ping) {
+      circumstances_.backend_answered_at =
+          std::min(circumstances_.backend_answered_at, network_.now);
+    }
+    if (peer->ready && !was_ready && script_.dialect.greets()) {
+      PresenceCheck::OnGreeted(witness.record);
+      backends::Greeted(witness.record);
+    }
+    return acted;
+  }
+
+  bool RunGateway() {
+    // What has waited out a stall has long arrived, and comes in one read.
+    network_.erratic = script_.erratic &&
+                       network_.now > circumstances_.stalls.end() + std::chrono::milliseconds(3);
+    rig_.messages_full = circumstances_.sinks_full.Hold(network_.now);
+    bool worked = rig_.Run();
+    for (; control_ && control_->Run(); worked = true) rig_.Run();
+
+    Spans& at_cap = circumstances_.at_cap;
+    if (rig_.commons().congested() != at_cap.Hold(network_.now)) {
+      if (trace) Trace(rig_.commons().congested() ? "at the cap" : "below the cap");
+      rig_.commons().congested() ? at_cap.Add(network_.now, kNever) : at_cap.EndAt(network_.now);
+      ChangeAll();
+    }
+    return worked;
+  }
+
+  void ChangeAll() {
+    for (const auto& witness : witnesses_) witness->changed = true;
+  }
+
+  void CheckAll() {
+    for (const auto& witness : witnesses_) {
+      suspect_ = &witness->record;
+      for (const auto& peer : witness->record.peers) {
+        witness->changed = witness->changed || (peer && peer->socket.used);
+      }
+      witness->Check(network_.now);
+    }
+    suspect_ = nullptr;
+    CheckMemory(records_, rig_.commons(), network_.now);
   }
 
   bool Step() {
-    bool acted = false;
-    while (!agenda_.empty() && agenda_.begin()->first <= network_.now) {
-      agenda_.extract(agenda_.begin()).mapped()();
-      acted = true;
+    bool acted = agenda_.Run(network_.now);
+    if (acted) ChangeAll();
+    for (const auto& witness : witnesses_) {
+      for (const Side side : kSides) acted = StepPeer(*witness, side) || acted;
     }
-    for (Witness& witness : witnesses_) {
-      suspect_ = &witness;
+    if (!Stalled()) acted = RunGateway() || acted;
+    CheckAll();
+    return acted;
+  }
+
+  TimePoint NextStep() {
+    TimePoint next = agenda_.next();
+    if (!Stalled()) {
+      next = std::min({next, rig_.NextDeadline(), control_ ? control_->NextDeadline() : kNever});
+    }
+    for (const auto& witness : witnesses_) {
       for (const Side side : kSides) {
-        const auto& peer = witness.peers[side];
-        if (!peer || !peer->Step()) continue;
-        acted = true;
-        if (trace) Trace((side == Side::kClient ? "client " : "backend ") + peer->Summary());
+        const Peer* peer = witness->record.peers[side].get();
+        if (Runs(peer, side)) next = std::min(next, peer->next_step());
       }
     }
-    // What has waited out a stall has long arrived, and comes in one read.
-    network_.erratic =
-        script_.erratic && network_.now > stalled_until_ + std::chrono::milliseconds(3);
-    if (!Stalled()) acted = rig_.Run() || acted;
-    const bool assembles = !rig_.config().relayed();
-    Expect(assembles || rig_.commons().buffered <= kMostBufferedEach * std::ssize(witnesses_),
-           "buffers grew past their bound");
-    for (Witness& witness : witnesses_) {
-      suspect_ = &witness;
-      witness.Check(network_.now, !Stalled());
-    }
-    return acted;
+    return next;
   }
 
   void RunUntil(TimePoint end) {
@@ -180,13 +269,9 @@ class Simulation {
       while (Step()) {
       }
       if (network_.now >= end) return;
-      TimePoint next = std::min(end, Stalled() ? stalled_until_ : rig_.NextDeadline());
-      if (!agenda_.empty()) next = std::min(next, agenda_.begin()->first);
-      for (const Witness& witness : witnesses_) {
-        for (const auto& peer : witness.peers)
-          next = peer ? std::min(next, peer->NextStep()) : next;
-      }
-      network_.now = std::max(network_.now, next);
+      network_.now = std::max(network_.now, std::min(end, NextStep()));
+      // What is overdue must be seen before the gateway makes up for it.
+      CheckAll();
     }
   }
 
@@ -195,11 +280,14 @@ class Simulation {
   Outcome& outcome_;
   const TimePoint start_ = network_.now;
   Circumstances circumstances_;
-  TimePoint stalled_until_;
-  std::multimap<TimePoint, std::function<void()>> agenda_;
-  std::deque<Witness> witnesses_;
-  const Witness* suspect_ = nullptr;
+  Agenda agenda_;
+  std::vector<std::unique_ptr<Witness>> witnesses_;
+  std::vector<const Record*> records_;
+  std::map<std::string, PresenceCheck> identities_;
+  const Record* suspect_ = nullptr;
+  std::optional<ControlLoop> control_;
   Rig rig_;
+  const ListenerConfig config_ = rig_.config();
 };
 
 }  // namespace

@@ -1,0 +1,45 @@
+#include "tests/sim/backends.h"
+
+#include <cerrno>
+
+namespace idlegate::sim::backends {
+namespace {
+
+void Answer(FakeNetwork& network, Record& record, FakeSocket& socket) {
+  const Circumstances& circumstances = record.circumstances;
+  if (socket.closed || circumstances.black_holed.Hold(network.now)) return;
+  if (socket.peer_address.port == kRefusingPort || circumstances.refusing.Hold(network.now)) {
+    return socket.Fail(ECONNREFUSED);
+  }
+  Expect(!record.Served(), "a second upstream was dialled");
+  socket.connecting = false;
+  socket.Wake();
+  std::unique_ptr<TlsChannel> tls;
+  if (record.script.upstream_tls) {
+    static const auto context =
+        TlsContext::ForClients({CertificatePath(), CertificatePath()}, TlsContext::NewTicketKeys());
+    tls = std::make_unique<TlsChannel>(*context);
+  }
+  record.reached_at = network.now;
+  record.peers[Side::kUpstream] =
+      std::make_unique<Peer>(network, socket, Side::kUpstream, record.visit.dialect,
+                             record.visit.habits[Side::kUpstream], std::move(tls), "");
+}
+
+}  // namespace
+
+void Dialled(FakeNetwork& network, Agenda& agenda, Record& record, FakeSocket& socket) {
+  record.dialled = &socket;
+  record.dialled_at = network.now;
+  agenda.At(network.now + record.visit.connect_delay, [&] { Answer(network, record, socket); });
+}
+
+void Greeted(const Record& record) {
+  if (record.config.protocol != ProtocolKind::kMqtt) return;
+  for (const Record* other : record.namesakes) {
+    Peer* session = other->peers[Side::kUpstream].get();
+    if (session != nullptr && session->ready && !session->socket.closed) session->Dismiss();
+  }
+}
+
+}  // namespace idlegate::sim::backends
