@@ -43,7 +43,7 @@ def test_every_client_of_a_frozen_backend_is_told(succession, backend, own, take
     server = Server()
     gw = succession.next(serving("websocket", backend(server), {"upstream": 2 * T}))
     pinging(gw, own, ["/"] * 20)
-    wait_until(lambda: len(server.pings) >= 2, "probes")
+    gw.wait_metric("idlegate_heartbeats_total", 200, direction="in")
     server.running.clear()
     frozen = time.monotonic()
     if takeover:

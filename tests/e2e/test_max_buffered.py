@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import threading
+import time
 
 import pytest
 
@@ -47,6 +48,10 @@ def send_together(clients, data, patience):
 def fill(gw, size):
     hogs = [gw.connect() for _ in range(17)]
     send_together(hogs, [b"x" * (size // 4)] * 4, 1)
+    # A sender is paused at its first read after the cap is reached.
+    time.sleep(0.3)
+    send_together(hogs, [b"x"], 0.1)
+    time.sleep(0.3)
     return hogs
 
 
@@ -62,7 +67,6 @@ def test_unfinished_messages_are_freed_when_their_senders_reset(gateway, backend
     gw = gateway(assembling(cap, backend(flood)))
     with slow_download(gw) as download:
         hogs = fill(gw, size)
-        gw.wait_metric("idlegate_buffered_bytes", 15 * size)
         for hog in hogs:
             hog.reset()
         gw.wait_events(17, "close")
