@@ -7,8 +7,8 @@ namespace {
 
 using By = lifecycle::Ending::By;
 
-lifecycle::Ending EndingFor(const Session& session, StreamEnd how) {
-  return {lifecycle::PeersReason(session, lifecycle::ReasonFor(Side::kClient, how)),
+lifecycle::Ending EndingFor(const Step& step, StreamEnd how) {
+  return {lifecycle::FirstReason(step, Side::kClient, how),
           how == StreamEnd::kClean ? By::kPeer : By::kReset};
 }
 
@@ -23,7 +23,7 @@ bool WhileWaiting(Step& step) {
     const bool passed_on = session.phase == Phase::kAnswer && session.upstream().connected;
     if (passed_on || session.client_data.set()) return false;
   }
-  lifecycle::Close(step, EndingFor(session, *how));
+  lifecycle::Close(step, EndingFor(step, *how));
   return true;
 }
 
@@ -43,7 +43,7 @@ bool WhileRunning(Step& step) {
   const std::optional<StreamEnd> how =
       client.paused ? step.host.HungUp(Side::kClient) : std::nullopt;
   if (!how) return false;
-  lifecycle::Ending ending = EndingFor(session, *how);
+  lifecycle::Ending ending = EndingFor(step, *how);
   // After a FIN it may still be reading, and messages must be published before their close.
   if (!client.gone || !step.config.relayed()) {
     TellPresence(step, ending.reason);

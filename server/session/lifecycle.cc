@@ -215,6 +215,15 @@ CloseReason PeersReason(const Session& session, CloseReason otherwise) {
   return session.client_finished_first ? CloseReason::kClientClosed : CloseReason::kUpstreamClosed;
 }
 
+CloseReason FirstReason(const Step& step, Side from, StreamEnd how) {
+  const Side other = Other(from);
+  // A reset ends the other side's pause, since what waited for this side is dropped.
+  const bool second = (how != StreamEnd::kClean || step.session.links[other].paused) &&
+                      step.host.HungUp(other) == StreamEnd::kClean;
+  return PeersReason(step.session,
+                     second ? ReasonFor(other, StreamEnd::kClean) : ReasonFor(from, how));
+}
+
 void Close(Step& step, const Ending& ending) {
   Session& session = step.session;
   if (session.phase == Phase::kClosing) return;

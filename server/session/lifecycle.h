@@ -22,6 +22,8 @@ void Arrive(Step& step);
 // Notes who was first, before `side` is marked as having finished.
 void Finishing(Step& step, Side side);
 [[nodiscard]] CloseReason ReasonFor(Side from, StreamEnd how);
+// The reason for `from`'s end, unless the other side had finished, perhaps behind unread bytes.
+[[nodiscard]] CloseReason FirstReason(const Step& step, Side from, StreamEnd how);
 // The reason for an end that the peers made, with `otherwise` if neither had finished before.
 [[nodiscard]] CloseReason PeersReason(const Session& session, CloseReason otherwise);
 

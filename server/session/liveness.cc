@@ -157,6 +157,7 @@ void LookAtOutput(Step& step) {
       session.extra->upstream_asked = sample.at;
     }
   }
+  if (!session.client().attached) return;
   if (session.client().unconfirmed || output_watch::ClientSlow(step) ||
       (session.extra && session.extra->ping_wait)) {
     pings::FollowWait(step, output_watch::Take(step, Side::kClient));

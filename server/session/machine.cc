@@ -197,9 +197,8 @@ void Machine::End(Side from, StreamEnd how, std::string_view cause) {
   Session& session = step_.session;
   Link& link = session.links[from];
   const bool clean = how == StreamEnd::kClean;
-  const CloseReason reason = how == StreamEnd::kGarbled
-                                 ? CloseReason::kProtocolError
-                                 : lifecycle::PeersReason(session, lifecycle::ReasonFor(from, how));
+  const CloseReason reason = how == StreamEnd::kGarbled ? CloseReason::kProtocolError
+                                                        : lifecycle::FirstReason(step_, from, how);
   const std::string held = TakeHeld(session, from);
   const bool draining =
       session.phase == Phase::kClosing && from == Side::kClient && session.Relays(from);

@@ -146,9 +146,7 @@ void ExcuseUpstream(Step& step) {
   Session& session = step.session;
   const TimePoint asked = session.upstream_asked();
   if (!Probes(step) || step.now < After(asked, step.timing.upstream)) return;
-  if (!step.host.BackendFrozen(asked, step.protocol.UpstreamAnswersPings(session.framing))) {
-    session.extra->upstream_asked = kNever;
-  }
+  if (!step.host.BackendFrozen(asked)) session.extra->upstream_asked = kNever;
 }
 
 void UpstreamHeard(Step& step) {

@@ -21,7 +21,7 @@ class FreezeWatch {
     if (now < next) return UpstreamProbe::kNone;
     next = now + kProbeEvery;
     if (!answers) return UpstreamProbe::kSample;
-    unanswered_since_ = std::min(unanswered_since_, now);
+    Awaits(now);
     return UpstreamProbe::kCheck;
   }
 
@@ -30,12 +30,12 @@ class FreezeWatch {
     unanswered_since_ = kNever;
   }
 
+  // A connection that has answered before was pinged at `asked`.
+  void Awaits(TimePoint asked) { unanswered_since_ = std::min(unanswered_since_, asked); }
+
   // For a session whose ping, sent at `asked`, is overdue.
-  bool Frozen(TimePoint asked, bool answers) {
-    if (heard_at_ > asked) return false;
-    // An earlier process may have sent that ping.
-    if (answers) unanswered_since_ = std::min(unanswered_since_, asked);
-    return unanswered_since_ != kNever;
+  [[nodiscard]] bool Frozen(TimePoint asked) const {
+    return heard_at_ <= asked && unanswered_since_ != kNever;
   }
 
  private:

@@ -134,6 +134,10 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
   }
   if (session.live()) binding.stats.sessions.Add();
   if (snapshot.upstream) connection.backend = listener->pool->Adopt(*snapshot.upstream);
+  if (snapshot.upstream && listener->protocol->UpstreamAnswersPings(session.framing)) {
+    listener->pool->WithFreezeWatch(
+        connection.backend, [&](FreezeWatch& watch) { watch.Awaits(session.upstream_asked()); });
+  }
 
   for (const Side side : kSides) {
     connection.fds[side] = snapshot.sockets[side].fd;
