@@ -210,7 +210,7 @@ bool TlsContext::ShareCredentialsWith(SSL_CTX* other) const {
   X509* certificate = SSL_CTX_get0_certificate(context_);
   if (certificate == nullptr) return true;
   STACK_OF(X509)* chain = nullptr;
-  SSL_CTX_get0_chain_certs(context_, &chain);
+  SSL_CTX_get0_chain_certs(context_, static_cast<void*>(&chain));
   return SSL_CTX_use_cert_and_key(other, certificate, SSL_CTX_get0_privatekey(context_), chain,
                                   1) == 1;
 }
