@@ -7,8 +7,6 @@
 namespace idlegate {
 namespace {
 
-// An admitted session may never open, so the oldest are forgotten.
-constexpr size_t kMaxRemembered = 16384;
 constexpr Duration kWarningInterval = std::chrono::seconds(10);
 // A reload may have removed the hook, whose name would be looked up for ever.
 constexpr Duration kUnusedLaneLife = std::chrono::minutes(2);
@@ -36,8 +34,7 @@ void AuthHook::Ask(const AuthRequest& request, std::function<void(AuthAnswer)> d
   ++pending_;
   lane->unused.Cancel();
   // Newest first: if the hook falls behind, the oldest would time out whatever it answered.
-  lane->waiting.push_front(
-      {request.session, request.listener, std::move(done), loop_.Now(), std::move(body), cost});
+  lane->waiting.push_front({request.listener, std::move(done), loop_.Now(), std::move(body), cost});
   const auto call = lane->waiting.begin();
   call->waiting_limit = std::make_unique<Alarm>(loop_, [this, lane, call] {
     Warn(*call->listener, "no answer in time");
@@ -45,11 +42,6 @@ void AuthHook::Ask(const AuthRequest& request, std::function<void(AuthAnswer)> d
   });
   call->waiting_limit->SetIn(request.listener->auth->timeout);
   StartNext(*lane);
-}
-
-std::optional<TimePoint> AuthHook::TakeAskedAt(SessionId session) {
-  const auto entry = asked_at_.extract(session);
-  return entry ? std::optional(entry.mapped()) : std::nullopt;
 }
 
 void AuthHook::AddTo(EventStats& stats) const {
@@ -83,10 +75,6 @@ void AuthHook::OnAnswer(Lane& lane, Calls::iterator call, const HttpAnswer& repl
   if (!answer) {
     Warn(*call->listener, cause);
     return Finish(lane, call, reply.timed_out ? AuthOutcome::kTimeout : AuthOutcome::kError);
-  }
-  if (call->listener->identity.duplicates == Duplicates::kReplace) {
-    if (asked_at_.size() == kMaxRemembered) asked_at_.erase(asked_at_.begin());
-    asked_at_[call->session] = call->asked;
   }
   Finish(lane, call, AuthOutcome::kAdmitted, *answer);
 }

@@ -22,15 +22,11 @@ class AuthHook {
   AuthHook(EventLoop& loop, const EventFormat& format) : loop_(loop), format_(format) {}
 
   void Ask(const AuthRequest& request, std::function<void(AuthAnswer)> done);
-  // When an admitted session was asked about, if its listener has `duplicates: replace`. A slow
-  // answer must not let a connection replace the one that its client made after giving up on it.
-  std::optional<TimePoint> TakeAskedAt(SessionId session);
 
   void AddTo(EventStats& stats) const;
 
  private:
   struct Call {
-    SessionId session;
     std::shared_ptr<const ListenerConfig> listener;
     std::function<void(AuthAnswer)> done;
     TimePoint asked;
@@ -65,7 +61,6 @@ class AuthHook {
   const EventFormat& format_;
   std::optional<LoopThread> thread_;
   std::map<LaneKey, Lane> lanes_;
-  std::map<SessionId, TimePoint> asked_at_;
   size_t pending_ = 0;
   size_t pending_bytes_ = 0;
   std::array<uint64_t, kAuthOutcomeNames.size()> outcomes_{};
