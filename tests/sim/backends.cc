@@ -42,4 +42,18 @@ void Greeted(const Record& record) {
   }
 }
 
+bool ShowsFreeze(const Record& record, TimePoint now) {
+  // The gateway follows only one such ping a second with its own.
+  constexpr Duration kProbeEvery = std::chrono::seconds(1);
+  const Spans& frozen = record.circumstances.frozen;
+  if (!frozen.Hold(now) || now < frozen.start() + kProbeEvery ||
+      record.circumstances.freeze_shown_at >= frozen.start()) {
+    return false;
+  }
+  const Peer* backend = record.upstream();
+  return backend != nullptr && backend->answered_ping && !backend->finishing && record.visit.calm &&
+         record.Present() && !record.client().pings_out.empty() &&
+         record.client().pings_out.back() == now;
+}
+
 }  // namespace idlegate::sim::backends

@@ -10,5 +10,8 @@ namespace idlegate::sim::backends {
 void Dialled(FakeNetwork& network, Agenda& agenda, Record& record, FakeSocket& socket);
 // The visit's backend has read the greeting. A broker then drops the other sessions of that id.
 void Greeted(const Record& record);
+// Whether the client has just given the gateway its first chance to notice the present freeze.
+// Some handlers never answer a ping, so only the silence of one that has answered shows it.
+bool ShowsFreeze(const Record& record, TimePoint now);
 
 }  // namespace idlegate::sim::backends

@@ -55,7 +55,8 @@ struct Circumstances {
   Spans black_holed;
   Spans frozen;
   TimePoint taken_over_at;
-  TimePoint backend_answered_at = kNever;  // When one first answered a ping.
+  // In the latest freeze, when a client first pinged whose own backend had answered a ping before.
+  TimePoint freeze_shown_at;
   TimePoint drained_at = kNever;
 };
 

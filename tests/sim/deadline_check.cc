@@ -133,19 +133,18 @@ void DeadlineCheck::CheckFrozenBackend(Due& due) const {
   const Circumstances& circumstances = record_.circumstances;
   const Peer& client = record_.client();
   const Peer* upstream = record_.upstream();
-  if (record_.config.protocol != ProtocolKind::kWebSocket || upstream == nullptr ||
+  if (record_.config.protocol != ProtocolKind::kWebSocket ||
+      record_.config.heartbeat.upstream_interval != kOff || upstream == nullptr ||
       !circumstances.frozen.Hold(due.now) ||
-      circumstances.backend_answered_at >= circumstances.frozen.start()) {
+      circumstances.freeze_shown_at < circumstances.frozen.start()) {
     return;
   }
   if (!record_.visit.calm || client.habits.beat_every == kOff || !record_.ClientIsLive() ||
       client.finishing || upstream->finishing) {
     return;
   }
-  const TimePoint since = Promptly(std::max(circumstances.frozen.start(), record_.opened_at));
-  const Duration until_asked = std::max(
-      client.habits.beat_every + record_.script.unit / 8,
-      record_.config.heartbeat.upstream_interval != kOff ? record_.script.horizon : Duration());
+  const TimePoint since = Promptly(std::max(circumstances.freeze_shown_at, record_.opened_at));
+  const Duration until_asked = client.habits.beat_every + record_.script.unit / 8;
   const TimePoint deadline = since + until_asked + record_.config.timeouts.upstream + seconds(5);
   if (deadline < circumstances.frozen.end()) due.By(deadline, "a frozen backend was hidden");
 }

@@ -36,6 +36,7 @@ FakeSocket& FakeNetwork::At(int fd) {
 
 FakeSocket& FakeNetwork::Uninstall(int fd) {
   FakeSocket& socket = At(fd);
+  if (on_close) on_close();
   descriptors[fd - kFirstFd] = nullptr;
   free_descriptors.push(fd - kFirstFd);
   --open_descriptors;

@@ -41,6 +41,8 @@ struct FakeNetwork {
   bool erratic = false;
   // Told of each socket that the gateway dials, and of the client's socket that it is for.
   std::function<void(FakeSocket& upstream, FakeSocket& client)> on_dial;
+  // Optional. Told just before the gateway closes a socket.
+  std::function<void()> on_close;
 
   std::deque<FakeSocket> sockets;
   std::deque<FakeSocket*> backlog;

@@ -139,8 +139,7 @@ void Peer::Heard(const Frame& frame) {
   if (frame.kind == Kind::kPing) {
     got_foreign_heartbeat = got_foreign_heartbeat || frame.tag != 0;
     if (habits.answers_pings && !Since(habits.mute_at) && !finishing) {
-      answered_ping = answered_ping || !socket.vanished;
-      Queue(dialect_.Heartbeat(side_, Kind::kPong, frame.tag), true, false);
+      Queue(dialect_.Heartbeat(side_, Kind::kPong, frame.tag), true, false).pong = true;
     }
   }
   if (frame.kind == Kind::kPong) {
@@ -199,6 +198,7 @@ bool Peer::Write() {
     if (!item.data.empty()) last_data_at = network_.now;
     if (item.greeting) greeted_at = network_.now;
     if (item.ping) pings_out.push_back(network_.now);
+    if (item.pong) answered_ping = true;
     if (item.ends_message) ++sent_messages;
     sent += item.data;
     outbox_.pop_front();

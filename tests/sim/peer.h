@@ -104,6 +104,7 @@ class Peer {
     bool frame = false;
     bool greeting = false;
     bool ping = false;
+    bool pong = false;
     bool ends_message = false;
     Duration pause{};
     size_t offset = 0;

@@ -19,6 +19,8 @@ class Simulation {
   Simulation(FakeNetwork& network, const Script& script, Outcome& outcome)
       : network_(network), script_(script), outcome_(outcome), rig_(network, script.yaml) {
     network.on_dial = std::bind_front(&Simulation::Dialled, this);
+    // One turn can both reach `max_buffered` and leave it, by closing a holder.
+    network.on_close = std::bind_front(&Simulation::FollowCap, this);
     rig_.on_event = std::bind_front(&Simulation::Reported, this);
     rig_.on_authorize = std::bind_front(&Simulation::Authorize, this);
     if (script.named) {
@@ -29,6 +31,9 @@ class Simulation {
       agenda_.At(start_ + incident.at, [&] { Befall(incident); });
     }
   }
+
+  // The workers close what is left as they are destroyed.
+  ~Simulation() { network_.on_close = nullptr; }
 
   void Play() {
     RunUntil(start_ + script_.horizon);
@@ -194,10 +199,11 @@ class Simulation {
     const bool was_ready = peer->ready;
     const bool acted = peer->Step();
     if (trace && acted) Trace((side == Side::kClient ? "client " : "backend ") + peer->Summary());
-    if (side == Side::kClient) return acted;
-    if (peer->answered_ping) {
-      circumstances_.backend_answered_at =
-          std::min(circumstances_.backend_answered_at, network_.now);
+    if (side == Side::kClient) {
+      if (backends::ShowsFreeze(witness.record, network_.now)) {
+        circumstances_.freeze_shown_at = network_.now;
+      }
+      return acted;
     }
     if (peer->ready && !was_ready && script_.dialect.greets()) {
       PresenceCheck::OnGreeted(witness.record);
@@ -214,13 +220,17 @@ class Simulation {
     bool worked = rig_.Run();
     for (; control_ && control_->Run(); worked = true) rig_.Run();
 
-    Spans& at_cap = circumstances_.at_cap;
-    if (rig_.commons().congested() != at_cap.Hold(network_.now)) {
-      if (trace) Trace(rig_.commons().congested() ? "at the cap" : "below the cap");
-      rig_.commons().congested() ? at_cap.Add(network_.now, kNever) : at_cap.EndAt(network_.now);
-      ChangeAll();
-    }
+    FollowCap();
     return worked;
+  }
+
+  void FollowCap() {
+    Spans& at_cap = circumstances_.at_cap;
+    const bool reached = rig_.commons().congested();
+    if (reached == at_cap.Hold(network_.now)) return;
+    if (trace) Trace(reached ? "at the cap" : "below the cap");
+    reached ? at_cap.Add(network_.now, kNever) : at_cap.EndAt(network_.now);
+    ChangeAll();
   }
 
   void ChangeAll() {
