@@ -24,7 +24,8 @@ void CountSituations(const Record& record, Situations& counts) {
       duplicate && record.dialled != nullptr && !record.Served(),
       duplicate && config.identity.duplicates == Duplicates::kRefuse && !record.denied,
       record.upstream() != nullptr && record.upstream()->dismissed,
-      probed && record.reason == CloseReason::kUpstreamStalled && record.UpstreamIsSound(),
+      probed && record.reason == CloseReason::kUpstreamStalled && record.UpstreamIsSound() &&
+          record.upstream()->answered_ping,
   };
   for (size_t index = 0; index < met.size(); ++index) counts[index] += met[index] ? 1 : 0;
 }
