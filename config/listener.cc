@@ -85,10 +85,11 @@ void ReadTimeouts(Section& section, ListenerConfig& listener) {
   section.Read("connect", timeouts.connect, AsTimeout);
   section.Read("upstream", timeouts.upstream, AsTimeout);
   timeouts.write_is_default = !section.Read("write", timeouts.write, AsTimeout);
+  timeouts.idle_is_default = listener.protocol == kRaw && !idle_is_set;
+  if (timeouts.idle_is_default) timeouts.idle = 10min;
+  timeouts.LetDefaultIdleGiveWay();
   section.Read("half_close", timeouts.half_close, AsTimeout);
   section.Read("linger", timeouts.linger, AsFiniteTimeout);
-  timeouts.idle_is_default = listener.protocol == kRaw && !idle_is_set && !timeouts.HasDeadline();
-  if (timeouts.idle_is_default) timeouts.idle = 10min;
 }
 
 void ReadKeepalive(Section& section, ListenerConfig& listener) {

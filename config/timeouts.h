@@ -1,6 +1,7 @@
 // A listener's timeouts, and the arithmetic that lets any of them be off.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <optional>
@@ -25,9 +26,13 @@ constexpr TimePoint After(TimePoint start, Duration delay) {
 }
 
 struct Timeouts {
-  // Whether one besides `idle` ends a silent session.
-  [[nodiscard]] bool HasDeadline() const {
-    return heartbeat != kOff || client_idle != kOff || lifetime != kOff;
+  // A default `idle` is only for a session that has no other deadline. The heartbeat clock stops at
+  // a half-close, so from there on it is still needed.
+  void LetDefaultIdleGiveWay() {
+    if (!idle_is_default || (heartbeat == kOff && client_idle == kOff && lifetime == kOff)) return;
+    if (half_close == kOff) half_close = heartbeat != kOff ? std::max(idle, heartbeat) : idle;
+    idle = kOff;
+    idle_is_default = false;
   }
 
   Duration heartbeat = kOff;

@@ -38,7 +38,7 @@ bool WhileRunning(Step& step) {
   const Session& session = step.session;
   const Link& client = session.client();
   if (client.finished || session.upstream().told_last) {
-    TellPresence(step, lifecycle::PeersReason(session, CloseReason::kClientClosed));
+    TellPresence(step, lifecycle::PeersReason(step, CloseReason::kClientClosed));
   }
   const std::optional<StreamEnd> how =
       client.paused ? step.host.HungUp(Side::kClient) : std::nullopt;

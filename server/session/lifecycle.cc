@@ -192,9 +192,9 @@ void Arrive(Step& step) {
 void Finishing(Step& step, Side side) {
   Session& session = step.session;
   if (session.half_closed()) return;
-  // The other side's FIN may have come first, behind bytes that are still unread.
+  // The other side's end may have come first, behind bytes that are still unread.
   const Side other = Other(side);
-  const bool second = session.links[other].paused && step.host.HungUp(other) == StreamEnd::kClean;
+  const bool second = session.links[other].paused && step.host.HungUp(other).has_value();
   session.client_finished_first = (second ? other : side) == Side::kClient;
   session.data = step.now;
 }
@@ -210,9 +210,13 @@ CloseReason ReasonFor(Side from, StreamEnd how) {
   return client ? CloseReason::kClientClosed : CloseReason::kUpstreamClosed;
 }
 
-CloseReason PeersReason(const Session& session, CloseReason otherwise) {
+CloseReason PeersReason(const Step& step, CloseReason otherwise) {
+  const Session& session = step.session;
   if (!session.half_closed()) return otherwise;
-  return session.client_finished_first ? CloseReason::kClientClosed : CloseReason::kUpstreamClosed;
+  if (session.client_finished_first) return CloseReason::kClientClosed;
+  const bool unread = !session.upstream().finished && !session.client().told_last;
+  const std::optional<StreamEnd> how = unread ? step.host.HungUp(Side::kUpstream) : std::nullopt;
+  return ReasonFor(Side::kUpstream, how.value_or(StreamEnd::kClean));
 }
 
 CloseReason FirstReason(const Step& step, Side from, StreamEnd how) {
@@ -220,8 +224,7 @@ CloseReason FirstReason(const Step& step, Side from, StreamEnd how) {
   // A reset ends the other side's pause, since what waited for this side is dropped.
   const bool second = (how != StreamEnd::kClean || step.session.links[other].paused) &&
                       step.host.HungUp(other) == StreamEnd::kClean;
-  return PeersReason(step.session,
-                     second ? ReasonFor(other, StreamEnd::kClean) : ReasonFor(from, how));
+  return PeersReason(step, second ? ReasonFor(other, StreamEnd::kClean) : ReasonFor(from, how));
 }
 
 void Close(Step& step, const Ending& ending) {
@@ -285,7 +288,7 @@ void Settle(Step& step) {
     };
     for (const Side side : kSides) SendFin(step, side);
     if (!done(Side::kClient) || !done(Side::kUpstream)) return;
-    Close(step, {PeersReason(session, CloseReason::kClientClosed), By::kPeer});
+    Close(step, {PeersReason(step, CloseReason::kClientClosed), By::kPeer});
   }
   const bool draining = session.Relays(Side::kClient);
   for (const Side side : kSides) SettleClosing(step, side);

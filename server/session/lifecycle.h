@@ -25,7 +25,7 @@ void Finishing(Step& step, Side side);
 // The reason for `from`'s end, unless the other side had finished, perhaps behind unread bytes.
 [[nodiscard]] CloseReason FirstReason(const Step& step, Side from, StreamEnd how);
 // The reason for an end that the peers made, with `otherwise` if neither had finished before.
-[[nodiscard]] CloseReason PeersReason(const Session& session, CloseReason otherwise);
+[[nodiscard]] CloseReason PeersReason(const Step& step, CloseReason otherwise);
 
 struct Ending {
   enum class By : uint8_t {

@@ -119,7 +119,7 @@ void ConsiderRunning(const Step& step, Verdict& first) {
   Consider(first, session.data.Plus(timing.idle), CloseReason::kIdleTimeout);
   if (session.half_closed()) {
     Consider(first, session.data.Plus(timing.half_close),
-             lifecycle::PeersReason(session, CloseReason::kClientClosed));
+             lifecycle::PeersReason(step, CloseReason::kClientClosed));
   }
 }
 

@@ -236,7 +236,7 @@ void Machine::Gone(Side side) {
   link.unconfirmed = false;
   if (session.extra) session.extra->sides[side].watch = {};
   if (link.finished) {
-    lifecycle::Close(step_, {lifecycle::PeersReason(session, CloseReason::kClientClosed),
+    lifecycle::Close(step_, {lifecycle::PeersReason(step_, CloseReason::kClientClosed),
                              lifecycle::Ending::By::kPeer});
   }
   Finish();

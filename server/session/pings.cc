@@ -146,7 +146,7 @@ void ExcuseUpstream(Step& step) {
   Session& session = step.session;
   const TimePoint asked = session.upstream_asked();
   if (!Probes(step) || step.now < After(asked, step.timing.upstream)) return;
-  if (!step.host.BackendFrozen(asked)) session.extra->upstream_asked = kNever;
+  session.extra->upstream_asked = step.host.BackendSilentSince(asked);
 }
 
 void UpstreamHeard(Step& step) {

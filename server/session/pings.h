@@ -17,7 +17,7 @@ void FollowWait(Step& step, const output_watch::Sample& sample);
 
 // The gateway has answered a ping in the upstream's place, which would hide a frozen backend.
 void ProbeUpstream(Step& step);
-// Forgets an overdue probe, unless the whole backend has been silent since.
+// Holds an overdue probe against the upstream only from when the whole backend fell silent.
 void ExcuseUpstream(Step& step);
 void UpstreamHeard(Step& step);
 

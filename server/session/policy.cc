@@ -37,7 +37,7 @@ Timing Policy::TimingFor(const ProtocolState& state, const TimeoutOverrides* ove
     if (field == &Timeouts::idle) timing.idle_is_default = false;
     if (field == &Timeouts::write) timing.write_is_default = false;
   }
-  if (timing.idle_is_default && timing.HasDeadline()) timing.idle = kOff;
+  timing.LetDefaultIdleGiveWay();
   if (timing.interval != kOff && timing.heartbeat != kOff &&
       (interval_is_derived_ || timing.interval >= timing.heartbeat)) {
     timing.interval = timing.heartbeat / 3;

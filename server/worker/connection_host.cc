@@ -112,9 +112,9 @@ void ConnectionHost::BackendHeard() {
       connection_.backend, [now = context_.kernel.Now()](FreezeWatch& watch) { watch.Heard(now); });
 }
 
-bool ConnectionHost::BackendFrozen(TimePoint asked) {
+TimePoint ConnectionHost::BackendSilentSince(TimePoint asked) {
   return connection_.listener().pool->WithFreezeWatch(
-      connection_.backend, [&](FreezeWatch& watch) { return watch.Frozen(asked); });
+      connection_.backend, [&](FreezeWatch& watch) { return watch.SilentSince(asked); });
 }
 
 bool ConnectionHost::MessagesFull() const { return context_.commons.observer.MessagesFull(); }

@@ -42,7 +42,7 @@ class ConnectionHost final : public Host {
 
   UpstreamProbe ProbeDue(bool answers) override;
   void BackendHeard() override;
-  bool BackendFrozen(TimePoint asked) override;
+  TimePoint BackendSilentSince(TimePoint asked) override;
 
   [[nodiscard]] bool Congested() const override { return context_.commons.congested(); }
   [[nodiscard]] bool MayOverdraw() const override {

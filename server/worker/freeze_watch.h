@@ -33,9 +33,9 @@ class FreezeWatch {
   // A connection that has answered before was pinged at `asked`.
   void Awaits(TimePoint asked) { unanswered_since_ = std::min(unanswered_since_, asked); }
 
-  // For a session whose ping, sent at `asked`, is overdue.
-  [[nodiscard]] bool Frozen(TimePoint asked) const {
-    return heard_at_ <= asked && unanswered_since_ != kNever;
+  // Since when a ping sent at `asked`, and every other, has gone unanswered. kNever without doubt.
+  [[nodiscard]] TimePoint SilentSince(TimePoint asked) const {
+    return heard_at_ <= asked && unanswered_since_ != kNever ? asked : unanswered_since_;
   }
 
  private:

@@ -90,6 +90,15 @@ TEST_CASE("a frozen backend is found within timeouts.upstream and 5 s, by two pi
   }
 }
 
+TEST_CASE(
+    "on raw, a client that outstays its upstream goes, though its heartbeat clock has stopped") {
+  Scenario s("protocol: raw, upstream: '127.0.0.1:9000', timeouts: {heartbeat: 1h}");
+  FakeSocket& client = s.Join();
+  s.upstream(client).PeerFinish();
+  s.Wait(2h);
+  CHECK(s.Fate(client) == "upstream_closed at 3600000 ms");
+}
+
 const std::string kAssembling = "protocol: line, messages: event, timeouts: {heartbeat: 1m}";
 
 TEST_CASE("a sender that drips its message past the cap keeps others waiting for 10 s at most") {
