@@ -23,7 +23,7 @@ paths:
   /readyz:
     get:
       operationId: showReadiness
-      summary: Succeeds unless the gateway is draining
+      summary: Succeeds unless the gateway is draining or full
       description: HEAD and OPTIONS answer the same, here and at `/healthz`.
       security: []
       responses:
@@ -356,7 +356,7 @@ components:
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
     Unavailable:
-      description: The gateway is draining, or a worker, Redis or another node does not answer.
+      description: The gateway is draining or full, or a worker, Redis or another node does not answer.
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
 

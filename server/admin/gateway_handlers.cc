@@ -37,8 +37,8 @@ const char* ContentTypeOf(std::string_view file) {
 void ShowLiveness(const Call& call) { call.liveness.Ask(call.respond); }
 
 void ShowReadiness(const Call& call) {
-  if (!call.parts.operations.ready()) {
-    throw HttpError(HttpStatus::kUnavailable, "the gateway is draining");
+  if (const std::string_view cause = call.parts.operations.Unreadiness(); !cause.empty()) {
+    throw HttpError(HttpStatus::kUnavailable, std::string(cause));
   }
   call.respond({.body = JsonObject("status", "ready")});
 }

@@ -28,7 +28,9 @@ class Operations {
   // Fails readiness, stops accepting and closes evenly. The process stays up. Without `over` it
   // takes the `drain` setting. Returns at once, with the span that it chose.
   virtual Duration Drain(std::optional<Duration> over) = 0;
-  [[nodiscard]] virtual bool ready() const = 0;
+  // Why new clients should go elsewhere, or nothing.
+  [[nodiscard]] virtual std::string_view Unreadiness() const = 0;
+  [[nodiscard]] bool ready() const { return Unreadiness().empty(); }
   [[nodiscard]] virtual FleetStats Stats() const = 0;
   [[nodiscard]] virtual std::vector<ProcessCounter> Counters() const = 0;
 

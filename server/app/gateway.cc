@@ -115,6 +115,11 @@ Duration Gateway::Drain(std::optional<Duration> over) {
   return span;
 }
 
+std::string_view Gateway::Unreadiness() const {
+  if (!ready_) return "the gateway is draining";
+  return fleet_.full() ? "the descriptor limit is reached" : "";
+}
+
 FleetStats Gateway::Stats() const {
   FleetStats stats = fleet_.Stats();
   lineage_.AddTo(stats);

@@ -35,7 +35,7 @@ class Gateway final : private Operations {
 
   void Reload(std::function<void(std::vector<std::string>)> done) override;
   Duration Drain(std::optional<Duration> over) override;
-  [[nodiscard]] bool ready() const override { return ready_; }
+  [[nodiscard]] std::string_view Unreadiness() const override;
   [[nodiscard]] FleetStats Stats() const override;
   [[nodiscard]] std::vector<ProcessCounter> Counters() const override;
 

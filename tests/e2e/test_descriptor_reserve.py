@@ -1,9 +1,10 @@
-"""One address cannot use up the descriptors."""
+"""One address cannot use up the descriptors, and a gateway that has none left says so."""
 
 import contextlib
 
 import pytest
 
+from harness import wait_until
 from harness.scenes import is_echoed, serving
 
 
@@ -29,3 +30,15 @@ def test_the_last_tenth_is_kept_for_other_addresses(gateway, proxied):
     assert gw.metric("idlegate_refusals_total", cause="descriptor_reserve") == 1
     assert gw.admin("GET", "/readyz").status == 200
     assert admitted(gw, "127.0.0.3", proxied)
+
+
+def test_a_gateway_with_no_descriptor_left_is_not_ready(gateway):
+    gw = gateway(serving("line"), descriptors=128)
+    clients = [admitted(gw, f"127.0.1.{host}") for host in range(1, 129)]
+    assert not clients[-1]
+    answer = gw.admin("GET", "/readyz")
+    assert answer.status == 503 and "descriptor" in answer.json["error"]
+    assert gw.metric("idlegate_ready") == 0
+    assert gw.admin("GET", "/healthz").status == 200
+    clients[0].close()
+    wait_until(lambda: gw.admin("GET", "/readyz").status == 200, "readiness")

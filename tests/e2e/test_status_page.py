@@ -80,6 +80,6 @@ def test_the_page_asks_for_the_token_and_shows_the_state(browser, gateway):
     with join(g, "a"):
         wait_for(browser, "#events b", "online", "open")
     g.admin("POST", "/drain")
-    wait_for(browser, "#state", "Draining")
+    wait_for(browser, "#state", "Not ready")
     assert g.stop() == 0
     wait_for(browser, "#state", "No answer")

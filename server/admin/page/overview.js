@@ -85,7 +85,7 @@ export class Overview {
     document.title = `${node} · idlegate`;
     byId("node").textContent = `${node} · version ${version}`;
     if (select(now, "ready")[0].value === 1) showState("Ready", "good");
-    else showState("Draining", "warn");
+    else showState("Not ready", "warn");
 
     byId("tile-sessions").textContent = count(total(sumBy(now, "sessions", "listener")));
     const upstreams = select(now, "upstream_up");
