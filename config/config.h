@@ -187,10 +187,23 @@ struct AdminConfig {
   bool operator==(const AdminConfig&) const = default;
 };
 
+// The values are part of the handoff format and of the event log's.
+enum class EventType : uint8_t { kStart, kOpen, kClose, kOnline, kOffline, kMessage, kGap };
+
+// Which events a sink is sent. It always gets its gaps.
+struct EventTypes {
+  [[nodiscard]] constexpr bool Has(EventType type) const { return (bits & Bit(type)) != 0; }
+  static constexpr uint32_t Bit(EventType type) { return uint32_t{1} << static_cast<int>(type); }
+  bool operator==(const EventTypes&) const = default;
+
+  uint32_t bits = UINT32_MAX;
+};
+
 struct WebhookConfig {
   std::string url;
   std::string secret;  // Empty: unsigned.
   ClientTlsConfig tls;
+  EventTypes types;
   bool operator==(const WebhookConfig&) const = default;
 };
 
@@ -198,12 +211,15 @@ struct RedisConfig {
   std::string url;
   std::string prefix = "idlegate";
   ClientTlsConfig tls;
+  size_t max_size = size_t{64} << 20;  // Of the stream.
   bool operator==(const RedisConfig&) const = default;
 };
 
 struct EventsConfig {
   bool to_stdout = true;
+  EventTypes stdout_types;
   size_t history = 65536;
+  size_t max_size = size_t{1} << 30;  // Of the log on disk.
   std::optional<WebhookConfig> webhook;
   std::optional<RedisConfig> redis;
   bool operator==(const EventsConfig&) const = default;
@@ -219,6 +235,7 @@ struct Config {
   LogConfig log;
   std::optional<AdminConfig> admin;
   EventsConfig events;
+  std::string state;  // A directory. Empty: off.
   std::string handoff;  // Empty: off.
   Duration handoff_drain = std::chrono::hours(1);
   std::vector<std::shared_ptr<const ListenerConfig>> listeners;

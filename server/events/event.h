@@ -8,10 +8,9 @@
 #include <string>
 #include <string_view>
 
-namespace idlegate {
+#include "config/config.h"
 
-// The values are part of the handoff format.
-enum class EventType : uint8_t { kStart, kOpen, kClose, kOnline, kOffline, kMessage, kGap };
+namespace idlegate {
 
 inline constexpr auto kEventTypeNames = std::to_array<std::string_view>(
     {"start", "open", "close", "online", "offline", "message", "gap"});
