@@ -193,6 +193,7 @@ enum class EventType : uint8_t { kStart, kOpen, kClose, kOnline, kOffline, kMess
 // Which events a sink is sent. It always gets its gaps.
 struct EventTypes {
   [[nodiscard]] constexpr bool Has(EventType type) const { return (bits & Bit(type)) != 0; }
+  constexpr void Remove(EventType type) { bits &= ~Bit(type); }
   static constexpr uint32_t Bit(EventType type) { return uint32_t{1} << static_cast<int>(type); }
   bool operator==(const EventTypes&) const = default;
 
@@ -235,7 +236,7 @@ struct Config {
   LogConfig log;
   std::optional<AdminConfig> admin;
   EventsConfig events;
-  std::string state;  // A directory. Empty: off.
+  std::string state;    // A directory. Empty: off.
   std::string handoff;  // Empty: off.
   Duration handoff_drain = std::chrono::hours(1);
   std::vector<std::shared_ptr<const ListenerConfig>> listeners;

@@ -82,10 +82,12 @@ void CheckAgainstProcess(Section& section, const ListenerConfig& listener, const
   }
   if (listener.messages != Messages::kEvent) return;
   const EventsConfig& events = config.events;
-  if (!events.to_stdout && !events.webhook && !events.redis && !config.admin) {
+  const bool printed = events.to_stdout && events.stdout_types.Has(EventType::kMessage);
+  const bool posted = events.webhook && events.webhook->types.Has(EventType::kMessage);
+  if (!printed && !posted && !events.redis && !config.admin) {
     section.Report("messages",
-                   "nothing would receive the events; turn on events.stdout, events.webhook, "
-                   "events.redis or admin, or write messages: discard");
+                   "nothing would receive the events; turn on events.stdout or events.webhook with "
+                   "message among its types, events.redis or admin, or write messages: discard");
   }
   // The default limit promises nothing, so a small `max_buffered` may stand beside it.
   if (listener.limits.max_message > std::max(config.max_buffered, LimitsConfig().max_message)) {

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <functional>
 
 #include "config/addresses.h"
 #include "config/duration.h"
@@ -247,17 +248,32 @@ void PutListener(const Block& block, const ListenerConfig& listener) {
   PutLimits(block.Enter("limits"), listener.limits);
 }
 
+std::string Types(EventTypes types) {
+  if (types == EventTypes{}) return "all";
+  std::vector<std::string> names;
+  for (size_t index = 0; index < kEnumNames<EventType>.size(); ++index) {
+    const auto type = static_cast<EventType>(index);
+    if (types.Has(type)) names.emplace_back(ConfigName(type));
+  }
+  return List(names, std::identity());
+}
+
 void PutEvents(const Block& parent, const EventsConfig& events) {
-  parent.PutBool("stdout", events.to_stdout);
+  if (const auto block = parent.EnterIf(events.to_stdout, "stdout")) {
+    block->Put("types", Types(events.stdout_types));
+  }
+  parent.Put("max_size", Size(events.max_size));
   parent.Put("history", std::to_string(events.history));
   if (const auto block = parent.EnterIf(events.webhook.has_value(), "webhook")) {
     block->Put("url", Text(MaskUrl(events.webhook->url)));
     if (!events.webhook->secret.empty()) block->Put("secret", kMasked);
+    block->Put("types", Types(events.webhook->types));
     PutClientTls(*block, events.webhook->tls);
   }
   if (const auto block = parent.EnterIf(events.redis.has_value(), "redis")) {
     block->Put("url", Text(MaskUrl(events.redis->url)));
     block->Put("prefix", Text(events.redis->prefix));
+    block->Put("max_size", Size(events.redis->max_size));
     PutClientTls(*block, events.redis->tls);
   }
 }
@@ -273,6 +289,7 @@ std::string DescribeConfig(const Config& config) {
   root.Put("drain", config.drain);
   root.Put("max_buffered", Size(config.max_buffered));
   root.PutIfSet("node", config.node);
+  root.Put("state", config.state.empty() ? "off" : Text(config.state));
   root.Put("handoff", config.handoff.empty() ? "off" : Text(config.handoff));
   root.Put("handoff_drain", config.handoff_drain);
   const Block log = root.Enter("log");

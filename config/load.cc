@@ -73,8 +73,48 @@ void ReadAdmin(Section& root, Config& config) {
   });
 }
 
+EventTypes AsEventTypes(const Value& value) {
+  EventTypes types;
+  if (value.node->kind == YamlNode::Kind::kScalar && Lower(Trim(value.Text())) == "all") {
+    return types;
+  }
+  const std::vector<EventType> listed = AsListOf<AsEnum<EventType>>(value);
+  for (size_t index = 0; index < kEnumNames<EventType>.size(); ++index) {
+    const auto type = static_cast<EventType>(index);
+    if (type != EventType::kGap && std::ranges::count(listed, type) == 0) types.Remove(type);
+  }
+  return types;
+}
+
+size_t AsLogSize(const Value& value) {
+  const size_t size = AsSize(value);
+  if (size < size_t{8} << 20) throw BadValue{"must be at least 8MiB"};
+  return size;
+}
+
+std::string AsStateDirectory(const Value& value) {
+  const std::string word = Lower(Trim(value.Text()));
+  if (word == "true" || word == "on" || word == "yes" || word == "no") {
+    throw BadValue{"takes a directory, such as /var/lib/idlegate, or off"};
+  }
+  return AsPath(value);
+}
+
+// Comes after the other sinks, which decide its default.
+void ReadStdout(Section& section, EventsConfig& events) {
+  if (events.redis || (events.webhook && events.webhook->types.Has(EventType::kMessage))) {
+    events.stdout_types.Remove(EventType::kMessage);
+  }
+  if (const auto value = section.Find("stdout"); value && value->is_map()) {
+    section.Enter("stdout", "",
+                  [&](Section& s) { s.Read("types", events.stdout_types, AsEventTypes); });
+  } else {
+    section.Read("stdout", events.to_stdout, AsBool);
+  }
+}
+
 void ReadEvents(Section& section, EventsConfig& events) {
-  section.Read("stdout", events.to_stdout, AsBool);
+  section.Read("max_size", events.max_size, AsLogSize);
   section.Read("history", events.history, [](const Value& value) {
     return value.IsOff() ? 0 : AsCount<0, 100'000'000>(value);
   });
@@ -82,14 +122,17 @@ void ReadEvents(Section& section, EventsConfig& events) {
     WebhookConfig& webhook = events.webhook.emplace();
     s.Require("url", webhook.url, AsHttpUrl, "where to post the events");
     s.Read("secret", webhook.secret, AsSigningKey);
+    s.Read("types", webhook.types, AsEventTypes);
     ReadClientTls(s, webhook.url, webhook.tls);
   });
   section.EnterIfOn("redis", "{url: redis://127.0.0.1:6379}", [&](Section& s) {
     RedisConfig& redis = events.redis.emplace();
     s.Require("url", redis.url, AsRedisUrl, "such as redis://127.0.0.1:6379");
     s.Read("prefix", redis.prefix, AsText);
+    s.Read("max_size", redis.max_size, AsSize);
     ReadClientTls(s, redis.url, redis.tls);
   });
+  ReadStdout(section, events);
 }
 
 void ReadProcess(Section& section, Config& config) {
@@ -101,6 +144,7 @@ void ReadProcess(Section& section, Config& config) {
   section.Read("drain", config.drain, AsDelay);
   section.Read("max_buffered", config.max_buffered, AsSize);
   if (!section.Read("node", config.node, AsText)) config.node = HostName();
+  section.ReadUnlessOff("state", config.state, AsStateDirectory);
   if (section.ReadUnlessOff("handoff", config.handoff, AsPath) &&
       config.handoff.size() >= sizeof(sockaddr_un::sun_path)) {
     section.Report("handoff", "the full path of a Unix socket holds at most 107 bytes");
@@ -129,6 +173,17 @@ void ReadListeners(const Value& list, Config& config, const ListenerCheck& check
   }
 }
 
+// Whether a restart may lose messages is too weighty a choice for a default.
+void RequireStateForMessages(Section& root, const Config& config) {
+  const bool publishes = std::ranges::any_of(
+      config.listeners, [](const auto& it) { return it->messages == Messages::kEvent; });
+  if (!publishes || root.Has("state") || (!config.events.webhook && !config.events.redis)) return;
+  root.Report("state",
+              "missing; messages wait here for the webhook or Redis, so write a directory such as "
+              "state: /var/lib/idlegate to keep them across a restart, or state: off to keep them "
+              "in memory only");
+}
+
 void ReadRoot(Section& section, Config& config, const ListenerCheck& check) {
   ReadProcess(section, config);
   section.Enter("log", "{level: info}", [&](Section& s) { ReadLog(s, config.log); });
@@ -139,6 +194,7 @@ void ReadRoot(Section& section, Config& config, const ListenerCheck& check) {
   } else {
     section.Report("listeners", "missing; the gateway needs at least one");
   }
+  RequireStateForMessages(section, config);
   section.Finish("x-");  // Such keys are a place for anchors, as in a Compose file.
 }
 

@@ -38,6 +38,9 @@ inline constexpr auto kEnumNames<Duplicates> = EnumWords("allow", "replace", "re
 template <>
 inline constexpr auto kEnumNames<ProxyVersion> = EnumWords("off", "v1", "v2");
 template <>
+inline constexpr auto kEnumNames<EventType> =
+    EnumWords("start", "open", "close", "online", "offline", "message", "gap");
+template <>
 inline constexpr auto kEnumNames<LogLevel> =
     EnumWords("trace", "debug", "info", "warn", "error", "off");
 

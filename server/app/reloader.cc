@@ -16,11 +16,18 @@ namespace {
 void RefuseKeysThatNeedARestart(const Config& old, const Config& next, const std::string& path) {
   const bool same_admin =
       old.admin && next.admin ? old.admin->listen == next.admin->listen : !old.admin && !next.admin;
+  // The default of stdout's types follows the other sinks, and a change there has its own fault.
+  const bool same_other_sinks =
+      old.events.webhook == next.events.webhook && old.events.redis == next.events.redis;
   const std::pair<std::string_view, bool> fixed[] = {
       {"workers", old.workers == next.workers},
       {"node", old.node == next.node},
       {"admin.listen", same_admin},
-      {"events.stdout", old.events.to_stdout == next.events.to_stdout},
+      {"state", old.state == next.state},
+      {"events.stdout",
+       old.events.to_stdout == next.events.to_stdout &&
+           (!same_other_sinks || old.events.stdout_types == next.events.stdout_types)},
+      {"events.max_size", old.events.max_size == next.events.max_size},
       {"events.history", old.events.history == next.events.history},
       {"events.webhook", old.events.webhook == next.events.webhook},
       {"events.redis", old.events.redis == next.events.redis},

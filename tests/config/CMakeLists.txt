@@ -1,4 +1,4 @@
 idlegate_test(config
-  SOURCES document_test.cc duration_test.cc faults_test.cc settings_test.cc
+  SOURCES document_test.cc duration_test.cc events_test.cc faults_test.cc settings_test.cc
   USES idlegate_config)
 target_compile_definitions(config_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -20,8 +20,10 @@ admin: {listen: "[0:0::1]:7001", token: hunter2}
 events:
   stdout: no
   history: 0
-  webhook: {url: "https://user:hunter2@example.com/a?key=hunter2", secret: hunter2}
-  redis: {url: "redis://:hunter2@cache:6379/1", prefix: gw}
+  max_size: 8MiB
+  webhook: {url: "https://user:hunter2@example.com/a?key=hunter2", secret: hunter2, types: open}
+  redis: {url: "redis://:hunter2@cache:6379/1", prefix: gw, max_size: 1MiB}
+state: lib/gw
 handoff: run/gw.sock
 handoff_drain: 5m
 listeners:
@@ -77,6 +79,11 @@ void CheckProcess(const Config& config) {
   CHECK_FALSE(config.events.to_stdout);
   CHECK(config.events.history == 0);
   CHECK(config.events.redis->prefix == "gw");
+  CHECK(config.events.redis->max_size == 1 << 20);
+  CHECK(config.events.max_size == 8 << 20);
+  CHECK(config.events.webhook->types.Has(EventType::kOpen));
+  CHECK_FALSE(config.events.webhook->types.Has(EventType::kClose));
+  CHECK(config.state == "/etc/gw/lib/gw");
   CHECK(config.handoff == "/etc/gw/run/gw.sock");
   CHECK(config.handoff_drain == 5min);
 }

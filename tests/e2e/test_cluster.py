@@ -23,7 +23,8 @@ def member(url, name, **identity):
     return {
         "node": name,
         "listeners": [named_listener(**identity)],
-        "events": {"redis": {"url": url}},
+        "events": {"redis": {"url": url}, "stdout": {"types": "all"}},
+        "state": "off",
     }
 
 

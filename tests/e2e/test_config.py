@@ -21,7 +21,10 @@ SAMPLE = yaml.safe_load(
     """
 log: {}
 admin: {listen: "127.0.0.1:7001"}
-events: {webhook: {url: "https://127.0.0.1/", tls: {}}, redis: {url: "rediss://127.0.0.1", tls: {}}}
+events:
+  stdout: {}
+  webhook: {url: "https://127.0.0.1/", tls: {}}
+  redis: {url: "rediss://127.0.0.1", tls: {}}
 listeners:
   - {listen: "127.0.0.1:1", protocol: line, upstream: "127.0.0.1:9", line: {}, heartbeat: {},
      timeouts: {heartbeat: 1000d}, auth: {url: "https://127.0.0.1/", tls: {}}, limits: {},
@@ -180,16 +183,16 @@ VALUES = [
     "word",
     [],
 ]
-VALUES += ["10.0.0.0/8", "127.0.0.1:80", "http://127.0.0.1/"]
+VALUES += ["10.0.0.0/8", "127.0.0.1:80", "http://127.0.0.1/", "all", "online"]
 # Keys whose values are text of the user's choosing, of which a schema can say little.
 FREE_TEXT = re.compile(
     r"name|node|token|secret|prefix|handoff$|goodbye|p[io]ng|delimiter|separator|certificate|key"
-    r"|ca$|alpn|origins"
+    r"|ca$|state|alpn|origins"
 )
 # Faults that lie between two keys, or that need arithmetic on a unit.
 BEYOND_THE_SCHEMA = re.compile(
     r"has no use|not both|only one of|needs a ping|needs tls|needs protocol|at most 1s|is over 128"
-    r"|must be shorter|is also the address|own address|covers all of allow"
+    r"|must be shorter|is also the address|own address|covers all of allow|at least 8MiB"
 )
 
 

@@ -100,7 +100,8 @@ class Outage:
         self.gw = gateway(
             {
                 "listeners": [named, {"name": "filling", **filling}],
-                "events": {"webhook": {"url": self.hook.url}},
+                "events": {"webhook": {"url": self.hook.url}, "stdout": {"types": "all"}},
+                "state": "off",
             }
         )
         self._filler = own(self.gw.connect(1))

@@ -131,6 +131,9 @@ def test_a_failed_reload_leaves_the_old_settings_whole(gateway, certs, own, tmp_
         "node": {"node": "renamed"},
         "admin.listen": {"admin": None},
         "events.history": {"events": {"history": 1}},
+        "events.max_size": {"events": {"max_size": "8MiB"}},
+        "events.stdout": {"events": {"stdout": {"types": "open"}}},
+        "state": {"state": tmp_path / "state"},
         "handoff": {"handoff": tmp_path / "handoff"},
     }
     for key, change in needing_a_restart.items():

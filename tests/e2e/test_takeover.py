@@ -199,8 +199,9 @@ def test_undelivered_events_and_the_history_carry_over(succession, backend, own)
         delivered.extend(body if accepting else [])
         answer_http(peer, 200 if accepting else 503)
 
-    events = {"webhook": {"url": f"http://{backend(webhook).address}/"}}
-    old = succession.next({"events": events, "listeners": [{**LINE, "messages": "event"}]})
+    events = {"webhook": {"url": f"http://{backend(webhook).address}/"}, "stdout": {"types": "all"}}
+    listener = {**LINE, "messages": "event"}
+    old = succession.next({"events": events, "state": "off", "listeners": [listener]})
     client = own(old.connect())
     client.send("one\ntwo\n")
     old.wait_events(2, "message")

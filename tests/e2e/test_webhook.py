@@ -15,7 +15,7 @@ KEY = bytes(range(32))
 
 def posting_to(hook, messages="echo", stdout=True, **webhook):
     events = {"stdout": stdout, "history": 0, "webhook": {"url": hook.url, **webhook}}
-    return {"listeners": [named_listener(messages)], "events": events}
+    return {"listeners": [named_listener(messages)], "events": events, "state": "off"}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_full_webhook_pauses_senders_and_closes_nobody(gateway, own):
 
 def test_an_unread_stdout_gets_a_gap_while_the_webhook_gets_every_message(gateway, own):
     hook = own(Hook())
-    g = gateway(posting_to(hook, "event"), unread=["stdout"])
+    g = gateway(posting_to(hook, "event", {"types": "all"}), unread=["stdout"])
     with g.connect() as client:
         client.send("ID ann\n" + ("m" * 100000 + "\n") * 200)
     wait_until(lambda: g.metric("idlegate_sink_delivered_total", sink="webhook") == 206)

@@ -143,7 +143,8 @@ def rig_with_sinks(
             events["webhook"] = _serve_webhook(stack, counters[WEBHOOK])
         if REDIS in sinks:
             events["redis"] = _serve_redis(stack, bench, counters[REDIS])
-        job = replace(job, spin=False, settings={**admin.settings, "events": events})
+        settings = {"state": "off", **job.settings, **admin.settings, "events": events}
+        job = replace(job, spin=False, settings=settings)
         rig = stack.enter_context(bench.rig(job))
         if STDOUT in sinks:
             _follow_file(stack, rig.server.stdout, counters[STDOUT])
