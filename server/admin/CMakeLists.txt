@@ -12,7 +12,7 @@ configure_file(page_files.cc.in page_files.cc @ONLY)
 
 idlegate_module(admin
   SOURCES access.cc admin_server.cc event_streams.cc gateway_handlers.cc http_connection.cc
-          http_message.cc http_server.cc json_document.cc liveness_check.cc metrics.cc parameters.cc
+          http_message.cc http_server.cc liveness_check.cc metrics.cc parameters.cc
           presence_handlers.cc routes.cc session_handlers.cc session_json.cc session_lister.cc
           ${CMAKE_CURRENT_BINARY_DIR}/page_files.cc
   USES idlegate_config idlegate_net idlegate_worker idlegate_events)

@@ -8,7 +8,6 @@
 #include "config/duration.h"
 #include "server/admin/event_streams.h"
 #include "server/admin/handlers.h"
-#include "server/admin/json_document.h"
 #include "server/admin/liveness_check.h"
 #include "server/admin/metrics.h"
 #include "server/admin/page_files.h"
@@ -20,9 +19,9 @@ namespace idlegate::admin {
 namespace {
 
 HttpResponse Closing(int64_t sessions, Duration over) {
-  JsonDocument json;
-  json.Object().Field("sessions", sessions).Field("over", FormatDuration(over)).End();
-  return {.body = json.Take()};
+  std::string body;
+  JsonWriter(body).Object().Field("sessions", sessions).Field("over", FormatDuration(over)).End();
+  return JsonResponse(std::move(body));
 }
 
 const char* ContentTypeOf(std::string_view file) {
@@ -40,7 +39,7 @@ void ShowReadiness(const Call& call) {
   if (const std::string_view cause = call.parts.operations.Unreadiness(); !cause.empty()) {
     throw HttpError(HttpStatus::kUnavailable, std::string(cause));
   }
-  call.respond({.body = JsonObject("status", "ready")});
+  call.respond(FieldResponse("status", "ready"));
 }
 
 void ShowMetrics(const Call& call) {
@@ -67,11 +66,13 @@ void StreamEvents(const Call& call) {
 
 void Reload(const Call& call) {
   call.parts.operations.Reload([respond = call.respond](const std::vector<std::string>& faults) {
-    if (faults.empty()) return respond({.body = JsonObject("status", "reloaded")});
-    JsonDocument json;
+    if (faults.empty()) return respond(FieldResponse("status", "reloaded"));
+    std::string body;
+    JsonWriter json(body);
     json.Object().Field("error", fmt::format("{}", fmt::join(faults, "\n"))).Key("faults").Array();
     for (const std::string& fault : faults) json.Value(fault);
-    respond({.status = HttpStatus::kUnprocessable, .body = json.End().End().Take()});
+    json.End().End();
+    respond(JsonResponse(std::move(body), HttpStatus::kUnprocessable));
   });
 }
 

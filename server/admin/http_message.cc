@@ -2,8 +2,6 @@
 
 #include <microhttpd.h>
 
-#include "server/admin/json_document.h"
-
 namespace idlegate::admin {
 
 std::optional<std::string> HttpRequest::Parameter(std::string_view name) const {
@@ -18,8 +16,13 @@ std::optional<std::string> HttpRequest::FilledParameter(std::string_view name) c
   return value == "" ? std::nullopt : value;
 }
 
+HttpResponse JsonResponse(std::string json, HttpStatus status) {
+  json += '\n';
+  return {.status = status, .body = std::move(json)};
+}
+
 HttpResponse ErrorResponse(HttpStatus status, std::string_view cause) {
-  return {.status = status, .body = JsonObject("error", cause)};
+  return FieldResponse("error", cause, status);
 }
 
 std::string PercentDecode(std::string_view text) {

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "server/events/json_writer.h"
+
 namespace idlegate::admin {
 
 enum class HttpStatus : unsigned {
@@ -64,6 +66,18 @@ struct HttpResponse {
   std::string allow;                   // Of kMethodNotAllowed.
   std::shared_ptr<BodyStream> stream;  // In place of `body`.
 };
+
+// Adds a newline, for the terminal's sake.
+HttpResponse JsonResponse(std::string json, HttpStatus status = HttpStatus::kOk);
+
+// {"key": value}
+template <typename T>
+HttpResponse FieldResponse(std::string_view key, const T& value,
+                           HttpStatus status = HttpStatus::kOk) {
+  std::string json;
+  JsonWriter(json).Object().Field(key, value).End();
+  return JsonResponse(std::move(json), status);
+}
 
 // {"error": cause}
 HttpResponse ErrorResponse(HttpStatus status, std::string_view cause);

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "server/admin/json_document.h"
 #include "server/worker/fleet.h"
 
 namespace idlegate::admin {
@@ -34,7 +33,7 @@ void LivenessCheck::Ask(Respond respond) {
 void LivenessCheck::AnswerAll() {
   const HttpResponse answer =
       *calling_ ? ErrorResponse(HttpStatus::kUnavailable, "a worker has not answered for 3 s")
-                : HttpResponse{.body = JsonObject("status", "ok")};
+                : FieldResponse("status", "ok");
   for (const Respond& respond : std::exchange(waiting_, {})) respond(answer);
 }
 

@@ -2,14 +2,13 @@
 #include <utility>
 
 #include "server/admin/handlers.h"
-#include "server/admin/json_document.h"
 #include "server/admin/parameters.h"
 #include "server/events/event_hub.h"
 
 namespace idlegate::admin {
 namespace {
 
-void WriteRecordFields(JsonDocument& json, const PresenceRecord& record) {
+void WriteRecordFields(JsonWriter& json, const PresenceRecord& record) {
   json.Field("identity", record.identity).Field("since", record.since).Key("sessions").Array();
   for (const auto& session : record.sessions) {
     json.Object().Field("id", session.id).Field("node", session.node).End();
@@ -18,7 +17,7 @@ void WriteRecordFields(JsonDocument& json, const PresenceRecord& record) {
 }
 
 // Where in the events the answer stands.
-void WritePositionFields(JsonDocument& json, const PresencePage& page, const EventHub& events) {
+void WritePositionFields(JsonWriter& json, const PresencePage& page, const EventHub& events) {
   json.Field("boot", events.boot()).Field("seq", page.seq);
   if (!page.stream_id.empty()) json.Field("stream_id", page.stream_id);
 }
@@ -39,7 +38,7 @@ void CommandIdentity(const Call& call, IdentityCommand::Kind kind) {
       case IdentityResult::Status::kUnavailable:
         return respond(ErrorResponse(HttpStatus::kUnavailable, result.cause));
       case IdentityResult::Status::kDone:
-        return respond({.body = JsonObject("sessions", result.sessions)});
+        return respond(FieldResponse("sessions", result.sessions));
     }
   };
   call.parts.events.presence().Execute({kind, call.subject, call.request.body}, std::move(answer));
@@ -51,7 +50,8 @@ void ListPresence(const Call& call) {
   EventHub& events = call.parts.events;
   auto answer = [&events, respond = call.respond](const PresencePage& page) {
     if (!page.error.empty()) return respond(ErrorResponse(HttpStatus::kUnavailable, page.error));
-    JsonDocument json;
+    std::string body;
+    JsonWriter json(body);
     json.Object().Key("identities").Array();
     for (const PresenceRecord& record : page.identities) {
       WriteRecordFields(json.Object(), record);
@@ -60,7 +60,8 @@ void ListPresence(const Call& call) {
     std::optional<std::string_view> next;
     if (page.more) next = page.identities.back().identity;
     WritePositionFields(json.End().Field("next", next), page, events);
-    respond({.body = json.End().Take()});
+    json.End();
+    respond(JsonResponse(std::move(body)));
   };
   events.presence().List(call.request.Parameter("after").value_or(""), PageSize(call.request),
                          std::move(answer));
@@ -71,10 +72,12 @@ void ShowIdentity(const Call& call) {
   auto answer = [&events, respond = call.respond, name = call.subject](const PresencePage& page) {
     if (!page.error.empty()) return respond(ErrorResponse(HttpStatus::kUnavailable, page.error));
     if (page.identities.empty()) return respond(NotOnline(name));
-    JsonDocument json;
+    std::string body;
+    JsonWriter json(body);
     WriteRecordFields(json.Object(), page.identities.front());
     WritePositionFields(json, page, events);
-    respond({.body = json.End().Take()});
+    json.End();
+    respond(JsonResponse(std::move(body)));
   };
   events.presence().Find(call.subject, std::move(answer));
 }

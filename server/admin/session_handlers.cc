@@ -55,8 +55,10 @@ void CommandSession(const Call& call, SessionCommand command) {
       case CommandResult::Status::kBusy:
         return respond(ErrorResponse(HttpStatus::kTooManyRequests, result.cause));
       case CommandResult::Status::kDone:
-        JsonDocument json;
-        return respond({.body = WriteSession(json, result.session, events).Take()});
+        std::string body;
+        JsonWriter json(body);
+        WriteSession(json, result.session, events);
+        return respond(JsonResponse(std::move(body)));
     }
   };
   call.parts.sessions.Execute(std::move(command), std::move(answer));

@@ -19,7 +19,7 @@ std::optional<double> FineMilliseconds(std::optional<Duration> duration) {
 
 }  // namespace
 
-JsonDocument& WriteSession(JsonDocument& json, const SessionInfo& session, const EventHub& events) {
+void WriteSession(JsonWriter& json, const SessionInfo& session, const EventHub& events) {
   const Identity& identity = session.identity;
   json.Object()
       .Field("id", events.FormatSessionId(session.id))
@@ -48,7 +48,7 @@ JsonDocument& WriteSession(JsonDocument& json, const SessionInfo& session, const
       json.Field(kOverridableTimeouts[i].name, FormatDuration(*timeout));
     }
   }
-  return json.End().End();
+  json.End().End();
 }
 
 }  // namespace idlegate::admin

@@ -1,7 +1,7 @@
 // A session as the admin API shows it.
 #pragma once
 
-#include "server/admin/json_document.h"
+#include "server/events/json_writer.h"
 #include "server/worker/session_directory.h"
 
 namespace idlegate {
@@ -11,6 +11,6 @@ class EventHub;
 namespace idlegate::admin {
 
 // `events` spells the session's id.
-JsonDocument& WriteSession(JsonDocument& json, const SessionInfo& session, const EventHub& events);
+void WriteSession(JsonWriter& json, const SessionInfo& session, const EventHub& events);
 
 }  // namespace idlegate::admin

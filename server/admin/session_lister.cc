@@ -18,14 +18,17 @@ constexpr std::chrono::microseconds kSlicePause{500};
 struct SessionLister::Listing {
   SessionQuery rest;
   Respond respond;
-  JsonDocument json;
+  std::string body;
+  JsonWriter json{body};
 };
 
 SessionLister::SessionLister(EventLoop& loop, SessionDirectory& sessions, const EventHub& events)
     : sessions_(sessions), events_(events), pause_(loop, [this] { AskForSlice(); }) {}
 
 void SessionLister::Start(SessionQuery query, Respond respond) {
-  auto listing = std::make_shared<Listing>(Listing{std::move(query), std::move(respond)});
+  auto listing = std::make_shared<Listing>();
+  listing->rest = std::move(query);
+  listing->respond = std::move(respond);
   listing->json.Object().Key("sessions").Array();
   Queue(std::move(listing));
 }
@@ -49,7 +52,7 @@ void SessionLister::AskForSlice() {
 }
 
 void SessionLister::TakeSlice(std::shared_ptr<Listing> listing, const SessionPage& slice) {
-  auto& [rest, respond, json] = *listing;
+  auto& [rest, respond, body, json] = *listing;
   for (const SessionInfo& session : slice.sessions) {
     WriteSession(json, session, events_);
     rest.after = session.id;
@@ -57,7 +60,8 @@ void SessionLister::TakeSlice(std::shared_ptr<Listing> listing, const SessionPag
   }
   if (slice.more && rest.limit > 0) return Queue(std::move(listing));
   const auto next = slice.more ? std::optional(events_.FormatSessionId(rest.after)) : std::nullopt;
-  respond({.body = json.End().Field("next", next).End().Take()});
+  json.End().Field("next", next).End();
+  respond(JsonResponse(std::move(body)));
 }
 
 }  // namespace idlegate::admin

@@ -10,6 +10,7 @@
 #include <ctime>
 #include <iterator>
 
+#include "server/events/json_writer.h"
 #include "server/events/line_writer.h"
 #include "server/protocol/utf8.h"
 
@@ -25,35 +26,16 @@ constexpr std::array kSpdlogLevels{spdlog::level::trace, spdlog::level::debug, s
 // In the order of spdlog's levels, and spelt as in the configuration.
 constexpr std::array kLevelNames{"trace", "debug", "info", "warn", "error", "error", "off"};
 
-// The length of the character that `text` starts with, or 0 if that is not UTF-8.
-size_t CharacterSize(std::string_view text) {
-  Utf8State state = Utf8State::kWhole;
-  for (size_t i = 0; i < text.size() && state != Utf8State::kInvalid; ++i) {
-    state = ScanUtf8(state, text.substr(i, 1));
-    if (state == Utf8State::kWhole) return i + 1;
-  }
-  return 0;
-}
-
-bool IsControl(std::string_view character) {
-  const auto last = static_cast<uint8_t>(character.back());
-  return character.front() == '\xc2' ? last < 0xa0 : last < 0x20 || last == 0x7f;
-}
-
-void AppendEscaped(std::string_view text, bool json, std::string& out) {
+void AppendPrintable(std::string_view text, std::string& out) {
   while (!text.empty()) {
-    const size_t size = CharacterSize(text);
-    const std::string_view character = text.substr(0, std::max<size_t>(size, 1));
-    text.remove_prefix(character.size());
-    if (size == 0 && json) {
-      out += "\\ufffd";
-    } else if (size == 0 || IsControl(character)) {
-      fmt::format_to(std::back_inserter(out), fmt::runtime(json ? "\\u{:04x}" : "\\x{:02x}"),
-                     static_cast<uint8_t>(character.back()));
+    const std::string_view character = FirstCharacter(text);
+    const size_t size = std::max<size_t>(character.size(), 1);
+    if (character.empty() || IsControlCharacter(character)) {
+      fmt::format_to(std::back_inserter(out), "\\x{:02x}", static_cast<uint8_t>(text[size - 1]));
     } else {
-      if (json && (character == "\"" || character == "\\")) out += '\\';
       out += character;
     }
+    text.remove_prefix(size);
   }
 }
 
@@ -65,10 +47,19 @@ std::string FormatLogLine(std::chrono::system_clock::time_point time, std::strin
   const std::string stamp =
       fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(std::time_t{millis.count() / 1000}),
                   millis.count() % 1000);
-  std::string line = json ? fmt::format(R"({{"time":"{}","level":"{}","message":")", stamp, level)
-                          : fmt::format("{} {} ", stamp, level);
-  AppendEscaped(message, json, line);
-  line += json ? "\"}\n" : "\n";
+  std::string line;
+  if (json) {
+    JsonWriter(line)
+        .Object()
+        .Text("time", stamp)
+        .Text("level", level)
+        .Field("message", message)
+        .End();
+  } else {
+    line = fmt::format("{} {} ", stamp, level);
+    AppendPrintable(message, line);
+  }
+  line += '\n';
   return line;
 }
 

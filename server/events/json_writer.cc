@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "server/protocol/utf8.h"
 
@@ -14,12 +15,30 @@ constexpr auto kNeedsEscape = [](char c) {
   return static_cast<uint8_t>(c) < 0x20 || c == '"' || c == '\\';
 };
 
-void AppendEscape(char c, std::string& out) {
+// Subtracting `bound` from every byte of a word borrows from the top bit of one that is below it.
+constexpr uint64_t kEachByte = 0x0101010101010101;
+bool HasByteBelow(uint64_t word, uint8_t bound) {
+  return ((word - kEachByte * bound) & ~word & kEachByte * 0x80) != 0;
+}
+bool HasByte(uint64_t word, char byte) { return HasByteBelow(word ^ kEachByte * byte, 1); }
+
+// How many of the first bytes need no escape.
+size_t PlainPrefixSize(std::string_view text) {
+  size_t size = 0;
+  for (uint64_t word = 0; size + sizeof word <= text.size(); size += sizeof word) {
+    std::memcpy(&word, text.data() + size, sizeof word);
+    if (HasByteBelow(word, 0x20) || HasByte(word, '"') || HasByte(word, '\\')) break;
+  }
+  while (size < text.size() && !kNeedsEscape(text[size])) ++size;
+  return size;
+}
+
+void AppendEscape(uint8_t c, std::string& out) {
   constexpr std::string_view kShort = "\"\\\n\r\t";
   constexpr std::string_view kLetters = "\"\\nrt";
   constexpr std::string_view kHex = "0123456789abcdef";
   out += '\\';
-  if (const size_t at = kShort.find(c); at != std::string_view::npos) {
+  if (const size_t at = kShort.find(static_cast<char>(c)); at != std::string_view::npos) {
     out += kLetters[at];
   } else {
     out += {'u', '0', '0', kHex[c >> 4], kHex[c & 15]};
@@ -37,17 +56,20 @@ std::string Base64(std::string_view bytes) {
   return text;
 }
 
+void AppendJsonEscaped(std::string_view utf8, std::string& out) {
+  while (true) {
+    const size_t plain = PlainPrefixSize(utf8);
+    out.append(utf8.data(), plain);
+    if (plain == utf8.size()) return;
+    AppendEscape(utf8[plain], out);
+    utf8.remove_prefix(plain + 1);
+  }
+}
+
 JsonWriter& JsonWriter::Text(std::string_view key, std::string_view text) {
   Key(key);
   out_ += '"';
-  while (true) {
-    const auto special = std::find_if(text.begin(), text.end(), kNeedsEscape);
-    const size_t plain = special - text.begin();
-    out_.append(text.data(), plain);
-    if (special == text.end()) break;
-    AppendEscape(*special, out_);
-    text.remove_prefix(plain + 1);
-  }
+  AppendJsonEscaped(text, out_);
   out_ += '"';
   return *this;
 }
@@ -69,15 +91,62 @@ JsonWriter& JsonWriter::Members(std::string_view members) {
   return *this;
 }
 
-void JsonWriter::Key(std::string_view key) {
+JsonWriter& JsonWriter::End() {
+  out_ += (open_arrays_ & 1) != 0 ? ']' : '}';
+  open_arrays_ >>= 1;
+  return *this;
+}
+
+JsonWriter& JsonWriter::Key(std::string_view key) {
   Separate();
   out_ += '"';
   out_ += key;
-  out_ += "\":";
+  out_ += '"';
+  out_ += ':';
+  return *this;
 }
 
+JsonWriter& JsonWriter::Value(std::string_view text) {
+  Separate();
+  out_ += '"';
+  while (true) {
+    const size_t ascii =
+        std::ranges::find_if(text, [](uint8_t c) { return c >= 0x7F; }) - text.begin();
+    AppendJsonEscaped(text.substr(0, ascii), out_);
+    text.remove_prefix(ascii);
+    if (text.empty()) break;
+    const std::string_view character = FirstCharacter(text);
+    if (character.empty()) {
+      out_ += "\\ufffd";
+    } else if (IsControlCharacter(character)) {
+      AppendEscape(character.back(), out_);
+    } else {
+      out_ += character;
+    }
+    text.remove_prefix(std::max<size_t>(character.size(), 1));
+  }
+  out_ += '"';
+  return *this;
+}
+
+JsonWriter& JsonWriter::Open(bool array) {
+  Separate();
+  out_ += array ? '[' : '{';
+  open_arrays_ = open_arrays_ << 1 | static_cast<uint64_t>(array);
+  return *this;
+}
+
+JsonWriter& JsonWriter::Integer(int64_t number) {
+  const fmt::format_int digits(number);
+  return Members({digits.data(), digits.size()});
+}
+
+JsonWriter& JsonWriter::Real(double number) { return Members(fmt::to_string(number)); }
+
 void JsonWriter::Separate() {
-  if (!out_.empty() && out_.back() != '{') out_ += ',';
+  if (out_.empty()) return;
+  const char last = out_.back();
+  if (last != '{' && last != '[' && last != ':') out_ += ',';
 }
 
 }  // namespace idlegate

@@ -80,4 +80,18 @@ Utf8State ScanUtf8(Utf8State state, std::string_view part) {
   return static_cast<Utf8State>(field / kFieldBits);
 }
 
+std::string_view FirstCharacter(std::string_view text) {
+  Utf8State state = Utf8State::kWhole;
+  for (size_t i = 0; i < text.size() && state != Utf8State::kInvalid; ++i) {
+    state = ScanUtf8(state, text.substr(i, 1));
+    if (state == Utf8State::kWhole) return text.substr(0, i + 1);
+  }
+  return {};
+}
+
+bool IsControlCharacter(std::string_view character) {
+  const auto last = static_cast<uint8_t>(character.back());
+  return character.front() == '\xc2' ? last < 0xa0 : last < 0x20 || last == 0x7f;
+}
+
 }  // namespace idlegate

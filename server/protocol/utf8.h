@@ -26,4 +26,10 @@ inline bool IsUtf8(std::string_view text) {
   return ScanUtf8(Utf8State::kWhole, text) == Utf8State::kWhole;
 }
 
+// The character that `text` starts with. Empty if that is not UTF-8.
+std::string_view FirstCharacter(std::string_view text);
+
+// C0, DEL or C1.
+bool IsControlCharacter(std::string_view character);
+
 }  // namespace idlegate

@@ -2,23 +2,40 @@
 #include <doctest/doctest.h>
 
 #include "server/admin/client/terminal.h"
-#include "server/admin/json_document.h"
+#include "server/admin/http_message.h"
 #include "server/admin/metrics.h"
 
 namespace idlegate::admin {
 namespace {
 
 TEST_CASE("JSON nests, with commas in the right places") {
-  JsonDocument json;
+  std::string text;
+  JsonWriter json(text);
   json.Object().Key("a").Array().Value(-1).Value(0.25).Object().End().Array().End().End();
   json.Field("b", std::optional<int>()).Field("c", "text").End();
-  CHECK(json.Take() == R"({"a":[-1,0.25,{},[]],"b":null,"c":"text"})"
-                       "\n");
+  CHECK(JsonResponse(text).body == R"({"a":[-1,0.25,{},[]],"b":null,"c":"text"})"
+                                   "\n");
 }
 
 TEST_CASE("any bytes stay one JSON string") {
-  CHECK(JsonObject("k", std::string("\"\\\n\0é\xff", 7)) ==
-        "{\"k\":\"\\\"\\\\\\n\\u0000é\uFFFD\"}\n");
+  CHECK(FieldResponse("k", std::string("\"\\\n\0é\xff\x7f\xc2\x9b", 10)).body ==
+        "{\"k\":\"\\\"\\\\\\n\\u0000é\\ufffd\\u007f\\u009b\"}\n");
+}
+
+TEST_CASE("every byte is escaped alike, wherever it stands in a text") {
+  for (int byte = 0; byte < 256; ++byte) {
+    const std::string alone(1, static_cast<char>(byte));
+    std::string escaped;
+    AppendJsonEscaped(alone, escaped);
+    REQUIRE((escaped != alone) == (byte < 0x20 || byte == '"' || byte == '\\'));
+    for (size_t at = 0; at < 20; ++at) {
+      std::string text(20, '\xa0');
+      std::string expected = text;
+      std::string out;
+      AppendJsonEscaped(text.replace(at, 1, alone), out);
+      REQUIRE(out == expected.replace(at, 1, escaped));
+    }
+  }
 }
 
 TEST_CASE("a histogram is cumulative and in seconds, and labels are escaped") {

@@ -31,7 +31,7 @@ TEST_CASE("a message cannot forge a line, steer a terminal or break the JSON") {
             .ends_with(R"( a\x0d\x0a\x1b[2J\x7f\x9b\xff\xe2\x82)"
                        "\n"));
   CHECK(LogLine(hostile, true)
-            .ends_with(R"("a\u000d\u000a\u001b[2J\u007f\u009b\ufffd\ufffd\ufffd"})"
+            .ends_with(R"("a\r\n\u001b[2J\u007f\u009b\ufffd\ufffd\ufffd"})"
                        "\n"));
 }
 
