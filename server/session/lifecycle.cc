@@ -220,9 +220,15 @@ CloseReason PeersReason(const Step& step, CloseReason otherwise) {
 }
 
 CloseReason FirstReason(const Step& step, Side from, StreamEnd how) {
+  const Session& session = step.session;
+  // The upstream's end was seen behind its unread bytes, before the client's, and is read only now.
+  if (from == Side::kUpstream && session.half_closed() && !session.client_finished_first &&
+      !session.client().told_last) {
+    return ReasonFor(from, how);
+  }
   const Side other = Other(from);
   // A reset ends the other side's pause, since what waited for this side is dropped.
-  const bool second = (how != StreamEnd::kClean || step.session.links[other].paused) &&
+  const bool second = (how != StreamEnd::kClean || session.links[other].paused) &&
                       step.host.HungUp(other) == StreamEnd::kClean;
   return PeersReason(step, second ? ReasonFor(other, StreamEnd::kClean) : ReasonFor(from, how));
 }
