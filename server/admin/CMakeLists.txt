@@ -15,7 +15,7 @@ idlegate_module(admin
           http_message.cc http_server.cc liveness_check.cc metrics.cc parameters.cc
           presence_handlers.cc routes.cc session_handlers.cc session_json.cc session_lister.cc
           ${CMAKE_CURRENT_BINARY_DIR}/page_files.cc
-  USES idlegate_config idlegate_net idlegate_worker idlegate_events)
+  USES idlegate_config idlegate_net idlegate_worker idlegate_hub)
 target_link_libraries(idlegate_admin PRIVATE
   PkgConfig::MICROHTTPD OpenSSL::Crypto nlohmann_json::nlohmann_json spdlog::spdlog)
 target_compile_definitions(idlegate_admin PRIVATE IDLEGATE_VERSION="${PROJECT_VERSION}")

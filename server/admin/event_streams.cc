@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "server/admin/parameters.h"
-#include "server/events/event_hub.h"
+#include "server/events/cursor.h"
+#include "server/hub/event_hub.h"
 #include "server/net/byte_queue.h"
 
 namespace idlegate::admin {
@@ -18,11 +19,46 @@ constexpr std::chrono::milliseconds kWakeInterval{4};
 // Proxies close a stream that says nothing, and only a write finds a reader whose host has gone.
 constexpr std::chrono::seconds kKeepAliveInterval{15};
 
+class UndeliveredLines final : public BodyStream, public std::enable_shared_from_this<UndeliveredLines> {
+ public:
+  explicit UndeliveredLines(LogStorage& storage) : storage_(storage) {}
+
+  std::optional<size_t> Read(std::span<char> into) override {
+    if (unsent_.empty() && ended_) return std::nullopt;
+    if (unsent_.empty() && !std::exchange(loading_, true)) {
+      storage_.ReadUndelivered(after_, [weak = weak_from_this()](LogStore::Lines lines) {
+        if (const auto self = weak.lock()) self->Take(std::move(lines));
+      });
+    }
+    const size_t size = unsent_.view().copy(into.data(), into.size());
+    unsent_.Take(size);
+    return size;
+  }
+
+ private:
+  void Take(LogStore::Lines lines) {
+    loading_ = false;
+    ended_ = lines.text.empty();
+    after_ = lines.after;
+    unsent_ = ByteQueue(std::move(lines.text));
+    wake();
+  }
+
+  LogStorage& storage_;
+  uint64_t after_ = 0;
+  bool loading_ = false;
+  bool ended_ = false;
+  ByteQueue unsent_;
+};
+
 }  // namespace
 
+// It copies one record at a time, so a large event is held only in the log.
 class EventStreams::Reader final : public BodyStream {
  public:
-  Reader(EventStreams& streams, uint64_t after) : streams_(streams), position_(after) {
+  Reader(EventStreams& streams, uint64_t after)
+      : streams_(streams), cursor_(streams.events_.log(), [this] { wake(); }), sent_(after) {
+    cursor_.MoveAfter(after);
     // With an id from the start, a reader that reconnects before its first event misses nothing.
     unsent_.Append(fmt::format("retry: 1000\nid: {}:{}\n\n", streams.events_.boot(), after));
     streams_.Add(this);
@@ -31,14 +67,14 @@ class EventStreams::Reader final : public BodyStream {
 
   std::optional<size_t> Read(std::span<char> into) override {
     if (unsent_.empty()) Refill(into.size());
-    if (unsent_.empty() && position_ >= last_) return std::nullopt;
+    if (unsent_.empty() && sent_ >= last_) return std::nullopt;
     const size_t size = unsent_.view().copy(into.data(), into.size());
     unsent_.Take(size);
     return size;
   }
 
   void SendComment() {
-    if (unsent_.empty()) unsent_.Append(":\n\n");
+    if (unsent_.empty() && !in_event_) unsent_.Append(":\n\n");
     wake();
   }
 
@@ -49,24 +85,34 @@ class EventStreams::Reader final : public BodyStream {
 
  private:
   void Refill(size_t size) {
-    if (position_ >= last_) return;
-    const EventHub& events = streams_.events_;
-    const std::string id = "id: " + events.boot() + ":";
-    for (const EventPtr& event : events.ReadHistory(position_, size)) {
-      if (position_ >= last_) break;
-      position_ = event->seq;
-      if (event->type == EventType::kGap) ++streams_.gaps_;
-      unsent_.Append(id);
-      unsent_.Append(fmt::format_int(position_).c_str());
-      unsent_.Append("\ndata: ");
-      unsent_.Append(event->json);
+    const std::string id = "id: " + streams_.events_.boot() + ":";
+    while (sent_ < last_ && unsent_.size() < size) {
+      const Cursor::Piece* piece = cursor_.Next();
+      if (piece == nullptr) return;
+      // The rest of this event has been dropped. A reader discards one that its stream ends in.
+      if (piece->begins && in_event_) {
+        last_ = 0;
+        return;
+      }
+      if (piece->type == EventType::kGap) ++streams_.gaps_;
+      if (piece->begins) {
+        unsent_.Append(id);
+        unsent_.Append(fmt::format_int(piece->seq).c_str());
+        unsent_.Append("\ndata: ");
+      }
+      unsent_.Append(piece->json);
+      in_event_ = !piece->ends;
+      if (in_event_) continue;
       unsent_.Append("\n\n");
+      sent_ = piece->seq;
     }
   }
 
   EventStreams& streams_;
-  uint64_t position_;
+  Cursor cursor_;
+  uint64_t sent_;
   uint64_t last_ = UINT64_MAX;
+  bool in_event_ = false;
   ByteQueue unsent_;
 };
 
@@ -83,6 +129,10 @@ std::shared_ptr<BodyStream> EventStreams::Open(const std::optional<std::string>&
   const bool resumes = last_event_id && !last_event_id->empty();
   return std::make_shared<Reader>(*this,
                                   resumes ? ResumePoint(*last_event_id) : events_.last_seq());
+}
+
+std::shared_ptr<BodyStream> EventStreams::OpenUndelivered() {
+  return std::make_shared<UndeliveredLines>(events_.log().storage());
 }
 
 void EventStreams::EndAll() {

@@ -1,4 +1,4 @@
-// Sends events to the readers of GET /events. A reader is only a position in the shared history.
+// Sends events to the readers of GET /events. A reader is only a cursor in the log.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +23,8 @@ class EventStreams {
 
   // `last_event_id` is "BOOT:SEQ" or "SEQ". Without it only new events are sent. Throws HttpError.
   std::shared_ptr<BodyStream> Open(const std::optional<std::string>& last_event_id);
+  // The events that a sink has set aside, as JSON lines.
+  std::shared_ptr<BodyStream> OpenUndelivered();
   // Each open stream ends after the events published so far.
   void EndAll();
 

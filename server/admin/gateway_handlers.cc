@@ -12,7 +12,7 @@
 #include "server/admin/metrics.h"
 #include "server/admin/page_files.h"
 #include "server/admin/parameters.h"
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 #include "server/worker/fleet.h"
 
 namespace idlegate::admin {
@@ -62,6 +62,10 @@ void StreamEvents(const Call& call) {
   const auto& header = call.request.last_event_id;
   call.respond({.content_type = "text/event-stream",
                 .stream = call.streams.Open(header ? header : call.request.Parameter("after"))});
+}
+
+void ListUndelivered(const Call& call) {
+  call.respond({.content_type = "application/x-ndjson", .stream = call.streams.OpenUndelivered()});
 }
 
 void Reload(const Call& call) {

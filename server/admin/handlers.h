@@ -41,6 +41,7 @@ void ShowLiveness(const Call& call);
 void ShowReadiness(const Call& call);
 void ShowMetrics(const Call& call);
 void StreamEvents(const Call& call);
+void ListUndelivered(const Call& call);
 void Reload(const Call& call);
 void Drain(const Call& call);
 void Shed(const Call& call);

@@ -140,12 +140,14 @@ void AddWorkers(Exposition& out, const FleetStats& fleet) {
 }
 
 void AddEvents(Exposition& out, const EventStats& events) {
-  out.Family("events_total", "Events published.").AddEach(events.events, "type", kEventTypeNames);
+  out.Family("events_total", "Events published.")
+      .AddEach(events.events, "type", kEnumNames<EventType>);
   out.Family("events_waiting", "Events on their way from the workers.").Add(events.inbox_events);
   out.Family("history_events", "Events kept for replay.").Add(events.history_events);
   out.Family("history_bytes", "Size of the events kept for replay.").Add(events.history_bytes);
+  out.Family("event_log_bytes", "Size of all events in the log.").Add(events.log_bytes);
   out.Family("identities_online", "Identities online on this node.").Add(events.identities);
-  out.Family("messages_paused", "Whether full sinks have paused the senders of messages.")
+  out.Family("messages_paused", "Whether the event log is full, or cannot be written.")
       .Add(events.messages_full);
   out.Family("auth_total", "Calls of the auth hook.")
       .AddEach(events.auth, "outcome", kAuthOutcomeNames);
@@ -160,6 +162,7 @@ void AddEvents(Exposition& out, const EventStats& events) {
   add("sink_queued_bytes", "Size of the events that wait for a sink.", &SinkStats::queued_bytes);
   add("sink_delivered_total", "Events that a sink took.", &SinkStats::delivered);
   add("sink_dropped_total", "Events that a sink lost.", &SinkStats::dropped);
+  add("sink_set_aside_total", "Events that a sink kept refusing.", &SinkStats::set_aside);
   add("sink_failures_total", "Failed deliveries to a sink.", &SinkStats::failures);
 }
 

@@ -7,7 +7,7 @@
 
 #include "server/admin/http_stats.h"
 #include "server/admin/operations.h"
-#include "server/events/event_stats.h"
+#include "server/hub/event_stats.h"
 #include "server/worker/stats.h"
 
 namespace idlegate::admin {

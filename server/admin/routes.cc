@@ -32,6 +32,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"DELETE", "/presence/{identity}", KickIdentity},
     {"POST", "/presence/{identity}/send", SendToIdentity},
     {"GET", "/events", StreamEvents, kOperator, {"after"}},
+    {"GET", "/events/undelivered", ListUndelivered, kOperator},
     {"POST", "/reload", Reload},
     {"POST", "/drain", Drain},
     {"POST", "/shed", Shed},

@@ -5,7 +5,7 @@
 #include "server/admin/parameters.h"
 #include "server/admin/session_json.h"
 #include "server/admin/session_lister.h"
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 #include "server/worker/session_directory.h"
 
 namespace idlegate::admin {

@@ -1,7 +1,7 @@
 #include "server/admin/session_json.h"
 
 #include "config/duration.h"
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 
 namespace idlegate::admin {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "server/admin/session_json.h"
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 
 namespace idlegate::admin {
 namespace {

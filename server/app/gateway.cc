@@ -34,6 +34,11 @@ void Gateway::Run(bool takeover) {
   Announce();
   const Signals signals(loop_, std::bind_front(&Gateway::OnSignal, this));
   loop_.Run();
+  if (const uint64_t lost = hub_.Finish(); lost != 0) {
+    throw std::runtime_error(
+        fmt::format("stopped, and lost {} messages that were not delivered{}", lost,
+                    config().state.empty() ? "; `state` would keep them" : ""));
+  }
   spdlog::info("stopped");
 }
 
@@ -117,7 +122,7 @@ Duration Gateway::Drain(std::optional<Duration> over) {
 
 std::string_view Gateway::Unreadiness() const {
   if (!ready_) return "the gateway is draining";
-  return fleet_.full() ? "the descriptor limit is reached" : "";
+  return fleet_.full() ? "the descriptor limit is reached" : hub_.Obstacle();
 }
 
 FleetStats Gateway::Stats() const {
@@ -142,6 +147,7 @@ std::string_view Gateway::Obstacle() const {
 
 void Gateway::ApplyOwnSettings(const Config& config) {
   logging_.Configure(config.log);
+  hub_.Configure(config);
   if (admin_) admin_->set_token(config.admin->token);
 }
 

@@ -12,9 +12,9 @@
 #include "server/admin/operations.h"
 #include "server/app/logging.h"
 #include "server/app/reloader.h"
-#include "server/events/event_hub.h"
 #include "server/handoff/handover.h"
 #include "server/handoff/lineage.h"
+#include "server/hub/event_hub.h"
 #include "server/net/event_loop.h"
 #include "server/net/unique_fd.h"
 #include "server/worker/fleet.h"
@@ -26,7 +26,8 @@ class Gateway final : private Operations {
  public:
   Gateway(const std::string& config_path, const Config& config, Logging& logging);
 
-  // Returns when the gateway has stopped. Throws std::runtime_error if it cannot start.
+  // Returns when the gateway has stopped. Throws std::runtime_error if it cannot start, or has lost
+  // messages.
   void Run(bool takeover);
 
  private:

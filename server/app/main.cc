@@ -112,6 +112,10 @@ class CommandLine {
                                  [this] { return client::Events(common_, events_); });
     Option(events, "--after", "SEQ", events_.after, "Replay what followed this; 0 for all");
     Option(events, "-n,--count", "N", events_.count, "Stop after this many");
+    events
+        ->add_flag("--undelivered", events_.undelivered,
+                   "Print those that the webhook kept refusing")
+        ->excludes("--after");
   }
 
   void AddProcessCommands() {

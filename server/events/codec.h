@@ -61,6 +61,8 @@ class Decoder {
   TimePoint Time() {
     return TimePoint(Duration(Number(Encoder::kLatest.time_since_epoch().count())));
   }
+  // All that has not been read.
+  [[nodiscard]] std::string_view rest() const { return rest_; }
   std::string_view Text() { return Take(ReadBigEndian(Take(sizeof(uint32_t)))); }
 
  private:

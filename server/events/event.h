@@ -9,22 +9,30 @@
 #include <string_view>
 
 #include "config/config.h"
+#include "config/names.h"
 
 namespace idlegate {
 
-inline constexpr auto kEventTypeNames = std::to_array<std::string_view>(
-    {"start", "open", "close", "online", "offline", "message", "gap"});
-
 constexpr std::string_view Name(EventType type) {
-  return kEventTypeNames[static_cast<size_t>(type)];
+  return kEnumNames<EventType>[static_cast<size_t>(type)];
 }
+
+// The run of a gateway that numbered an event. The log may hold events of several.
+struct Origin {
+  std::string node;
+  std::string boot;
+
+  bool operator==(const Origin&) const = default;
+};
+
+using OriginPtr = std::shared_ptr<const Origin>;
 
 struct Event {
   EventType type = EventType::kStart;
   uint64_t seq = 0;  // Of a gap: the last one lost.
-  std::string json;  // One line, without its ending.
+  OriginPtr origin;
+  std::string_view json;                     // One line, without its ending.
+  std::shared_ptr<const std::string> owner;  // Of `json`, which any thread may read through it.
 };
-
-using EventPtr = std::shared_ptr<const Event>;
 
 }  // namespace idlegate

@@ -15,22 +15,21 @@ EventFormat::EventFormat(EventLoop& loop, std::string node) : loop_(loop) {
 }
 
 void EventFormat::SetOrigin(std::string node, std::string boot) {
-  node_ = std::move(node);
-  boot_ = std::move(boot);
+  own_ = std::make_shared<Origin>(Origin{std::move(node), std::move(boot)});
   origin_.clear();
-  JsonWriter(origin_).Text("node", node_).Text("boot", boot_);
+  JsonWriter(origin_).Text("node", own_->node).Text("boot", own_->boot);
 }
 
 std::string EventFormat::FormatSessionId(SessionId id) const {
   std::array<char, 17> tail{'-'};
   char* end = std::to_chars(tail.begin() + 1, tail.end(), id, 16).ptr;
-  return std::string(boot_).append(tail.data(), end);
+  return std::string(own_->boot).append(tail.data(), end);
 }
 
 std::optional<SessionId> EventFormat::ParseSessionId(std::string_view text) const {
-  if (text.size() <= boot_.size()) return std::nullopt;
+  if (text.size() <= own_->boot.size()) return std::nullopt;
   SessionId id = 0;
-  std::from_chars(text.begin() + boot_.size() + 1, text.end(), id, 16);
+  std::from_chars(text.begin() + own_->boot.size() + 1, text.end(), id, 16);
   if (id == 0 || FormatSessionId(id) != text) return std::nullopt;
   return id;
 }
@@ -75,7 +74,6 @@ JsonWriter EventFormat::StartBody(EventType type, TimePoint time, std::string& o
 void EventFormat::WriteBody(EventType type, const SessionEvent& event, std::string& out) const {
   JsonWriter json = StartBody(type, event.time, out);
   WriteSession(json, event.session, event.listener->name, event.address, event.identity.text());
-  if (type == EventType::kMessage) json.Payload(event.payload);
   if (type != EventType::kClose) return;
   json.Text("reason", Name(event.reason))
       .Number("duration_ms", std::chrono::floor<std::chrono::milliseconds>(event.duration).count())
@@ -84,11 +82,16 @@ void EventFormat::WriteBody(EventType type, const SessionEvent& event, std::stri
   if (!event.payload.empty()) json.Text("cause", event.payload);
 }
 
-EventPtr EventFormat::Gap(uint64_t from, uint64_t to) const {
+std::string EventFormat::Gap(const Origin& origin, uint64_t from, uint64_t to) const {
   std::string json = "{";
-  StartBody(EventType::kGap, loop_.Now(), json).Number("from", from).Number("to", to);
-  json += '}';
-  return std::make_shared<Event>(Event{EventType::kGap, to, std::move(json)});
+  JsonWriter(json)
+      .Text("time", TimeText(loop_.Now()))
+      .Text("node", origin.node)
+      .Text("boot", origin.boot)
+      .Text("type", Name(EventType::kGap))
+      .Number("from", from)
+      .Number("to", to);
+  return json += '}';
 }
 
 }  // namespace idlegate

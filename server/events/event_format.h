@@ -18,8 +18,9 @@ class EventFormat {
   // Picks a random boot.
   EventFormat(EventLoop& loop, std::string node);
 
-  [[nodiscard]] const std::string& node() const { return node_; }
-  [[nodiscard]] const std::string& boot() const { return boot_; }
+  [[nodiscard]] const OriginPtr& own_origin() const { return own_; }
+  [[nodiscard]] const std::string& node() const { return own_->node; }
+  [[nodiscard]] const std::string& boot() const { return own_->boot; }
   void SetOrigin(std::string node, std::string boot);
   // The members `node` and `boot`.
   [[nodiscard]] const std::string& origin() const { return origin_; }
@@ -36,19 +37,18 @@ class EventFormat {
   void WriteSession(JsonWriter& json, SessionId session, std::string_view listener,
                     const Address& address, std::string_view identity) const;
 
-  // A body is all of an event's members but `seq`. These append one to `out`.
+  // A body is all of an event's members but `seq` and a message's payload. These append one to `out`.
   JsonWriter StartBody(EventType type, TimePoint time, std::string& out) const;
   void WriteBody(EventType type, const SessionEvent& event, std::string& out) const;
 
-  [[nodiscard]] EventPtr Gap(uint64_t from, uint64_t to) const;
+  [[nodiscard]] std::string Gap(const Origin& origin, uint64_t from, uint64_t to) const;
 
  private:
   // Valid until the next call.
   std::string_view TimeText(TimePoint time) const;
 
   EventLoop& loop_;
-  std::string node_;
-  std::string boot_;
+  OriginPtr own_;
   std::string origin_;
   ClockOffset clock_;
   // The calendar is slow, and most events share their second with the one before.

@@ -136,15 +136,19 @@ LineWriter::~LineWriter() {
   ends ? thread_.join() : thread_.detach();
 }
 
-bool LineWriter::Write(std::string_view lines) {
+bool LineWriter::Write(std::string lines) {
   {
     const std::lock_guard lock(shared_->mutex);
     if (shared_->queued() >= shared_->capacity) {
       shared_->stats.dropped += CountLines(lines);
       return false;
     }
-    shared_->next += lines;
-    if (!lines.empty() && lines.back() != '\n') shared_->next += '\n';
+    if (!lines.empty() && lines.back() != '\n') lines += '\n';
+    if (shared_->next.empty()) {
+      shared_->next.swap(lines);
+    } else {
+      shared_->next += lines;
+    }
   }
   shared_->work.notify_one();
   return true;

@@ -35,7 +35,7 @@ class LineWriter {
   ~LineWriter();
 
   // Each of `lines` ends in a newline. Drops them and returns false if `capacity` bytes wait.
-  bool Write(std::string_view lines);
+  bool Write(std::string lines);
   // Returns whether the queue emptied in time.
   bool WaitUntilEmpty(std::chrono::milliseconds limit);
   // Calls `done` once, from any thread, when the queue is empty. It must not use the writer.

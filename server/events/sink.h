@@ -4,52 +4,66 @@
 #include <functional>
 #include <string_view>
 
-#include "server/events/backlog.h"
-#include "server/events/event_stats.h"
+#include "server/events/feed.h"
 
 namespace idlegate {
+
+struct SinkStats {
+  std::string_view name;  // "stdout", "webhook" or "redis".
+  bool up = true;         // Its last attempt worked.
+  uint64_t queued_events = 0;
+  uint64_t queued_bytes = 0;
+  uint64_t delivered = 0;
+  uint64_t dropped = 0;
+  uint64_t set_aside = 0;
+  uint64_t failures = 0;
+};
 
 class Sink {
  public:
   struct Context {
     EventLoop& loop;
     const EventFormat& format;
+    EventLog& log;
     // To be called when a delivery ends or a wait is over, never from within a call to the sink.
     std::function<void()> on_progress;
   };
 
-  Sink(std::string_view name, const Context& context, bool keeps_messages)
-      : context_(context), backlog_(context.format, keeps_messages), stats_{.name = name} {}
+  Sink(std::string_view name, const Context& context, EventTypes types, bool keeps_messages)
+      : context_(context),
+        feed_(context.log, std::string(name), types, keeps_messages, context.on_progress),
+        stats_{.name = name} {}
   virtual ~Sink() = default;
 
   [[nodiscard]] std::string_view name() const { return stats_.name; }
-  [[nodiscard]] Backlog& backlog() { return backlog_; }
 
   // Starts the next delivery, if one is due.
   virtual void Pump() = 0;
-  // Export() can stop it at any moment and know what went out.
+  // Pause() can stop it at any moment and know what went out.
   [[nodiscard]] virtual bool interruptible() const { return false; }
-  // A delivery is under way, with an outcome that Export() could not tell.
+  // A delivery is under way, with an outcome that Pause() could not tell.
   [[nodiscard]] virtual bool busy() const { return false; }
-  [[nodiscard]] virtual bool flushed() const { return backlog_.empty(); }
+  [[nodiscard]] virtual bool flushed() const { return feed_.empty(); }
   // The process is about to exit.
   virtual void BeginFlush() {}
 
-  // Gives up a delivery under way. Nothing more goes out until Pump().
-  virtual void Export(Encoder& out) = 0;
-  virtual void Import(Decoder& in) = 0;
+  // For a takeover. Gives up a delivery under way, and nothing more goes out until Pump(). Returns
+  // what the next process needs besides the feed's place, for its Resume().
+  virtual std::string Pause() = 0;
+  // Throws std::runtime_error if the bytes are damaged.
+  virtual void Resume(std::string_view state) = 0;
 
   [[nodiscard]] virtual SinkStats Stats() const {
     SinkStats stats = stats_;
-    stats.queued_events = backlog_.size();
-    stats.queued_bytes = backlog_.bytes();
-    stats.dropped += backlog_.dropped();
+    stats.queued_events = feed_.waiting_events();
+    stats.queued_bytes = feed_.waiting_bytes();
+    stats.dropped += feed_.dropped();
     return stats;
   }
 
  protected:
   Context context_;
-  Backlog backlog_;
+  Feed feed_;
   SinkStats stats_;
 };
 

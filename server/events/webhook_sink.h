@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "server/events/refusal_judge.h"
 #include "server/events/sink.h"
 #include "server/outbound/http_client.h"
 
@@ -17,19 +18,31 @@ class WebhookSink final : public Sink {
   void Pump() override;
   [[nodiscard]] bool busy() const override { return request_.has_value(); }
   void BeginFlush() override;
-  void Export(Encoder& out) override;
-  void Import(Decoder& in) override;
+  std::string Pause() override;
+  void Resume(std::string_view state) override;
 
  private:
+  void Post(std::vector<Event> events, const HttpClient::Handler& done);
   void OnAnswer(const HttpAnswer& answer);
+  void OnAccepted();
   void OnFailure(const HttpAnswer& answer);
-  Duration NextDelay();
+  void Take(RefusalJudge::Step step);
+  void Halve();
+  void SetAside();
+  [[nodiscard]] std::optional<Event> ChooseProbe();
+  void BackOff(Duration asked = {});
 
   std::vector<std::string> keys_;  // The first signs. Empty: unsigned.
   bool bare_secret_;
-  bool ever_accepted_ = false;
   size_t max_batch_bytes_;
+  int accepted_since_ = 0;  // Batches, since that limit last changed.
   size_t batch_ = 0;  // Events tried and not yet accepted. A retry has the same, under the same id.
+  RefusalJudge judge_;
+  size_t suspects_ = 0;  // In a search, the events at the front among which one is refused.
+  bool probe_due_ = false;
+  long refusal_ = 0;  // The status of the latest.
+  std::optional<Event> last_accepted_;
+  std::optional<Event> last_accepted_message_;
   Duration back_off_{};
   TimePoint retry_at_;
   bool flushing_ = false;

@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 #include "server/handoff/lineage.h"
 #include "server/worker/fleet.h"
 

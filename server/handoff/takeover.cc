@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 #include "server/handoff/lineage.h"
 #include "server/handoff/message_socket.h"
 #include "server/handoff/unix_socket.h"

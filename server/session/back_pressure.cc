@@ -13,13 +13,11 @@ namespace {
 constexpr size_t kRelayHighWater = size_t{64} << 10;
 // Holding less than this for parsing does not count as holding a buffer.
 constexpr size_t kSmallHolding = 4096;
-// Full sinks still take this much from a client that has hung up, so that its socket is freed.
-constexpr size_t kLastMessages = size_t{16} << 10;
 // A reader's progress is sampled once a second, and must not be missed.
 constexpr Duration kLeastPatience = std::chrono::seconds(2);
 constexpr Duration kMostPatience = std::chrono::seconds(30);
 
-enum class Obstacle : uint8_t { kNone, kSlowPeer, kFullSinks, kHeldOutput, kUnfinishedMessage };
+enum class Obstacle : uint8_t { kNone, kSlowPeer, kNoRoom, kHeldOutput, kUnfinishedMessage };
 
 bool ClientsTurn(const Session& session) {
   return session.phase <= Phase::kGreeting || session.phase == Phase::kRunning;
@@ -28,7 +26,7 @@ bool ClientsTurn(const Session& session) {
 Obstacle FindObstacle(const Step& step, Side from) {
   const Session& session = step.session;
   const bool client = from == Side::kClient;
-  if (client && session.awaits_room) return Obstacle::kFullSinks;
+  if (client && session.awaits_room) return Obstacle::kNoRoom;
   const size_t onward = step.host.Buffered(Other(from));
   const size_t back = step.host.Buffered(from);
   if (onward >= kRelayHighWater || back >= output::kReplyHighWater) return Obstacle::kSlowPeer;
@@ -40,11 +38,18 @@ Obstacle FindObstacle(const Step& step, Side from) {
   return step.host.MayOverdraw() ? Obstacle::kNone : Obstacle::kUnfinishedMessage;
 }
 
-// How much is still read, past an obstacle, from a side that has hung up.
-size_t ReadAfterHangUp(Obstacle obstacle) {
+// Whether a side that has hung up is read past an obstacle.
+bool ReadToEnd(const Step& step, Side from, Obstacle obstacle) {
+  if (obstacle == Obstacle::kNoRoom || !step.host.HungUp(from)) return false;
   // Only reading to its end can free the message.
-  if (obstacle == Obstacle::kUnfinishedMessage) return SIZE_MAX;
-  return obstacle == Obstacle::kFullSinks ? kLastMessages : 0;
+  return obstacle == Obstacle::kUnfinishedMessage || step.host.Unread(from) == 0;
+}
+
+// The end of the stream would make a message of an unfinished line.
+bool EndNeedsRoom(Step& step) {
+  return step.config.messages == Messages::kEvent && step.traits.fin_ends_message &&
+         step.session.phase == Phase::kRunning && step.session.unfinished_bytes() != 0 &&
+         step.host.HungUp(Side::kClient) == StreamEnd::kClean && !step.host.MayPublish();
 }
 
 bool Blocked(Step& step, Side from) {
@@ -54,8 +59,7 @@ bool Blocked(Step& step, Side from) {
       !session.Relays(from) || (session.phase == Phase::kRefusing && from == Side::kClient);
   if (!link.connected || link.finished || discarded) return false;
   const Obstacle obstacle = FindObstacle(step, from);
-  if (obstacle == Obstacle::kNone) return false;
-  if (step.host.HungUp(from) && step.host.Unread(from) <= ReadAfterHangUp(obstacle)) return false;
+  if (obstacle == Obstacle::kNone || ReadToEnd(step, from, obstacle)) return false;
   if (obstacle != Obstacle::kSlowPeer) step.tally.pressed = true;
   return true;
 }
@@ -63,6 +67,7 @@ bool Blocked(Step& step, Side from) {
 }  // namespace
 
 void Apply(Step& step) {
+  if (EndNeedsRoom(step)) step.session.awaits_room = true;
   for (const Side side : kSides) {
     const bool blocked = Blocked(step, side);
     if (blocked && !step.session.links[side].paused) liveness::Pause(step, side);

@@ -49,7 +49,8 @@ class Host {
   [[nodiscard]] virtual bool Congested() const = 0;
   // It is this session's turn to finish a message past that cap.
   [[nodiscard]] virtual bool MayOverdraw() const = 0;
-  [[nodiscard]] virtual bool MessagesFull() const = 0;
+  // The event log has room for a message, and no other sender has waited longer.
+  virtual bool MayPublish() = 0;
   [[nodiscard]] virtual bool Ready() const = 0;
   // Applies the listener's limits to the client's address, which is now final.
   virtual bool AdmitAddress() = 0;

@@ -84,7 +84,12 @@ void TakeLeave(Step& step, Side to) {
   if (!mid_frame) SayLast(step, to, FarewellTo(step, to, link.boundary));
   const bool framed = to == Side::kUpstream || !step.traits.opaque_upstream;
   const bool unread = step.config.relayed() && step.host.InputWaiting(Other(to));
-  session.extra->sides[to].cut = !link.told_last && ((mid_frame && framed) || unread);
+  // No farewell tells a client that messages which its host saw acknowledged were never taken.
+  const bool messages_lost =
+      to == Side::kClient && step.config.messages == Messages::kEvent &&
+      (session.awaits_room || (step.host.Unread(to) != 0 && session.extra->fault == Fault::kNone));
+  session.extra->sides[to].cut =
+      messages_lost || (!link.told_last && ((mid_frame && framed) || unread));
   link.sealed = true;
 }
 

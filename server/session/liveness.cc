@@ -123,6 +123,19 @@ void ConsiderRunning(const Step& step, Verdict& first) {
   }
 }
 
+// A shutdown first takes the messages that a client has sent, for as long as the drain lasts.
+TimePoint OrderedClose(const Step& step) {
+  const Session& session = step.session;
+  const SessionExtra& extra = *session.extra;
+  if (extra.close_reason != CloseReason::kShutdown || step.config.messages != Messages::kEvent ||
+      session.phase != Phase::kRunning) {
+    return extra.close_at;
+  }
+  if (session.awaits_room) return kNever;
+  return step.host.InputWaiting(Side::kClient) ? After(extra.close_at, step.timing.linger)
+                                               : extra.close_at;
+}
+
 TimePoint ArrivalDeadline(const Session& session) {
   const bool arrived = session.dialled && (session.opened || !session.identity.empty());
   const bool to_come = session.phase == Phase::kRunning && !arrived && !session.client().finished;
@@ -192,7 +205,7 @@ Verdict NextVerdict(const Step& step) {
   }
   if (session.extra) {
     ConsiderOutput(step, first);
-    Consider(first, session.extra->close_at, session.extra->close_reason);
+    Consider(first, OrderedClose(step), session.extra->close_reason);
   }
   return first;
 }
@@ -251,7 +264,8 @@ void FollowPause(Step& step) {
   Session& session = step.session;
   if (session.client().paused == Unheard(session)) return;
   if (session.client().paused) {
-    if (step.host.Unread(Side::kClient) != 0) session.Extra().paused_at = step.now;
+    const bool waiting = session.awaits_room || step.host.Unread(Side::kClient) != 0;
+    if (waiting) session.Extra().paused_at = step.now;
     return;
   }
   const Duration pause = step.now - std::exchange(session.extra->paused_at, kNever);

@@ -243,7 +243,8 @@ void Machine::Gone(Side side) {
 }
 
 void Machine::Reconsider() {
-  if (step_.session.awaits_room) step_.session.awaits_room = step_.host.MessagesFull();
+  step_.replay = step_.session.awaits_room;
+  step_.session.awaits_room = false;
   Finish();
 }
 

@@ -38,7 +38,6 @@ void Pass(Step& step, Side to, std::string_view bytes, Boundary boundary) {
 void Deliver(Step& step, std::string_view message) {
   if (step.config.messages == Messages::kEvent) {
     step.host.ReportMessage(std::string(message));
-    step.session.awaits_room = step.host.MessagesFull();
   } else if (output::Accepts(step, Side::kClient)) {
     step.protocol.Echo(step.session.framing, message, step.output[Side::kClient].Copied());
     step.data_queued[Side::kClient] = true;
@@ -124,6 +123,17 @@ void Last(Step& step, Side from, std::string_view frame) {
   if (session.phase == Phase::kRefusing) lifecycle::Close(step, {CloseReason::kDenied, By::kPeer});
 }
 
+// Heartbeats need no room. Nor does the rest of a message that a reset has cut, until it ends.
+bool NeedsRoom(const Step& step, std::span<const char> input) {
+  // A framer tells a heartbeat within this much.
+  constexpr size_t kTelling = 2 * HeartbeatConfig::kMaxFrame;
+  const bool gone = step.session.client().gone;
+  ProtocolState state = step.session.framing;
+  std::string copy(input.data(), gone ? input.size() : std::min(input.size(), kTelling));
+  const Piece piece = step.protocol.Next(state, Side::kClient, copy);
+  return piece.kind == Kind::kData && (!gone || piece.boundary == Boundary::kMessage);
+}
+
 }  // namespace
 
 size_t Frames(Step& step, Side from, std::span<char> input) {
@@ -132,6 +142,11 @@ size_t Frames(Step& step, Side from, std::span<char> input) {
   while (taken < input.size()) {
     if (!session.Relays(from)) return input.size();
     const std::span<char> rest = input.subspan(taken);
+    if (step.config.messages == Messages::kEvent && !step.host.MayPublish() &&
+        NeedsRoom(step, rest)) {
+      session.awaits_room = true;
+      return taken;
+    }
     const Piece piece = step.protocol.Next(session.framing, from, rest);
     const std::string_view bytes(rest.data(), piece.size);
     taken += piece.size;

@@ -114,7 +114,7 @@ struct SessionState {
   bool opened : 1 = false;  // `open` was reported.
   bool dialled : 1 = false;
   bool client_finished_first : 1 = false;
-  bool awaits_room : 1 = false;    // It sent a message while the sinks were full.
+  bool awaits_room : 1 = false;    // Its next message is held, until it may be published.
   bool owes_farewell : 1 = false;  // The farewell waits for the end of a frame.
 
   uint64_t bytes_in = 0;

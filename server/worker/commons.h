@@ -25,6 +25,7 @@ struct Arrival {
 struct Commons {
   struct alignas(64) Gauges {
     std::atomic<int64_t> connections{0};
+    std::atomic<TimePoint> senders_wait_since{kNever};
     Histogram loop_lag;
   };
 
@@ -63,6 +64,7 @@ struct Commons {
   std::atomic<int64_t> descriptors{0};
   std::atomic<int64_t> buffered{0};
   std::atomic<int64_t> holders{0};  // The connections that count in `buffered`.
+  std::atomic<int64_t> waiting_senders{0};
   // The workers' queue for the Overdraft.
   std::atomic<uint64_t> next_ticket{0};
   std::atomic<uint64_t> serving_ticket{0};

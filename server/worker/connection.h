@@ -70,6 +70,7 @@ struct Wire {
   std::string proxy_header;            // As far as it has come.
   std::optional<Address> destination;  // From that header, until it is sent upstream.
   size_t charged = 0;                  // Towards `max_buffered`.
+  bool in_last_senders = false;
   bool awaits_memory = false;
   bool awaits_overdraft = false;
   bool probing = false;  // The kernel probes the client while it is not read.
@@ -95,7 +96,7 @@ struct Connection : TimerNode {
   uint32_t position : 26 = 0;  // In the table's order.
   bool queued : 1 = false;
   bool queued_for_handshake : 1 = false;
-  bool awaits_sinks : 1 = false;
+  bool in_senders : 1 = false;
   bool awaits_proxy_header : 1 = false;
   bool address_admitted : 1 = false;
   bool address_counted : 1 = false;

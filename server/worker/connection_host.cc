@@ -6,6 +6,8 @@ namespace {
 // A long read of short messages is published in parts, so that the sinks can push back in time.
 constexpr size_t kMaxUnpublishedEvents = 64;
 
+constexpr size_t kLargeMessage = size_t{16} << 10;
+constexpr size_t kLastMessages = size_t{16} << 10;
 constexpr Duration kFreezeWatchRest = std::chrono::milliseconds(100);
 
 // Runs `task` on the worker, from any thread, if the worker is still there.
@@ -117,7 +119,19 @@ TimePoint ConnectionHost::BackendSilentSince(TimePoint asked) {
       connection_.backend, [&](FreezeWatch& watch) { return watch.SilentSince(asked); });
 }
 
-bool ConnectionHost::MessagesFull() const { return context_.commons.observer.MessagesFull(); }
+bool ConnectionHost::HasLastMessages() {
+  if (!HungUp(Side::kClient)) return false;
+  if (!few_unread_) few_unread_ = Unread(Side::kClient) <= kLastMessages;
+  return *few_unread_;
+}
+
+bool ConnectionHost::MayPublish() {
+  const Commons& commons = context_.commons;
+  if (HasLastMessages()) return !commons.observer.LastMessagesFull();
+  if (commons.observer.MessagesFull()) return false;
+  if (commons.waiting_senders.load(std::memory_order_relaxed) == 0) return true;
+  return context_.sending == connection_.session.id && context_.sending_allowance > 0;
+}
 
 bool ConnectionHost::AdmitAddress() {
   if (connection_.address_admitted) return true;
@@ -177,7 +191,10 @@ void ConnectionHost::ReportOpen(bool reached, Duration since_named) {
 }
 
 void ConnectionHost::ReportMessage(std::string payload) {
+  const size_t size = payload.size();
+  context_.sending_allowance -= static_cast<int64_t>(sizeof(SessionEvent) + size);
   Report(SessionEvent::Type::kMessage).payload = std::move(payload);
+  if (size > kLargeMessage) context_.commons.observer.Publish(context_.events);
 }
 
 void ConnectionHost::ReportClose(CloseReason reason, std::string_view cause) {

@@ -48,8 +48,12 @@ class ConnectionHost final : public Host {
   [[nodiscard]] bool MayOverdraw() const override {
     return context_.overdrawing == connection_.session.id;
   }
-  [[nodiscard]] bool MessagesFull() const override;
-  [[nodiscard]] bool Ready() const override { return context_.commons.ready; }
+  bool MayPublish() override;
+  // The client has hung up with so little unread that its socket can soon be freed.
+  bool HasLastMessages();
+  [[nodiscard]] bool Ready() const override {
+    return context_.commons.ready && context_.commons.observer.Ready();
+  }
   bool AdmitAddress() override;
   void Authorize(const Opening& opening) override;
   void Claim() override;
@@ -71,6 +75,7 @@ class ConnectionHost final : public Host {
   Context& context_;
   Connection& connection_;
   bool defer_closes_ = false;
+  std::optional<bool> few_unread_;
 };
 
 }  // namespace idlegate

@@ -26,6 +26,11 @@ struct Context {
     bool reset;
   };
 
+  struct WaitingSender {
+    ConnectionRef ref;
+    TimePoint since;
+  };
+
   Context(std::shared_ptr<EventLoop> its_loop, Commons& its_commons, size_t its_index)
       : loop(std::move(its_loop)), kernel(loop->kernel()), commons(its_commons), index(its_index) {}
 
@@ -44,7 +49,8 @@ struct Context {
   // The newest goes first, so that one is freed before the next grows.
   std::deque<ConnectionRef> leaving;
   std::deque<ConnectionRef> handshakes;
-  std::vector<ConnectionRef> awaiting_sinks;
+  std::deque<WaitingSender> senders;
+  std::vector<ConnectionRef> last_senders;  // They have hung up, and need not wait their turn.
   std::vector<ConnectionRef> awaiting_memory;
   std::deque<ConnectionRef> awaiting_overdraft;
   std::deque<DeferredClose> deferred_closes;
@@ -61,6 +67,8 @@ struct Context {
 
   int64_t buffered = 0;
   SessionId overdrawing = 0;  // The session that has the Overdraft, if it is this worker's.
+  SessionId sending = 0;  // The sender whose turn it is, and how many more bytes it may publish.
+  int64_t sending_allowance = 0;
   bool binding_emptied = false;
   uint64_t turn = 2;
   uint64_t beating_this_turn = 0;  // Connections that sent heartbeats.

@@ -83,8 +83,9 @@ void Fleet::SetCapacity(const Config& config) {
       config.listeners, [](const auto& listener) { return listener->auth.has_value(); });
   const int64_t spare = std::min<int64_t>(descriptor_limit_ / 16, 256) * (hooks ? 2 : 1);
   // The auth hook, the webhook and Redis each have a loop and connections of their own.
-  const size_t services =
-      (hooks ? 1 : 0) + (config.events.webhook ? 1 : 0) + (config.events.redis ? 1 : 0);
+  // So has the event log, which has its files besides.
+  const size_t services = (hooks ? 1 : 0) + (config.events.webhook ? 1 : 0) +
+                          (config.events.redis ? 1 : 0) + (config.state.empty() ? 1 : 2);
   const auto fixed =
       static_cast<int64_t>(18 + 6 * (crew_->size() + services) + config.listeners.size());
   const int64_t capacity = std::max<int64_t>(descriptor_limit_ - spare - fixed, 2);

@@ -13,6 +13,8 @@ using By = lifecycle::Ending::By;
 
 // Where a read may have to be kept, or becomes many events, it is a small one.
 constexpr size_t kSmallRead = size_t{16} << 10;
+// Every sender that waits for room in the event log holds one read.
+constexpr size_t kSenderRead = size_t{4} << 10;
 // From this size on, a splice costs less than a read and a write.
 constexpr size_t kBulkRead = size_t{32} << 10;
 
@@ -52,9 +54,15 @@ bool Intake::Handshaking() const {
 }
 
 std::span<char> Intake::ReadBuffer(size_t size) const {
-  const bool small =
-      context_.commons.congested() || connection_.binding().config().messages == Messages::kEvent;
-  return {context_.scratch.get(), small ? kSmallRead : size};
+  const Commons& commons = context_.commons;
+  if (connection_.binding().config().messages == Messages::kEvent) {
+    const bool may_wait =
+        commons.waiting_senders != 0 && !back_pressure::Assembling(connection_.session);
+    size = may_wait ? kSenderRead : kSmallRead;
+  } else if (commons.congested()) {
+    size = kSmallRead;
+  }
+  return {context_.scratch.get(), size};
 }
 
 bool Intake::Read() {

@@ -66,8 +66,12 @@ class Observer {
 
   // Takes all of `events` and leaves it empty.
   virtual void Publish(std::vector<SessionEvent>& events) = 0;
-  // While this holds, workers stop reading from senders of messages. They ask again shortly.
+  // While this holds, workers take no message from a client. They ask again shortly.
   [[nodiscard]] virtual bool MessagesFull() const = 0;
+  // Likewise for the last messages of clients that have hung up, which have room of their own.
+  [[nodiscard]] virtual bool LastMessagesFull() const { return MessagesFull(); }
+  // False while messages have long had no room, so that new clients should go elsewhere.
+  [[nodiscard]] virtual bool Ready() const { return true; }
   // While this holds, workers accept nobody, which bounds the opens and closes still to come.
   [[nodiscard]] virtual bool Backlogged() const { return false; }
   virtual void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) = 0;

@@ -27,8 +27,8 @@ void Wake(Context& context, std::vector<ConnectionRef>& parked, void (*unmark)(C
 
 void Pressure::Attend() {
   overdraft_.Attend();
-  const bool waiting =
-      !context_.awaiting_sinks.empty() || !context_.awaiting_memory.empty() || overdraft_.busy();
+  const bool waiting = !context_.senders.empty() || !context_.last_senders.empty() ||
+                       !context_.awaiting_memory.empty() || overdraft_.busy();
   if (waiting && !poll_.armed()) poll_.SetIn(kPollEvery);
   if (!cap_check_.armed() && context_.buffered != 0 && context_.commons.congested()) {
     cap_check_.SetIn(kCapCheckEvery);
@@ -37,8 +37,9 @@ void Pressure::Attend() {
 }
 
 void Pressure::Poll() {
-  if (!context_.commons.observer.MessagesFull()) {
-    Wake(context_, context_.awaiting_sinks, [](Connection& one) { one.awaits_sinks = false; });
+  if (!context_.commons.observer.LastMessagesFull()) {
+    Wake(context_, context_.last_senders,
+         [](Connection& one) { one.wire->in_last_senders = false; });
   }
   if (!context_.commons.congested()) {
     Wake(context_, context_.awaiting_memory,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/worker/overdraft.h"
+#include "server/worker/sender_queue.h"
 
 namespace idlegate {
 namespace {
@@ -20,8 +21,9 @@ TimePoint Coarsened(TimePoint deadline, TimePoint now) {
 }
 
 bool Needless(const Wire& wire) {
-  return wire.charged == 0 && !wire.probing && !wire.awaits_memory && !wire.dialling &&
-         !wire.destination && !wire.tls[Side::kClient] && !wire.tls[Side::kUpstream];
+  return wire.charged == 0 && !wire.probing && !wire.awaits_memory && !wire.in_last_senders &&
+         !wire.dialling && !wire.destination && !wire.tls[Side::kClient] &&
+         !wire.tls[Side::kUpstream];
 }
 
 void SetCharge(Context& context, Connection& connection, size_t holding) {
@@ -74,7 +76,8 @@ void Pump::Run() {
   const Session& session = connection_.session;
   AdvanceDial(context_, connection_, machine_);
   for (const Side side : kSides) Flush(side);
-  const bool unread = !machine_.WantsInput(Side::kClient) || session.upstream().paused;
+  const bool unread = !machine_.WantsInput(Side::kClient) || session.upstream().paused ||
+                      (session.extra && host_.HungUp(Side::kClient));
   if (unread && !session.released()) machine_.Reconsider();
   const bool asked = session.upstream_asked() != kNever;
   for (const Side side : kSides) Read(side);
@@ -260,8 +263,9 @@ void Pump::Charge() {
 void Pump::Park() {
   const ConnectionRef ref = context_.table.RefOf(connection_);
   if (connection_.session.awaits_room) {
-    if (!connection_.awaits_sinks) context_.awaiting_sinks.push_back(ref);
-    connection_.awaits_sinks = true;
+    if (!host_.HasLastMessages()) return sender_queue::Join(context_, connection_);
+    if (!std::exchange(connection_.OwnWire().in_last_senders, true))
+      context_.last_senders.push_back(ref);
     return;
   }
   Wire& wire = connection_.OwnWire();

@@ -1,6 +1,7 @@
 #include "server/worker/worker.h"
 
 #include "server/worker/pump.h"
+#include "server/worker/sender_queue.h"
 
 namespace idlegate {
 namespace {
@@ -134,6 +135,7 @@ bool Worker::EndTurn(bool timers_due) {
   Serve(context_.leaving, kReadyPerTurn);
   ServeHandshakes();
   ContinueSweep();
+  const bool senders_left = sender_queue::Serve(context_);
   pressure_.Attend();
   if (!context_.events.empty()) context_.commons.observer.Publish(context_.events);
   const size_t deferred = context_.deferred_closes.size();
@@ -151,8 +153,8 @@ bool Worker::EndTurn(bool timers_due) {
                     std::exchange(context_.talk_this_turn, false), context_.commons.batch_delay);
   context_.gauges().loop_lag.Record(loop().Now() - started);
   ++context_.turn;
-  return !context_.ready.empty() || !context_.leaving.empty() || !context_.handshakes.empty() ||
-         !sweeps_.empty() || !context_.deferred_closes.empty();
+  return senders_left || !context_.ready.empty() || !context_.leaving.empty() ||
+         !context_.handshakes.empty() || !sweeps_.empty() || !context_.deferred_closes.empty();
 }
 
 Duration Worker::GatherDelay() {

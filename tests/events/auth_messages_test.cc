@@ -1,4 +1,4 @@
-#include "server/events/auth_messages.h"
+#include "server/auth/auth_messages.h"
 
 #include "tests/events/hub_rig.h"
 

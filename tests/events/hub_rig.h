@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 #include "server/net/event_loop.h"
 #include "tests/events/pipe.h"
 #include "tests/sim/fake_kernel.h"

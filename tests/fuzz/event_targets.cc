@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "server/events/auth_messages.h"
-#include "server/events/event_hub.h"
+#include "server/auth/auth_messages.h"
+#include "server/hub/event_hub.h"
 #include "server/protocol/utf8.h"
 #include "tests/fuzz/targets.h"
 

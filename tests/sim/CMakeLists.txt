@@ -5,7 +5,7 @@ add_library(sim_seeds STATIC
   backends.cc control_loop.cc deadline_check.cc dialect.cc memory_check.cc peer.cc
   presence_check.cc record.cc script.cc simulation.cc situations.cc stream_check.cc
   verdict_check.cc visits.cc witness.cc)
-target_link_libraries(sim_seeds PUBLIC sim_rig idlegate_events)
+target_link_libraries(sim_seeds PUBLIC sim_rig idlegate_hub)
 
 idlegate_test(sim LONG_RUNNING
   SOURCES bytes_test.cc load_test.cc pauses_test.cc seeds_test.cc table_test.cc

@@ -35,9 +35,7 @@ bool ControlLoop::Run() {
 }
 
 void ControlLoop::ReadEvents() {
-  if (read_through_ == hub_.last_seq()) return;
-  for (const EventPtr& event : hub_.ReadHistory(read_through_, SIZE_MAX)) {
-    read_through_ = event->seq;
+  while (const Cursor::Piece* event = cursor_.Next()) {
     if (event->type != EventType::kOnline && event->type != EventType::kOffline) continue;
     const auto json = nlohmann::json::parse(event->json);
     Change change{hub_.ParseSessionId(json.at("session").get<std::string>()).value(),

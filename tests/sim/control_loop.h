@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 #include "tests/sim/rig.h"
 
 namespace idlegate::sim {
@@ -40,7 +40,7 @@ class ControlLoop final : public Observer, private SessionDirectory {
   std::function<void(const Change&)> on_change_;
   EventLoop loop_;
   EventHub hub_;
-  uint64_t read_through_ = 0;
+  Cursor cursor_{hub_.log(), [] {}};
   bool mail_ = false;
 };
 

@@ -41,6 +41,7 @@ class Rig final : public Observer {
 
   void Publish(std::vector<SessionEvent>& batch) override;
   [[nodiscard]] bool MessagesFull() const override { return messages_full; }
+  [[nodiscard]] bool LastMessagesFull() const override { return false; }
   [[nodiscard]] bool Backlogged() const override { return backlogged; }
   void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) override;
   void Claim(SessionId session, Identity identity, std::function<void(bool)> done) override;

@@ -39,6 +39,7 @@ struct SendOptions {
 struct EventsOptions {
   std::string after;            // --after SEQ: replay what followed it; 0 for all that is kept
   std::optional<size_t> count;  // -n, --count N: stop after this many
+  bool undelivered = false;     // --undelivered: those that the webhook kept refusing
 };
 
 struct DrainOptions {

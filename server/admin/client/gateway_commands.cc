@@ -40,6 +40,11 @@ class EventPrinter {
   EventPrinter(const Common& common, const EventsOptions& options)
       : json_(common.json), wanted_(options.count.value_or(SIZE_MAX)), position_(options.after) {}
 
+  void PrintUndelivered(Api& api) {
+    plain_lines_ = true;
+    api.Follow("/events/undelivered", [this](std::string_view piece) { return Take(piece); });
+  }
+
   void Run(Api& api) {
     // A stream ends at a takeover, and the new process carries on from the same id.
     while (wanted_ > 0) {
@@ -68,14 +73,15 @@ class EventPrinter {
     // An id counts only once its data has come too.
     if (line_.starts_with(kId)) id_ = line_.substr(kId.size());
     if (line_.empty()) position_ = id_;
-    if (!line_.starts_with(kData)) return;
-    const Json event = Json::parse(std::string_view(line_).substr(kData.size()));
+    if (!plain_lines_ && !line_.starts_with(kData)) return;
+    const Json event = Json::parse(std::string_view(line_).substr(plain_lines_ ? 0 : kData.size()));
     Print(json_ ? JsonText(event) : Harmless(EventLine(event)));
     position_ = id_;
     --wanted_;
   }
 
   bool json_;
+  bool plain_lines_ = false;
   size_t wanted_;
   std::string position_;
   std::string id_;
@@ -124,7 +130,10 @@ std::string ClosingSummary(std::string_view verb, const Json& answer) {
 }  // namespace
 
 int Events(const Common& common, const EventsOptions& options) {
-  return RunCommand(common, [&](Api& api) { EventPrinter(common, options).Run(api); });
+  return RunCommand(common, [&](Api& api) {
+    EventPrinter printer(common, options);
+    options.undelivered ? printer.PrintUndelivered(api) : printer.Run(api);
+  });
 }
 
 int Reload(const Common& common) {

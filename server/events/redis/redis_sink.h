@@ -7,7 +7,7 @@
 #include <string>
 
 #include "server/events/journal.h"
-#include "server/events/redis/change_queue.h"
+#include "server/presence/change_queue.h"
 #include "server/events/redis/link.h"
 #include "server/events/sink.h"
 

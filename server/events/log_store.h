@@ -1,0 +1,65 @@
+// The log's tables in SQLite: in a file under `state`, or else in memory.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/events/log_index.h"
+#include "server/events/sqlite.h"
+
+namespace idlegate {
+
+// Its calls block, and throw Database::Error.
+class LogStore {
+ public:
+  // Of the tables and of Record. A release reads every earlier one; tests/events has samples.
+  static constexpr uint64_t kVersion = 1;
+  static constexpr const char* kInMemory = ":memory:";
+
+  struct Contents {
+    std::vector<SegmentInfo> segments;
+    Places places;
+  };
+
+  struct Changes {
+    struct Records {
+      SegmentInfo segment;  // They end where it does.
+      std::string_view bytes;
+      std::shared_ptr<const std::string> owner;
+    };
+
+    std::vector<LogIndex::Range> erased;
+    std::vector<SegmentInfo> holes;
+    std::vector<Records> records;
+    std::vector<Event> undelivered;
+    Places places;
+  };
+
+  // A stretch of the undelivered events, as JSON lines.
+  struct Lines {
+    uint64_t after = 0;  // For the next call.
+    std::string text;    // Empty at the end.
+  };
+
+  // Writes nothing to a file that it cannot use.
+  LogStore(const std::string& path, uint64_t max_undelivered_bytes);
+
+  Contents Read();
+  // All or nothing; but if it fails, it still tries to free what was erased.
+  void Write(const Changes& changes);
+  std::string Load(LogIndex::Range range);
+  Lines ReadUndelivered(uint64_t after);
+
+ private:
+  void Examine();
+  void CreateTables();
+  void Free(const Changes& changes);
+  void Put(const SegmentInfo& segment);
+  void AddUndelivered(std::string_view json);
+
+  Database database_;
+  uint64_t max_undelivered_bytes_;
+};
+
+}  // namespace idlegate

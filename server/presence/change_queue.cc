@@ -1,0 +1,85 @@
+#include "server/presence/change_queue.h"
+
+#include <algorithm>
+#include <array>
+
+#include "server/presence/presence_directory.h"
+
+namespace idlegate {
+
+void ChangeQueue::Push(Presence::Change kind, const Identity& identity, TimePoint time,
+                       std::string_view details) {
+  overflowed_ = overflowed_ || changes_.size() >= kMaxChanges;
+  if (overflowed_) {
+    ++dropped_;
+    return;
+  }
+  Change& change = changes_.emplace_back(Change{kind, identity, time, std::string(details)});
+  if (details.empty()) JsonWriter(change.details).Text("identity", identity.text());
+  const auto holding = presence_.Find(identity.text(), PresenceRecord::kMaxSessions);
+  if (!holding) return;
+  change.time = holding->since;
+  change.presented = holding->presented;
+  change.replaces = holding->replaces;
+  for (const SessionId id : holding->sessions) change.sessions += format_.FormatSessionId(id) + ' ';
+}
+
+void ChangeQueue::BeginReview() {
+  if (changes_.empty()) overflowed_ = false;
+  reviewed_through_.emplace();
+  review_end_.reset();
+}
+
+size_t ChangeQueue::Batch(size_t max_changes) {
+  while (reviewed_through_ && !overflowed_ && changes_.size() < max_changes) {
+    reviewed_through_ = presence_.Next(reviewed_through_->text());
+    if (reviewed_through_->empty()) {
+      reviewed_through_.reset();
+      review_end_ = changes_.size();
+    } else {
+      Push(Presence::Change::kChanged, *reviewed_through_, {}, {});
+    }
+  }
+  return std::min(changes_.size(), max_changes);
+}
+
+void ChangeQueue::Write(size_t count, const ClockOffset& redis_clock, RedisWords& out) const {
+  constexpr std::array kKinds{"arrived", "changed", "left"};
+  out.push_back(std::to_string(count));
+  for (size_t i = 0; i < count; ++i) {
+    const Change& change = changes_[i];
+    const auto presented = std::chrono::floor<std::chrono::microseconds>(
+        redis_clock.ToWall(change.presented).time_since_epoch());
+    out.emplace_back(change.identity.text());
+    out.emplace_back(kKinds[static_cast<size_t>(change.kind)]);
+    out.push_back(format_.FormatTime(change.time));
+    out.push_back(change.details);
+    out.push_back(change.sessions);
+    out.push_back(std::to_string(presented.count()));
+    out.emplace_back(change.replaces ? "1" : "0");
+  }
+}
+
+void ChangeQueue::Pop(size_t count) {
+  changes_.erase(changes_.begin(), changes_.begin() + static_cast<ptrdiff_t>(count));
+  if (EndsReview(count)) review_end_.reset();
+  if (review_end_) *review_end_ -= count;
+}
+
+void ChangeQueue::Export(Encoder& out) const {
+  out.Flag(overflowed_).Number(changes_.size());
+  for (const Change& change : changes_) {
+    out.Choice(change.kind).Text(change.identity.text()).Time(change.time).Text(change.details);
+    out.Text(change.sessions).Time(change.presented).Flag(change.replaces);
+  }
+}
+
+void ChangeQueue::Import(Decoder& in) {
+  overflowed_ = in.Flag();
+  for (uint64_t left = in.Number(); left > 0; --left) {
+    changes_.push_back({in.Choice(Presence::Change::kLeft), Identity(in.Text()), in.Time(),
+                        std::string(in.Text()), std::string(in.Text()), in.Time(), in.Flag()});
+  }
+}
+
+}  // namespace idlegate

@@ -1,0 +1,61 @@
+// The changes of this node's presence that Redis has yet to confirm.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "server/presence/presence.h"
+#include "server/events/redis/connection.h"
+
+namespace idlegate {
+
+// A review restates all that the node holds, so that Redis can drop whatever else it has of it.
+// One follows each new connection, and stands in for the changes that an overflow dropped.
+class ChangeQueue {
+ public:
+  static constexpr size_t kMaxChanges = 65536;
+
+  ChangeQueue(const EventFormat& format, const Presence& presence)
+      : format_(format), presence_(presence) {}
+
+  void Push(Presence::Change kind, const Identity& identity, TimePoint time,
+            std::string_view details);
+  void BeginReview();
+  // Changes were dropped, and all from before them are out. BeginReview() takes new ones again.
+  [[nodiscard]] bool needs_review() const { return overflowed_ && changes_.empty(); }
+
+  // How many changes from the front make the next batch.
+  size_t Batch(size_t max_changes);
+  [[nodiscard]] bool EndsReview(size_t count) const { return review_end_ && count >= *review_end_; }
+  // Appends them as the verb `sync` takes them.
+  void Write(size_t count, const ClockOffset& redis_clock, RedisWords& out) const;
+  void Pop(size_t count);
+
+  [[nodiscard]] size_t size() const { return changes_.size(); }
+  [[nodiscard]] uint64_t dropped() const { return dropped_; }
+
+  void Export(Encoder& out) const;
+  void Import(Decoder& in);
+
+ private:
+  struct Change {
+    Presence::Change kind;
+    Identity identity;
+    TimePoint time;
+    std::string details;
+    std::string sessions;  // Ids, each followed by a space.
+    TimePoint presented;
+    bool replaces = false;
+  };
+
+  const EventFormat& format_;
+  const Presence& presence_;
+  std::deque<Change> changes_;
+  bool overflowed_ = false;
+  std::optional<Identity> reviewed_through_;  // Set while a review has identities left to queue.
+  std::optional<size_t> review_end_;          // Then: how many changes are left of it.
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace idlegate
