@@ -65,17 +65,17 @@ TEST_CASE("history that went ahead joins the rest, however far the old process g
   for (const SessionId more : {0, 2, 20}) {
     CAPTURE(more);
     HubRig old({.events = {.to_stdout = false, .history = 6}});
-    HubRig next({.start = false});
+    HubRig next({.events = {.to_stdout = false, .history = 6}, .start = false});
     for (SessionId id = 1; id <= 9; ++id) old.Open(id);
     old.Run();
     next.hub.ImportHistory(old.hub.ExportHistory());
     for (SessionId id = 1; id <= more; ++id) old.Close(id);
     TakeOver(old, next);
-    const auto before = old.hub.ReadHistory(0, SIZE_MAX);
-    const auto after = next.hub.ReadHistory(0, SIZE_MAX);
+    const auto before = old.History(0);
+    const auto after = next.History(0);
     REQUIRE(after.size() == 7);
-    CHECK(after[0]->seq == before[0]->seq);
-    for (size_t i = 1; i < after.size(); ++i) CHECK(after[i]->json == before[i]->json);
+    CHECK(after[0].seq == before[0].seq);
+    for (size_t i = 1; i < after.size(); ++i) CHECK(after[i].json == before[i].json);
   }
 }
 

@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "server/events/cursor.h"
+
 namespace idlegate {
 
 std::string MemberOf(const std::string& json, const char* key) {
@@ -73,12 +75,27 @@ std::string HubRig::ReadAll(Pipe& pipe) {
   }
 }
 
+std::vector<Seen> HubRig::History(uint64_t seq) {
+  Cursor cursor(hub.log(), [] {});
+  cursor.MoveAfter(seq);
+  std::vector<Seen> events;
+  while (cursor.place().seq < hub.last_seq() || (events.empty() && seq < hub.last_seq())) {
+    if (const Cursor::Piece* piece = cursor.Next()) {
+      if (piece->begins) events.push_back({piece->type, piece->seq, {}});
+      events.back().json += piece->json;
+    } else {
+      Run(1us);
+    }
+  }
+  return events;
+}
+
 Words HubRig::Transitions() {
   Words found;
-  for (const EventPtr& event : hub.ReadHistory(seen, SIZE_MAX)) {
-    seen = event->seq;
-    if (event->type == EventType::kOnline || event->type == EventType::kOffline) {
-      found.push_back(std::string(Name(event->type)) + " " + MemberOf(event->json, "identity"));
+  for (const Seen& event : History(seen)) {
+    seen = event.seq;
+    if (event.type == EventType::kOnline || event.type == EventType::kOffline) {
+      found.push_back(std::string(Name(event.type)) + " " + MemberOf(event.json, "identity"));
     }
   }
   return found;

@@ -20,6 +20,12 @@ using Words = std::vector<std::string>;
 std::string MemberOf(const std::string& json, const char* key);
 std::vector<std::string> SplitLines(const std::string& text);
 
+struct Seen {
+  EventType type;
+  uint64_t seq;
+  std::string json;
+};
+
 struct RigOptions {
   Duplicates duplicates = Duplicates::kAllow;
   Duration grace{};
@@ -49,6 +55,8 @@ class HubRig final : public SessionDirectory {
   // Flushes the hub, and returns all that came out of `pipe`.
   std::string ReadAll(Pipe& pipe);
 
+  // What a reader of the stream gets that follows `seq`.
+  std::vector<Seen> History(uint64_t seq);
   // "online a", "offline a" and so on, since the last call.
   Words Transitions();
   PresencePage Page(const std::string& after = "", size_t limit = 1000);

@@ -2,7 +2,6 @@
 #include <thread>
 
 #include "server/events/clock_offset.h"
-#include "server/events/history.h"
 #include "tests/events/hub_rig.h"
 
 namespace idlegate {
@@ -10,7 +9,7 @@ namespace {
 
 std::string LastJson(HubRig& rig) {
   rig.Run();
-  return rig.hub.ReadHistory(rig.hub.last_seq() - 1, 1).at(0)->json;
+  return rig.History(rig.hub.last_seq() - 1).at(0).json;
 }
 
 TEST_CASE("a close has the documented members, in order") {
@@ -59,25 +58,14 @@ TEST_CASE("a reader that the history has left behind gets a gap") {
   HubRig rig({.events = {.to_stdout = false, .history = 3}});
   for (SessionId id = 1; id <= 9; ++id) rig.Open(id);
   rig.Run();
-  const auto events = rig.hub.ReadHistory(2, SIZE_MAX);
+  const auto events = rig.History(2);
   REQUIRE(events.size() == 4);
-  CHECK(MemberOf(events[0]->json, "from") == "3");
-  CHECK(MemberOf(events[0]->json, "to") == "7");
-  CHECK(MemberOf(events[0]->json, "seq").empty());
-  CHECK(events[1]->seq == 8);
-  CHECK(rig.hub.ReadHistory(7, 1).size() == 1);
-  CHECK(rig.hub.ReadHistory(10, SIZE_MAX).empty());
-}
-
-TEST_CASE("the history is bounded in bytes") {
-  EventLoop loop;
-  const EventFormat format(loop, "gw");
-  History history(format, 1000);
-  const std::string json(History::kMaxBytes / 4, 'x');
-  for (uint64_t seq = 1; seq <= 6; ++seq) {
-    history.Push(std::make_shared<Event>(Event{EventType::kMessage, seq, json}));
-  }
-  CHECK(history.size() == 4);
+  CHECK(MemberOf(events[0].json, "from") == "3");
+  CHECK(MemberOf(events[0].json, "to") == "7");
+  CHECK(MemberOf(events[0].json, "seq").empty());
+  CHECK(events[1].seq == 8);
+  CHECK(rig.History(7).size() == 3);
+  CHECK(rig.History(10).empty());
 }
 
 TEST_CASE("a follower misses nothing even with no history") {
@@ -87,7 +75,7 @@ TEST_CASE("a follower misses nothing even with no history") {
   rig.Open(1, "a");
   rig.Run();
   CHECK(calls == 1);
-  CHECK(rig.hub.ReadHistory(1, SIZE_MAX).size() == 2);
+  CHECK(rig.History(1).size() == 2);
   rig.hub.Follow(nullptr);
   CHECK(rig.hub.Stats().history_events == 0);
 }

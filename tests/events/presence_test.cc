@@ -31,7 +31,7 @@ TEST_CASE("a client that finishes sending is offline, and its close changes noth
   rig.Close(1, "a");
   rig.Run();
   CHECK(rig.Transitions() == Words{"online a", "offline a", "online a"});
-  CHECK(MemberOf(rig.hub.ReadHistory(3, 1)[0]->json, "reason") == "heartbeat_timeout");
+  CHECK(MemberOf(rig.History(3)[0].json, "reason") == "heartbeat_timeout");
 }
 
 TEST_CASE("offline waits out the grace, and a return within it is not reported") {
@@ -42,8 +42,8 @@ TEST_CASE("offline waits out the grace, and a return within it is not reported")
   CHECK(rig.Page().identities.at(0).sessions.empty());
   rig.Open(2, "a");
   rig.Run(1min);
-  const EventPtr second_open = rig.hub.ReadHistory(rig.hub.last_seq() - 1, 1).at(0);
-  CHECK(rig.Page().identities.at(0).since < MemberOf(second_open->json, "time"));
+  const Seen second_open = rig.History(rig.hub.last_seq() - 1).at(0);
+  CHECK(rig.Page().identities.at(0).since < MemberOf(second_open.json, "time"));
   rig.Close(2, "a");
   rig.Run(30s - 1ns);
   CHECK(rig.Transitions() == Words{"online a"});
