@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "server/events/redis/redis_sink.h"
 #include "server/events/stdout_sink.h"
 #include "server/events/webhook_sink.h"
 
@@ -25,6 +26,14 @@ EventHub::EventHub(EventLoop& loop, const Config& config, int out_fd)
     : loop_(loop), format_(loop, config.node), log_(loop, format_, config, [this] { Settle(); }) {
   const EventsConfig& events = config.events;
   const Sink::Context context{loop, format_, log_, [this] { Settle(); }};
+  if (events.redis) {
+    sinks_.push_back(std::make_unique<RedisSink>(context, *events.redis));
+    store_.emplace(loop, format_, *events.redis, log_, presence_,
+                   ClusterStore::Handlers{context.on_progress, [this](std::string_view message) {
+                                            cluster_->OnMessage(message);
+                                          }});
+    cluster_.emplace(loop, format_, log_, local_, *store_);
+  }
   if (events.webhook) sinks_.push_back(std::make_unique<WebhookSink>(context, *events.webhook));
   const bool messages_taken =
       events.redis || (events.webhook && events.webhook->types.Has(EventType::kMessage));
@@ -59,7 +68,7 @@ void EventHub::Flush(TimePoint deadline, std::function<void()> done) {
   inbox_.Drain();
   if (successor_ != nullptr) return flush_deadline_.SetAt(loop_.Now());
   flush_deadline_.SetAt(deadline);
-  presence_.EndGraces();
+  store_ ? store_->BeginFlush() : presence_.EndGraces();
   for (const auto& sink : sinks_) sink->BeginFlush();
   settle_.SetAt(loop_.Now());
 }
@@ -74,6 +83,7 @@ uint64_t EventHub::Finish() {
     spdlog::warn("exiting with {} events that {} has not taken{}", sink->Stats().queued_events,
                  sink->name(), stored ? "; they are kept for the next start" : "");
   }
+  if (store_ && !store_->flushed()) spdlog::warn("exiting with changes of presence that Redis has not taken");
   return lost;
 }
 
@@ -83,7 +93,10 @@ void EventHub::Follow(std::function<void()> on_events) {
   if (!settle_.armed()) settle_.SetAt(loop_.Now());
 }
 
-PresenceDirectory& EventHub::presence() { return local_; }
+PresenceDirectory& EventHub::presence() {
+  if (cluster_) return *cluster_;
+  return local_;
+}
 
 EventStats EventHub::Stats() const {
   const uint64_t floor = log_.HistoryFloor();
@@ -95,6 +108,7 @@ EventStats EventHub::Stats() const {
                    .identities = presence_.size(),
                    .messages_full = !log_.Obstacle().empty()};
   for (const auto& sink : sinks_) stats.sinks.push_back(sink->Stats());
+  if (store_) store_->AddTo(stats.sinks.front());
   if (auth_) {
     stats.auth = auth_->outcomes();
     stats.auth_pending = auth_->pending();
@@ -117,6 +131,7 @@ std::string EventHub::Export() {
   presence_.StopGraces();
   EventState state{.origin = *format_.own_origin()};
   for (const auto& sink : sinks_) state.parts[std::string(sink->name())] = sink->Pause();
+  if (store_) state.parts[ClusterStore::kPartName] = store_->Export();
   state.log = log_.Export();
   Encoder presence;
   presence_.Export(presence);
@@ -136,6 +151,7 @@ void EventHub::Resume() {
 
 void EventHub::Retire(Observer& successor) {
   successor_ = &successor;
+  if (store_) store_->Stop();
   log_.storage().Detach();
   OpenInbox();
 }
@@ -156,6 +172,10 @@ void EventHub::Import(std::string_view bytes) {
   for (const auto& sink : sinks_) {
     const auto part = state.parts.find(sink->name());
     if (part != state.parts.end()) sink->Resume(part->second);
+  }
+  if (store_) {
+    const auto part = state.parts.find(ClusterStore::kPartName);
+    part != state.parts.end() ? store_->Import(part->second) : store_->JoinLate();
   }
   Decoder presence(state.presence);
   presence_.Import(presence);
@@ -201,12 +221,15 @@ void EventHub::TryClaim(SessionId session, const Identity& identity, TimePoint u
     }
     loop_.timer().AddTimeout(loop_.Now() + kClaimRetry, again);
   };
-  conclude(presence_.Claim(session, identity));
+  const ClaimOutcome here = presence_.Claim(session, identity);
+  if (here != ClaimOutcome::kGranted || !cluster_) return conclude(here);
+  cluster_->Claim(identity, conclude);
 }
 
-void EventHub::OnChange(Presence::Change change, const Identity&, TimePoint time,
+void EventHub::OnChange(Presence::Change change, const Identity& identity, TimePoint time,
                         std::string_view details) {
   if (!settle_.armed()) settle_.SetAt(loop_.Now());
+  if (store_) return store_->changes().Push(change, identity, time, details);
   if (change == Presence::Change::kChanged) return;
   const auto type = change == Presence::Change::kArrived ? EventType::kOnline : EventType::kOffline;
   body_.clear();
@@ -238,7 +261,9 @@ void EventHub::Apply(SessionEvent& event) {
       if (named) presence_.Close(event);
       break;
     case SessionEvent::Type::kClaimDropped:
-      presence_.DropClaim(event.session, event.identity);
+      if (presence_.DropClaim(event.session, event.identity) && cluster_) {
+        cluster_->DropClaim(event.identity);
+      }
       break;
   }
 }
@@ -253,6 +278,7 @@ void EventHub::Settle() {
   settle_.Cancel();
   // From Export() on, the state is the next process's.
   if (!inbox_.open() || successor_ != nullptr) return;
+  if (store_ && !frozen_) store_->Pump();
   for (const auto& sink : sinks_) {
     if (!frozen_ || sink->interruptible()) sink->Pump();
   }
@@ -269,8 +295,10 @@ void EventHub::Settle() {
   // A copy, since the follower may unset itself.
   if (const auto follower = follower_; follower && fresh != 0) follower();
   // Through their alarms, so that the callers' code never runs in the middle of ours.
-  if (on_frozen_ && std::ranges::none_of(sinks_, &Sink::busy)) freeze_deadline_.SetAt(loop_.Now());
-  if (on_flushed_ && std::ranges::all_of(sinks_, &Sink::flushed)) {
+  if (on_frozen_ && std::ranges::none_of(sinks_, &Sink::busy) && !(store_ && store_->busy())) {
+    freeze_deadline_.SetAt(loop_.Now());
+  }
+  if (on_flushed_ && std::ranges::all_of(sinks_, &Sink::flushed) && (!store_ || store_->flushed())) {
     flush_deadline_.SetAt(loop_.Now());
   }
 }

@@ -17,6 +17,7 @@
 #include "server/hub/event_stats.h"
 #include "server/hub/inbox.h"
 #include "server/net/heap_trimmer.h"
+#include "server/presence/cluster_directory.h"
 #include "server/presence/local_directory.h"
 
 namespace idlegate {
@@ -113,6 +114,8 @@ class EventHub final : public Observer, private Presence::Listener {
   Presence presence_{loop_, format_, *this};
   LocalDirectory local_{format_, log_, presence_};
   std::vector<std::unique_ptr<Sink>> sinks_;
+  std::optional<ClusterStore> store_;
+  std::optional<ClusterDirectory> cluster_;
   std::optional<AuthHook> auth_;
   Inbox inbox_{loop_, [this](std::vector<SessionEvent>& events) { Take(events); }};
 

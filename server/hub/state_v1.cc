@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/events/codec.h"
+#include "server/presence/cluster_store.h"
 
 namespace idlegate {
 namespace {
@@ -42,6 +43,19 @@ std::string ReadSink(std::string_view name, std::string_view part, Union& events
   const std::string_view before = part.substr(0, part.size() - in.rest().size());
   first = ReadQueue(in, events);
   return std::string(before).append(in.rest());
+}
+
+// The queue of changes has kept its form. How far the stream got follows from the sink's place.
+std::string ConvertRedisPart(std::string_view part) {
+  constexpr size_t kCounterBytes = 7 * sizeof(uint64_t);
+  const std::string_view changes = part.substr(0, part.size() - std::min(part.size(), kCounterBytes));
+  Decoder in(part.substr(changes.size()));
+  ClusterStore::Progress progress{in.Number(), in.Number(), in.Number()};
+  in.Number();  // The last event that Redis confirmed.
+  progress.restoring = in.Flag();
+  const bool owes_gap = in.Number() != 0;
+  progress.restoring = progress.restoring || owes_gap;
+  return ClusterStore::Encode(changes, progress);
 }
 
 LogImage Merge(const EventFormat& format, const Union& events, const std::map<std::string, uint64_t>& firsts,
@@ -87,7 +101,12 @@ EventState ConvertStateV1(const EventFormat& format, std::string_view ahead, std
   std::map<std::string, uint64_t> firsts;
   for (uint64_t left = in.Number(); left > 0; --left) {
     const std::string name(in.Text());
-    state.parts[name == "redis" ? "redis-1" : name] = ReadSink(name, in.Text(), events, firsts[name]);
+    std::string part = ReadSink(name, in.Text(), events, firsts[name]);
+    if (name == "redis") {
+      state.parts[ClusterStore::kPartName] = ConvertRedisPart(part);
+    } else {
+      state.parts[name] = std::move(part);
+    }
   }
   const uint64_t last_seq = in.Number(UINT64_MAX / 2);
   ReadHistory(in, events);

@@ -1,3 +1,6 @@
+embed_script(store.lua kStoreScript)
+
 idlegate_module(presence
-  SOURCES local_directory.cc presence.cc
+  SOURCES change_queue.cc cluster_directory.cc cluster_store.cc local_directory.cc presence.cc
   USES idlegate_events)
+target_include_directories(idlegate_presence PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -38,18 +38,17 @@ void ClusterDirectory::Query(std::string_view verb, RedisWords arguments, size_t
                              PageHandler done) {
   RedisLink* link = redis_.link();
   if (link == nullptr) return done({.error = kRedisAway});
-  link->Run(verb, std::move(arguments),
-            [this, limit, done = std::move(done)](const RedisReply* reply) {
-              if (reply == nullptr) return done({.error = kRedisAway});
-              const std::vector<RedisReply>& records = (*reply)[1].items;
-              PresencePage page{.more = records.size() > limit,
-                                .seq = journal_.last_seq(),
-                                .stream_id = (*reply)[0].text};
-              for (size_t i = 0; i < std::min(limit, records.size()); ++i) {
-                page.identities.push_back(ReadRecord(records[i]));
-              }
-              done(std::move(page));
-            });
+  link->Run(
+      verb, std::move(arguments), [this, limit, done = std::move(done)](const RedisReply* reply) {
+        if (reply == nullptr) return done({.error = kRedisAway});
+        const std::vector<RedisReply>& records = (*reply)[1].items;
+        PresencePage page{
+            .more = records.size() > limit, .seq = log_.last_seq(), .stream_id = (*reply)[0].text};
+        for (size_t i = 0; i < std::min(limit, records.size()); ++i) {
+          page.identities.push_back(ReadRecord(records[i]));
+        }
+        done(std::move(page));
+      });
 }
 
 void ClusterDirectory::Execute(IdentityCommand command, ResultHandler done) {

@@ -5,17 +5,17 @@
 #include <memory>
 #include <string>
 
+#include "server/presence/cluster_store.h"
 #include "server/presence/local_directory.h"
-#include "server/events/redis/redis_sink.h"
 
 namespace idlegate {
 
 // While Redis is away, it still answers for the identities that this node holds.
 class ClusterDirectory final : public PresenceDirectory {
  public:
-  ClusterDirectory(EventLoop& loop, const EventFormat& format, const Journal& journal,
-                   LocalDirectory& local, RedisSink& redis)
-      : loop_(loop), format_(format), journal_(journal), local_(local), redis_(redis) {}
+  ClusterDirectory(EventLoop& loop, const EventFormat& format, const EventLog& log,
+                   LocalDirectory& local, ClusterStore& redis)
+      : loop_(loop), format_(format), log_(log), local_(local), redis_(redis) {}
 
   void List(const std::string& after, size_t limit, PageHandler done) override;
   void Find(const std::string& identity, PageHandler done) override;
@@ -46,9 +46,9 @@ class ClusterDirectory final : public PresenceDirectory {
 
   EventLoop& loop_;
   const EventFormat& format_;
-  const Journal& journal_;
+  const EventLog& log_;
   LocalDirectory& local_;
-  RedisSink& redis_;
+  ClusterStore& redis_;
   std::map<uint64_t, Errand> errands_;
   // From the clock, so that an answer meant for the process before a handoff matches nothing.
   uint64_t last_errand_ = loop_.Now().time_since_epoch().count();

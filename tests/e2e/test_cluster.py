@@ -6,26 +6,15 @@ import time
 
 import pytest
 from harness import ROOT, Crowd, free_port, wait_until
+from harness.cluster import JOINED, by_order, member, wait_streamed, wait_transitions
 from harness.presence import (
     assert_complete,
-    named_listener,
     online,
     sign_in,
     stream,
     transitions,
     wait_online,
 )
-
-JOINED = "sharing events and presence"
-
-
-def member(url, name, **identity):
-    return {
-        "node": name,
-        "listeners": [named_listener(**identity)],
-        "events": {"redis": {"url": url}, "stdout": {"types": "all"}},
-        "state": "off",
-    }
 
 
 @pytest.fixture
@@ -42,18 +31,13 @@ def cluster(gateway, redis):
     return start
 
 
-def by_order(*nodes):
-    """The `online` and `offline` events on the nodes' own outputs, in the cluster's order."""
-    events = [event for node in nodes for event in node.events() if "order" in event]
-    return sorted(events, key=lambda event: event["order"])
-
-
 def test_any_node_answers_for_an_identity(cluster):
     redis, a, b = cluster()
     with sign_in(a, "ann") as first, sign_in(b, "ann") as second, sign_in(a, "bob") as bob:
         wait_until(lambda: len(b.admin("GET", "/presence/ann").json.get("sessions", [])) == 2)
         wait_online(b, ["ann", "bob"])
         assert b.admin("GET", "/presence/bob").json["sessions"][0]["node"] == "a"
+        wait_transitions(redis, "bob", ["online"])
         page = b.admin("GET", "/presence?limit=1").json
         assert (len(page["identities"]), page["next"]) == (1, "ann")
 
@@ -64,6 +48,7 @@ def test_any_node_answers_for_an_identity(cluster):
         assert bob.read_to_end() == b""
         assert a.wait_event("offline", identity="bob")["reason"] == "kicked"
         assert b.admin("DELETE", "/presence/bob").status == 404
+        wait_streamed(redis, a)
         assert transitions(stream(redis, "(" + page["stream_id"]), "bob") == ["offline"]
         assert a.stop() == b.stop() == 0
 
@@ -99,8 +84,9 @@ def test_online_and_offline_alternate_while_clients_hop_between_nodes(cluster):
     for node in a, b:
         node.wait_events(150, "close")
         assert node.stop() == 0
-    assert by_order(a, b) == [event for event in stream(redis) if "order" in event]
     for name in "012":
+        streamed = [e for e in stream(redis) if "order" in e and e["identity"] == name]
+        assert streamed == [e for e in by_order(a, b) if e["identity"] == name]
         seen = transitions(stream(redis), name)
         assert seen and seen == ["online", "offline"] * (len(seen) // 2)
 
@@ -124,6 +110,8 @@ def test_a_killed_nodes_identities_go_offline_unless_they_moved(cluster, own):
     own(Crowd()).join(a.address(), len(names), lambda index: f"ID {names[index]}\n")
     with sign_in(a, "moved"):
         wait_online(b, [*names, "moved"])
+        a.wait_events(len(names) + 1, "online")
+        wait_streamed(redis, a)
         a.kill()
     with sign_in(b, "moved"):
         assert b.admin("DELETE", "/presence/lost0").status in (404, 503)
@@ -137,12 +125,12 @@ def test_a_killed_nodes_identities_go_offline_unless_they_moved(cluster, own):
 def test_a_node_that_stalls_past_its_lease_comes_back(cluster):
     redis, a, b = cluster()
     with sign_in(a, "ann") as client:
-        wait_online(b, ["ann"])
+        wait_transitions(redis, "ann", ["online"])
         a.signal(signal.SIGSTOP)
         b.wait_event("offline", identity="ann")
         a.signal(signal.SIGCONT)
         wait_online(b, ["ann"])
-        assert transitions(stream(redis), "ann") == ["online", "offline", "online"]
+        wait_transitions(redis, "ann", ["online", "offline", "online"])
         assert client.stays_quiet(0.05)
 
 
@@ -163,10 +151,14 @@ def test_a_grace_outlives_a_node_that_shuts_down(cluster):
 def test_state_that_redis_lost_is_rebuilt_and_marked(cluster, loss):
     redis, a, b = cluster()
     if loss == "old snapshot":
+        for node in a, b:
+            node.wait_event("start")
+        wait_streamed(redis, a, b)
         redis.cli("SAVE")
     with sign_in(a, "stays") as stays, sign_in(b, "also"), sign_in(a, "leaves") as leaves:
         for node, count in (a, 2), (b, 1):
             node.wait_events(count, "online")
+        wait_streamed(redis, a, b)
         written = a.events()[-1]["seq"]
         if loss == "flush":
             redis.cli("FLUSHALL")
@@ -185,7 +177,9 @@ def test_state_that_redis_lost_is_rebuilt_and_marked(cluster, loss):
             wait_online(a, ["also", "comes", "stays"])
             a.wait_event("offline")
             b.wait_event("online", identity="comes")
-            gap = next(e for e in stream(redis) if (e["type"], e["node"]) == ("gap", "a"))
+            (gap,) = wait_until(
+                lambda: [e for e in stream(redis) if (e["type"], e["node"]) == ("gap", "a")]
+            )
             assert (gap["from"], gap["to"]) == (2 if loss == "old snapshot" else 1, written)
             for name in "stays", "also", "comes":
                 assert transitions(by_order(a, b), name) == ["online"]
@@ -206,7 +200,7 @@ def test_a_redis_that_hangs_past_the_leases_takes_nobody_offline(cluster):
             wait_online(a, ["comes", "moves", "stays"])
             assert new.stays_quiet(1.5)
             for name in "comes", "moves", "stays":
-                assert transitions(stream(redis), name) == ["online"]
+                wait_transitions(redis, name, ["online"])
             assert_complete(b.events())
             numbers = [e["seq"] for e in stream(redis) if e["node"] == "b" and "seq" in e]
             assert numbers == sorted(set(numbers))
@@ -215,13 +209,16 @@ def test_a_redis_that_hangs_past_the_leases_takes_nobody_offline(cluster):
 def test_a_gateway_starts_before_redis_and_delivers_its_messages_later(gateway, redis):
     server = redis()
     server.close()
-    g = gateway(member(server.url, "a", messages="event"))
+    g = gateway({**member(server.url, "a", messages="event"), "state": "off"})
     with g.connect() as client:
         client.send("ID ann\n" + "".join(f"{index}\n" for index in range(5000)))
-        g.wait_events(5001, "message")
+        g.wait_metric("idlegate_events_total", 5001, type="message")
         server.start()
         g.wait_event("online")
-        assert stream(server) == g.events()
+        wait_streamed(server, g)
+        assert [event for event in stream(server) if event["type"] != "message"] == g.events()
+        assert_complete(stream(server))
+        assert len(stream(server)) == 5004
 
 
 def test_a_takeover_keeps_the_lease_and_presence(gateway, redis, tmp_path):
@@ -250,7 +247,7 @@ def test_a_takeover_can_bring_a_single_node_into_a_cluster(gateway, redis, tmp_p
         joined = gateway(config, arguments=["--takeover"])
         assert alone.wait() == 0
         wait_online(joined, ["ann"])
-        assert [(gap["from"], gap["to"]) for gap in stream(server)] == [(1, 3)]
+        assert [(gap["from"], gap["to"]) for gap in wait_until(lambda: stream(server))] == [(1, 3)]
     joined.wait_event("offline")
     assert transitions(alone.events() + joined.events(), "ann") == ["online", "offline"]
 
@@ -279,7 +276,7 @@ def test_an_outage_longer_than_every_buffer_ends_in_a_gap_and_true_presence(gate
             assert g.events("gap")
             assert_complete(g.events())
             assert transitions(g.events(), "stays") == ["online"]
-            assert any(event["type"] == "gap" for event in stream(server))
+            wait_until(lambda: any(event["type"] == "gap" for event in stream(server)))
 
 
 def test_tls_password_database_and_prefix(gateway, redis, certs):
@@ -293,7 +290,9 @@ def test_tls_password_database_and_prefix(gateway, redis, certs):
     def start(password):
         config = member(f"rediss://gw:{password}@localhost:{port}/3", "a", messages="event")
         config["events"]["redis"]["prefix"] = "site"
-        return gateway({**config, "drain": "1s"}, env={"SSL_CERT_FILE": str(certs.ca)})
+        return gateway(
+            {**config, "drain": "1s", "state": "off"}, env={"SSL_CERT_FILE": str(certs.ca)}
+        )
 
     refused = start("hunter3")
     refused.wait_log("password was refused")

@@ -61,9 +61,10 @@ def documented_rights():
     return re.search(r"ACL SETUSER idlegate on >PASSWORD (.*?)```", manual, re.DOTALL)[1].split()
 
 
-def test_the_documented_rights_name_each_command_of_the_script():
-    script = (ROOT / "server/events/redis/cluster.lua").read_text()
-    called = {"+" + name.lower() for name in re.findall(r"\bcall\('(\w+)'", script)}
+def test_the_documented_rights_name_each_command_of_the_scripts():
+    scripts = "".join(path.read_text() for path in (ROOT / "server").rglob("*.lua"))
+    scripts = re.sub(r"'(MEMORY|XINFO)', '", r"'\1|", scripts)
+    called = {"+" + name.lower() for name in re.findall(r"\bcall\('([\w|]+)'", scripts)}
     sent_directly = {"+select", "+subscribe", "+publish", "+script|load", "+evalsha"}
     assert {word for word in documented_rights() if word[0] == "+"} == called | sent_directly
 

@@ -9,6 +9,9 @@
 namespace idlegate {
 namespace {
 
+constexpr size_t kPieceBytes = size_t{512} << 10;
+constexpr Duration kPieceInterval = std::chrono::milliseconds(1);
+
 RedisReply CopyReply(const redisReply& reply) {
   RedisReply copy{.number = reply.integer};
   if (reply.str != nullptr) copy.text.assign(reply.str, reply.len);
@@ -53,6 +56,7 @@ RedisConnection::RedisConnection(EventLoop& loop, RedisServer& server,
       on_failure_(std::move(on_failure)),
       on_push_(std::move(on_push)),
       reader_(nullptr, redisReaderFree),
+      next_piece_(loop, [this] { WritePiece(); }),
       silence_(loop, [this] { on_failure_("no answer in time"); }) {}
 
 RedisConnection::~RedisConnection() {
@@ -78,6 +82,8 @@ void RedisConnection::Close() {
   state_ = State::kClosed;
   server_.streams.Close(stream_);
   reader_.reset();
+  unwritten_ = {};
+  next_piece_.Cancel();
   silence_.Cancel();
   for (const Pending& pending : std::exchange(pending_, {})) {
     if (pending.done) pending.done(nullptr);
@@ -86,8 +92,34 @@ void RedisConnection::Close() {
 
 void RedisConnection::Send(const RedisWords& words, Handler done) {
   server_.streams.Write(stream_, FormatCommand(words));
-  pending_.push_back({std::move(done), words.front() == "AUTH"});
+  Await({std::move(done), words.front() == "AUTH"});
+}
+
+void RedisConnection::SendLong(RedisWords words, LongWord last, Handler done) {
+  constexpr std::string_view kSizeAndEndOfEmptyWord = "0\r\n\r\n";
+  words.emplace_back();
+  std::string head = FormatCommand(words);
+  head.resize(head.size() - kSizeAndEndOfEmptyWord.size());
+  server_.streams.Write(stream_, head + std::to_string(last.bytes.size()) + "\r\n");
+  unwritten_ = std::move(last);
+  Await({std::move(done), false});
+  WritePiece();
+}
+
+void RedisConnection::Await(Pending pending) {
+  pending_.push_back(std::move(pending));
   if (state_ >= State::kConnected && pending_.size() == 1) Expect(kPatience);
+}
+
+void RedisConnection::WritePiece() {
+  server_.streams.Write(stream_, std::string(unwritten_.bytes.substr(0, kPieceBytes)));
+  Expect(kPatience);
+  if (unwritten_.bytes.size() > kPieceBytes) {
+    unwritten_.bytes.remove_prefix(kPieceBytes);
+    return next_piece_.SetIn(kPieceInterval);
+  }
+  unwritten_ = {};
+  server_.streams.Write(stream_, "\r\n");
 }
 
 void RedisConnection::OnProgress(std::string_view bytes) {

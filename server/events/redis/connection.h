@@ -41,6 +41,11 @@ struct RedisReply {
 
 using RedisWords = std::vector<std::string>;
 
+struct LongWord {
+  std::string_view bytes;
+  std::shared_ptr<const std::string> owner;
+};
+
 class RedisConnection {
  public:
   static constexpr Duration kPatience = std::chrono::seconds(2);
@@ -60,6 +65,9 @@ class RedisConnection {
   void Close();
   // Never calls back before it returns.
   void Send(const RedisWords& words, Handler done);
+  // Like Send(), for a command whose last word is too long to copy in one turn of the loop.
+  // Nothing else may be sent before the reply.
+  void SendLong(RedisWords words, LongWord last, Handler done);
   // Fails unless something arrives within `limit`.
   void Expect(Duration limit) { silence_.SetIn(limit); }
 
@@ -71,6 +79,8 @@ class RedisConnection {
     bool secret;
   };
 
+  void Await(Pending pending);
+  void WritePiece();
   void OnProgress(std::string_view bytes);
   void Dispatch();
   void Fail(std::string cause);
@@ -82,6 +92,8 @@ class RedisConnection {
   StreamClient::StreamId stream_ = 0;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
   std::deque<Pending> pending_;
+  LongWord unwritten_;
+  Alarm next_piece_;
   Alarm silence_;
 };
 

@@ -2,18 +2,19 @@
 
 #include <fmt/core.h>
 
-#include "cluster_script.h"
+#include "layout_script.h"
 
 namespace idlegate {
 namespace {
 
 constexpr Duration kReconnectDelay = std::chrono::milliseconds(500);
 
-// Those of the connections, and those that cluster.lua calls.
+// Those of the connections, and those that the scripts call.
 constexpr std::string_view kCommandRights =
-    "+select +subscribe +publish +script|load +evalsha +time +exists +expire +persist +del +get "
-    "+set +hget +hmget +hset +hdel +hexists +sadd +sismember +zadd +zrem +zscore +zcount "
-    "+zrangebyscore +zrangebylex +xadd +xrevrange";
+    "+select +subscribe +publish +script|load +evalsha +time +info +memory|usage +exists +expire "
+    "+persist +del +get +set +hget +hset +hdel +hexists +sadd +sismember +zadd +zrem +zscore "
+    "+zcard +zcount +zrangebyscore +zrangebylex +zrevrangebylex +zremrangebylex +xadd +xlen +xtrim "
+    "+xrevrange +xinfo|groups";
 
 // Inside a script, each release of Redis words it differently.
 bool IsMissingRight(std::string_view error) {
@@ -23,11 +24,16 @@ bool IsMissingRight(std::string_view error) {
 
 }  // namespace
 
+std::string MillisecondsWord(Duration duration) {
+  return std::to_string(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
+}
+
 RedisLink::RedisLink(EventLoop& loop, const EventFormat& format, const RedisConfig& config,
-                     Handlers handlers)
+                     std::string_view script, Handlers handlers)
     : format_(format),
       server_(loop, config),
       prefix_(config.prefix),
+      script_(std::string(kLayoutScript).append(script)),
       handlers_(std::move(handlers)),
       commands_(loop, server_, std::bind_front(&RedisLink::OnFailure, this),
                 [this](const RedisReply&) { Fail("it answered what was not asked"); }),
@@ -40,7 +46,7 @@ void RedisLink::Start() {
 }
 
 void RedisLink::Stop() {
-  started_ = true;
+  started_ = false;
   reconnect_.Cancel();
   Disconnect();
 }
@@ -58,9 +64,18 @@ void RedisLink::OnFailure(const std::string& cause) {
 }
 
 void RedisLink::Run(std::string_view verb, RedisWords arguments, RedisConnection::Handler done) {
-  arguments.insert(arguments.begin(),
-                   {"EVALSHA", script_id_, "0", prefix_, format_.boot(), std::string(verb)});
-  commands_.Send(arguments, std::move(done));
+  commands_.Send(Command(verb, std::move(arguments)), std::move(done));
+}
+
+void RedisLink::RunLong(std::string_view verb, RedisWords arguments, LongWord last,
+                        RedisConnection::Handler done) {
+  commands_.SendLong(Command(verb, std::move(arguments)), std::move(last), std::move(done));
+}
+
+RedisWords RedisLink::Command(std::string_view verb, RedisWords arguments) const {
+  arguments.insert(arguments.begin(), {"EVALSHA", script_id_, "0", prefix_, format_.boot(),
+                                       MillisecondsWord(kLease), std::string(verb)});
+  return arguments;
 }
 
 void RedisLink::Tell(std::string_view boot, std::string message, RedisConnection::Handler done) {
@@ -68,17 +83,21 @@ void RedisLink::Tell(std::string_view boot, std::string message, RedisConnection
 }
 
 void RedisLink::Connect() {
+  if (!handlers_.on_message) return LoadScript();
   // Listening comes first, so that nothing said to this node after it joins is missed.
   subscriber_.Open();
   subscriber_.Send({"SUBSCRIBE", Channel(format_.boot())}, [this](const RedisReply* subscribed) {
-    if (subscribed == nullptr) return;
-    commands_.Open();
-    commands_.Send({"SCRIPT", "LOAD", kClusterScript}, [this](const RedisReply* loaded) {
-      if (loaded == nullptr) return;
-      script_id_ = loaded->text;
-      up_ = true;
-      handlers_.on_up();
-    });
+    if (subscribed != nullptr) LoadScript();
+  });
+}
+
+void RedisLink::LoadScript() {
+  commands_.Open();
+  commands_.Send({"SCRIPT", "LOAD", script_}, [this](const RedisReply* loaded) {
+    if (loaded == nullptr) return;
+    script_id_ = loaded->text;
+    up_ = true;
+    handlers_.on_up();
   });
 }
 

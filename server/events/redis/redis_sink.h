@@ -1,13 +1,8 @@
-// Writes this node's events and presence to Redis in numbered batches, and keeps its lease. Redis
-// decides which changes are an `online` or `offline` of the whole cluster.
+// Appends the log's events to the cluster's stream in Redis, which remembers how far each boot got.
 #pragma once
 
-#include <functional>
-#include <optional>
 #include <string>
 
-#include "server/events/journal.h"
-#include "server/presence/change_queue.h"
 #include "server/events/redis/link.h"
 #include "server/events/sink.h"
 
@@ -15,77 +10,46 @@ namespace idlegate {
 
 class RedisSink final : public Sink {
  public:
-  static constexpr Duration kLease = std::chrono::seconds(6);
-
-  RedisSink(const Context& context, const RedisConfig& config, Journal& journal, Presence& presence,
-            std::function<void(std::string_view)> on_message);
-
-  [[nodiscard]] ChangeQueue& changes() { return changes_; }
-  // Null unless this node is a member of the cluster now.
-  [[nodiscard]] RedisLink* link() { return joined_ && link_.up() ? &link_ : nullptr; }
-  // Leaves the lease as it is, for the next process.
-  void Stop();
-  // For a takeover from a process that had no Redis: what it said is a gap in the stream, and is
-  // not said again.
-  void JoinLate();
+  RedisSink(const Context& context, const RedisConfig& config);
 
   void Pump() override;
-  [[nodiscard]] bool busy() const override { return busy_; }
-  [[nodiscard]] bool flushed() const override;
-  void BeginFlush() override { flushing_ = true; }
-  // May publish events, so it comes before the other sinks' and the journal's.
-  void Export(Encoder& out) override;
-  void Import(Decoder& in) override;
-  [[nodiscard]] SinkStats Stats() const override;
+  // Redis drops what it is sent twice.
+  [[nodiscard]] bool interruptible() const override { return true; }
+  void BeginFlush() override;
+  std::string Pause() override;
+  void Resume(std::string_view /*state*/) override {}
 
  private:
-  struct Batch {
-    size_t events = 0;
-    size_t changes = 0;
-    size_t sweep_budget = 0;
-    bool ends_review = false;
+  // The verbs of stream.lua. An event that is long, or found no room, is sent only after asking.
+  enum class Verb : uint8_t { kAppend, kAsk, kForce };
+
+  struct Call {
+    Verb verb;
+    size_t batch;  // The events at the front of the feed that it is about.
   };
 
-  // Like RedisLink::Run(), for the verbs whose reply starts with the time.
-  void RunTimed(std::string_view verb, RedisWords arguments, RedisConnection::Handler done);
-  void SayHello();
-  void OnHello(uint64_t stored_batch, uint64_t stored_seq);
+  void Send(const Call& call);
+  void OnReply(const Call& call, const RedisReply& reply);
+  void OnNoRoom(size_t limit);
   void OnDown(const std::string& cause);
-  void Renew();
-  void BeginReview();
-  void Send(const Batch& batch);
-  void OnSynced(const Batch& batch, const RedisReply& reply);
-  void Leave();
-  void ReleaseJournal();
-  void MarkUp();
-  [[nodiscard]] bool MaySweep() const;
+  void SetAside(std::string_view cause);
+  void PopThrough(uint64_t seq, size_t batch);
+  void BackOff();
+  void ReportTrouble(const std::string& trouble);
 
-  Journal& journal_;
-  Presence& presence_;
-  ChangeQueue changes_;
-  ClockOffset redis_clock_;  // One clock for all nodes, to tell which session is the newest.
+  const size_t max_size_;
   RedisLink link_;
-  Alarm renewal_;
+  Alarm back_off_;
+  Alarm idle_;  // A sink with nothing to send still trims, and looks for loss and silent nodes.
 
-  bool joined_ = false;
-  TimePoint joined_at_;
-  bool busy_ = false;
-  std::optional<TimePoint> holding_since_;
-  bool sweep_due_ = false;
+  TimePoint connected_at_;
+  Verb verb_ = Verb::kAsk;
+  size_t batch_events_;
+  Duration delay_{};
+  int failed_forces_ = 0;  // Of the first event.
+  bool calling_ = false;
   bool flushing_ = false;
-  bool left_ = false;
-  std::string last_failure_;
-
-  uint64_t sent_batch_ = 0;
-  size_t sent_changes_ = 0;  // Those in `sent_batch_`, until it is known whether it ran.
-  uint64_t confirmed_batch_ = 0;
-  uint64_t confirmed_seq_ = 0;
-  uint64_t review_batch_ = 0;  // The first of the latest review.
-  uint64_t stale_below_ = 0;   // That batch, once the review is complete.
-  // Redis forgot what it had confirmed. Until the review ends, presence is put back without events.
-  bool restoring_ = false;
-  uint64_t lost_from_ = 0;  // If not 0, the stream is owed a gap.
-  uint64_t lost_to_ = 0;
+  std::string trouble_;
 };
 
 }  // namespace idlegate
