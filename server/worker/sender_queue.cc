@@ -10,7 +10,8 @@ namespace {
 constexpr size_t kSendersPerTurn = 64;
 // Of memory, so a hundred short messages or one long one.
 constexpr int64_t kAllowance = int64_t{16} << 10;
-// Workers do not hand each turn to one another. One only stops when it is this far ahead.
+// Workers do not hand each turn to one another. One stops only for a sender of another that has
+// waited twice as long as its own, and this much more.
 constexpr Duration kLongestLead = std::chrono::milliseconds(10);
 
 void ShowLongestWait(Context& context) {
@@ -20,8 +21,9 @@ void ShowLongestWait(Context& context) {
 
 bool OthersHaveWaitedLonger(const Context& context) {
   const TimePoint since = context.senders.front().since;
+  const Duration lead = context.kernel.Now() - since + kLongestLead;
   return std::ranges::any_of(context.commons.gauges, [&](const Commons::Gauges& worker) {
-    return worker.senders_wait_since.load() < since - kLongestLead;
+    return worker.senders_wait_since.load() < since - lead;
   });
 }
 

@@ -87,7 +87,7 @@ def test_a_reset_behind_back_pressure_closes_at_once_and_loses_nothing(
 
 
 class Outage:
-    """A gateway whose webhook is down until end(), and whose queue for it is full."""
+    """A gateway whose webhook is down until end(), whose log is full, and whose `client` is ann."""
 
     def __init__(self, gateway, own, heartbeat="5m"):
         self._over = threading.Event()
@@ -104,15 +104,13 @@ class Outage:
                 "state": "off",
             }
         )
-        self._filler = own(self.gw.connect(1))
-        self._filler.send_line(b"x" * 9_000_000)
+        filler = own(self.gw.connect(1))
+        for _ in range(28):
+            filler.send_line(b"x" * (1 << 20))
         self.gw.wait_metric("idlegate_messages_paused")
-
-    def paused_client(self):
-        client = self.gw.connect()
-        client.send_line("ID ann")
+        self.client = own(self.gw.connect())
+        self.client.send_line("ID ann")
         self.gw.wait_event("online")
-        return client
 
     def end(self):
         self._over.set()
@@ -121,8 +119,7 @@ class Outage:
 @pytest.mark.parametrize("leave", ["close", "reset"])
 def test_a_sender_that_hangs_up_on_full_sinks_is_freed_with_its_last_messages(gateway, own, leave):
     outage = Outage(gateway, own)
-    gw, before = outage.gw, outage.gw.descriptors()
-    client = outage.paused_client()
+    gw, client, before = outage.gw, outage.client, outage.gw.descriptors() - 1
     client.send_line("last words")
     getattr(client, leave)()
     assert reasons(gw) == ["client_closed" if leave == "close" else "client_reset"] * 2
@@ -133,7 +130,7 @@ def test_a_sender_that_hangs_up_on_full_sinks_is_freed_with_its_last_messages(ga
 
 def test_a_sender_with_much_unread_goes_offline_at_once_and_loses_nothing(gateway, own):
     outage = Outage(gateway, own)
-    client, lines = outage.paused_client(), numbered_lines(40_000)
+    client, lines = outage.client, numbered_lines(40_000)
     client.send(lines)
     client.close()
     outage.gw.wait_event("offline", reason="client_closed")
@@ -144,18 +141,17 @@ def test_a_sender_with_much_unread_goes_offline_at_once_and_loses_nothing(gatewa
     assert texts == ["ID ann", *lines.decode().splitlines()]
 
 
-def test_a_paused_sender_that_falls_silent_is_reaped(gateway, own):
+def test_a_paused_sender_that_falls_silent_is_reaped_once_its_message_is_taken(gateway, own):
     outage = Outage(gateway, own, f"{T}s")
-    with outage.paused_client() as client:
-        assert reasons(outage.gw) == ["heartbeat_timeout"] * 2
-        assert client.age() >= T
     outage.end()
+    assert reasons(outage.gw) == ["heartbeat_timeout"] * 2
+    assert outage.gw.events("message", text="ID ann")
 
 
 @pytest.mark.own_network
 def test_a_paused_sender_whose_host_vanishes_is_found_by_the_kernel(gateway, own, network):
     net, outage = network(), Outage(gateway, own, "4s")
-    client = outage.paused_client()
+    client = outage.client
     client.send_line("unread")
     wait_until(lambda: client.unacknowledged() == 0, "the line to arrive")
     net.cut_off(client.address)

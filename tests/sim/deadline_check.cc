@@ -22,8 +22,9 @@ TimePoint DeadlineCheck::Promptly(TimePoint time) const {
 
 TimePoint DeadlineCheck::SinksHaveRoom() const {
   const Spans& full = record_.circumstances.sinks_full;
-  return full.Touch(record_.last_message_at, record_.last_message_at) ? full.end() + kSlack
-                                                                      : TimePoint();
+  const TimePoint last = record_.last_message_at;
+  return record_.MessageWaits() || full.Touch(last - kSlack, last) ? full.end() + kSlack
+                                                                   : TimePoint();
 }
 
 bool DeadlineCheck::HeldUpByItself() const {
@@ -71,6 +72,9 @@ void DeadlineCheck::CheckTimeouts(Due& due) const {
     return;
 
   // Its clocks stop while its bytes wait unread, and the kernel watches it instead.
+  const bool held =
+      record_.MessageWaits() && record_.circumstances.sinks_full.Touch(due.now - kSlack, due.now);
+  if (held && client.socket.input.empty()) return;
   if (!client.socket.input.empty()) {
     const Duration probed_after =
         client.socket.keepalive != kOff ? client.socket.keepalive : config.client_keepalive;
@@ -81,7 +85,7 @@ void DeadlineCheck::CheckTimeouts(Due& due) const {
                       seconds(1),
                   "nothing watches a client whose clocks have stopped");
   }
-  since = std::max(since, Promptly(client.socket.last_read));
+  since = std::max(since, Promptly(std::max(client.socket.last_read, record_.last_message_at)));
   const bool froze = record_.circumstances.frozen.Touch(record_.connected_at, due.now);
   if (!record_.visit.calm) {
     if (!client.socket.vanished) return;

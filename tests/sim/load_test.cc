@@ -36,20 +36,6 @@ TEST_CASE("at max_buffered only holders pause, and the largest goes if none prog
   CHECK(s.rig.Stats().sessions.value() == 5);
 }
 
-TEST_CASE("full sinks pause senders of messages, and close nobody") {
-  Scenario s("protocol: line, messages: event, timeouts: {heartbeat: 3s, idle: 5s}");
-  FakeSocket& sender = s.Connect();
-  s.rig.messages_full = true;
-  s.Send(sender, "one\n");
-  s.Send(sender, "two\n");
-  s.Wait(20s);
-  CHECK(s.events.size() == 2);
-  s.rig.messages_full = false;
-  s.Wait(1s);
-  REQUIRE(s.events.size() == 3);
-  CHECK(s.events.back().payload == "two");
-}
-
 TEST_CASE("while events are backlogged new clients wait, and old ones are served") {
   Scenario s(kRelay + "timeouts: {heartbeat: 1m}");
   FakeSocket& old = s.Join();

@@ -47,6 +47,10 @@ bool Record::Assembling() const {
          peer.begun_echo.size() > peer.got.size() + kSmallMessage;
 }
 
+bool Record::MessageWaits() const {
+  return script.publishes && messages < client().begun_bodies.size();
+}
+
 bool Record::EndedByPeers() const {
   using enum CloseReason;
   return !verdict && (reason == kClientClosed || reason == kClientReset ||

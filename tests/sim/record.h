@@ -35,6 +35,8 @@ struct Record {
   [[nodiscard]] bool UpstreamIsSound() const;
   // The gateway collects a message of its that is not small.
   [[nodiscard]] bool Assembling() const;
+  // The client has begun a message that is not yet published.
+  [[nodiscard]] bool MessageWaits() const;
   // The session ran to its end, and no verdict cut it short.
   [[nodiscard]] bool EndedByPeers() const;
 

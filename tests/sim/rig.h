@@ -41,7 +41,7 @@ class Rig final : public Observer {
 
   void Publish(std::vector<SessionEvent>& batch) override;
   [[nodiscard]] bool MessagesFull() const override { return messages_full; }
-  [[nodiscard]] bool LastMessagesFull() const override { return false; }
+  [[nodiscard]] bool LastMessagesFull() const override { return last_messages_full; }
   [[nodiscard]] bool Backlogged() const override { return backlogged; }
   void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) override;
   void Claim(SessionId session, Identity identity, std::function<void(bool)> done) override;
@@ -52,6 +52,7 @@ class Rig final : public Observer {
   // Gets the events after `on_event`, and decides the claims. Without it all are granted.
   Observer* presence = nullptr;
   bool messages_full = false;
+  bool last_messages_full = false;
   bool backlogged = false;
 
  private:

@@ -19,7 +19,8 @@ void CountSituations(const Record& record, Situations& counts) {
                       config.heartbeat.upstream_interval == kOff && record.visit.calm;
   const std::array<bool, kSituationNames.size()> met{
       paused && circumstances.at_cap.Touch(left, left),
-      paused && circumstances.sinks_full.Touch(left, left),
+      record.last_message_at != kNever && record.last_message_at >= left &&
+          circumstances.sinks_full.Touch(left, left),
       left < record.hook_answers_at,
       duplicate && record.dialled != nullptr && !record.Served(),
       duplicate && config.identity.duplicates == Duplicates::kRefuse && !record.denied,
