@@ -17,4 +17,5 @@ listeners:
 admin:  # The status page, the API and /metrics. Off loopback, the first two need a `token`.
   listen: ${IDLEGATE_HOST:-127.0.0.1}:7001
 
+state: ${IDLEGATE_STATE:-off}  # A directory keeps undelivered events across a restart.
 handoff: ${IDLEGATE_HANDOFF:-off}  # A socket path lets a new process take over the connections.

@@ -16,12 +16,14 @@ RUN --mount=type=bind,from=build,source=/source/build,target=/mnt \
     apt-get update -qq && \
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends /mnt/idlegate_*.deb && \
     rm -rf /var/lib/apt/lists/* /var/cache/apt && \
-    install -d -o 65532 -g 65532 /run/idlegate
+    install -d -o 65532 -g 65532 /run/idlegate /var/lib/idlegate
 
 USER 65532:65532
 # Every command finds server.yaml here.
 WORKDIR /etc/idlegate
-ENV IDLEGATE_HOST=0.0.0.0
+ENV IDLEGATE_HOST=0.0.0.0 IDLEGATE_STATE=/var/lib/idlegate
+# A new volume takes this directory's owner, and is writable under --read-only too.
+VOLUME /var/lib/idlegate
 EXPOSE 7000
 HEALTHCHECK --interval=10s --timeout=5s CMD ["idlegate", "health"]
 ENTRYPOINT ["idlegate"]

@@ -12,6 +12,7 @@ services:
       - 127.0.0.1:7001:7001
     volumes:
       - ../server.yaml:/etc/idlegate/server.yaml:ro
+      - state:/var/lib/idlegate
     read_only: true
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
@@ -20,3 +21,6 @@ services:
     # Longer than drain_delay and drain together.
     stop_grace_period: 30s
     restart: unless-stopped
+
+volumes:
+  state:

@@ -18,18 +18,23 @@ data:
     admin:
       listen: ${IDLEGATE_HOST}:7001
       token: ${IDLEGATE_ADMIN_TOKEN}
+    state: ${IDLEGATE_STATE}
     log: {format: json}
     drain_delay: 10s  # For the load balancer to stop sending new clients.
     drain: 60s  # Clients then move to the other pods evenly over this long.
 ---
 apiVersion: apps/v1
-kind: Deployment
+# A pod's successor gets its volume, and delivers what is left in its event log.
+kind: StatefulSet
 metadata:
   name: idlegate
 spec:
   replicas: 2
-  strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  serviceName: idlegate
+  # A pod whose log is full is not ready, which must not keep the others from starting.
+  podManagementPolicy: Parallel
+  # A rollout stops each pod before its successor starts, so let the load balancer find that one.
+  minReadySeconds: 10
   selector:
     matchLabels: {app: idlegate}
   template:
@@ -41,6 +46,8 @@ spec:
       automountServiceAccountToken: false
       # They would add variables whose names start with IDLEGATE_.
       enableServiceLinks: false
+      # The image's group, which may then write to the volume.
+      securityContext: {fsGroup: 65532}
       containers:
         - name: idlegate
           image: idlegate:0.2.0
@@ -73,9 +80,16 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: config, mountPath: /etc/idlegate, readOnly: true}
+            - {name: state, mountPath: /var/lib/idlegate}
       volumes:
         - name: config
           configMap: {name: idlegate}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        # More than events.max_size, which is 1GiB.
+        resources: {requests: {storage: 2Gi}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -10,8 +10,6 @@ x-gateway: &gateway
   extends:
     file: ../compose.yaml
     service: gateway
-  volumes:
-    - ./server.yaml:/etc/idlegate/server.yaml:ro
   environment:
     IDLEGATE_ADMIN_TOKEN: ${IDLEGATE_ADMIN_TOKEN:?choose a token for the admin API}
   depends_on: [backend, redis]
@@ -20,11 +18,13 @@ services:
   gateway-1:
     <<: *gateway
     hostname: gateway-1
+    volumes: [./server.yaml:/etc/idlegate/server.yaml:ro, state-1:/var/lib/idlegate]
     ports: !override [127.0.0.1:7100:7000, 127.0.0.1:7101:7001]
 
   gateway-2:
     <<: *gateway
     hostname: gateway-2
+    volumes: [./server.yaml:/etc/idlegate/server.yaml:ro, state-2:/var/lib/idlegate]
     # gateway-1 builds the image.
     build: !reset null
     pull_policy: never
@@ -39,3 +39,8 @@ services:
     # Echoes every line, and prints it: no heartbeat is among them.
     image: alpine/socat
     command: [-v, "TCP-LISTEN:9000,fork,reuseaddr", PIPE]
+
+# Two gateways cannot share an event log.
+volumes:
+  state-1:
+  state-2:

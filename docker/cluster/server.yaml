@@ -12,6 +12,8 @@ listeners:
       trust_client: true  # Anyone may claim any name. A real fleet wants `auth` or certificates.
       duplicates: replace
 
+state: ${IDLEGATE_STATE:-off}
+
 events:
   redis:
     url: redis://redis:6379

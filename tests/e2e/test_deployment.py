@@ -6,11 +6,20 @@ import signal
 import socket
 from pathlib import Path
 
+import pytest
 import yaml
 from harness import BINARY, ROOT, run_cli, wait_until
 from harness.presence import named_listener, sign_in
 
 MANUAL = (ROOT / "docs/deployment.md").read_text()
+DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
+UNIT = (ROOT / "server/packaging/idlegate.service").read_text()
+STATE = "/var/lib/idlegate"
+
+
+def kubernetes_objects():
+    documents = yaml.safe_load_all((ROOT / "docker/kubernetes.yaml").read_text())
+    return {document["kind"]: document for document in documents}
 
 
 def test_no_command_signals_a_container_through_docker():
@@ -20,13 +29,49 @@ def test_no_command_signals_a_container_through_docker():
 
 
 def test_a_terminating_pod_counts_as_serving_for_all_of_drain_delay():
-    documents = yaml.safe_load_all((ROOT / "docker/kubernetes.yaml").read_text())
-    objects = {document["kind"]: document for document in documents}
+    objects = kubernetes_objects()
     delay = yaml.safe_load(objects["ConfigMap"]["data"]["server.yaml"])["drain_delay"]
-    probe = objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]["readinessProbe"]
+    probe = objects["StatefulSet"]["spec"]["template"]["spec"]["containers"][0]["readinessProbe"]
     # The first failure can come at once.
     soonest_verdict = (probe.get("failureThreshold", 3) - 1) * probe["periodSeconds"]
     assert soonest_verdict > int(delay.removesuffix("s"))
+
+
+@pytest.mark.parametrize("file", ["server.yaml", "docker/cluster/server.yaml"])
+def test_a_shipped_file_has_state_only_where_the_environment_gives_one(file):
+    def state(variable):
+        environment = {"IDLEGATE_STATE": variable, "IDLEGATE_ADMIN_TOKEN": "token"}
+        return yaml.safe_load(run_cli("check", "-c", ROOT / file, env=environment).stdout)["state"]
+
+    assert (state(""), state(STATE)) == (False, STATE)
+
+
+def test_the_image_and_the_unit_provide_the_state_that_they_name():
+    user, group = re.search(r"USER (\d+):(\d+)", DOCKERFILE).groups()
+    assert f" IDLEGATE_STATE={STATE}\n" in DOCKERFILE
+    # What a build does to a directory after VOLUME may be discarded.
+    assert re.search(
+        rf"(?s)install -d -o {user} -g {group} [^\n]*{STATE}.*VOLUME {STATE}", DOCKERFILE
+    )
+    directory = re.search("StateDirectory=(.*)", UNIT)[1]
+    assert f"Environment=IDLEGATE_STATE=/var/lib/{directory}\n" in UNIT
+
+
+@pytest.mark.parametrize("file", ["docker/compose.yaml", "docker/cluster/compose.yaml"])
+def test_each_composed_gateway_has_a_named_volume_of_its_own(file):
+    compose = yaml.safe_load(re.sub(r"!(override|reset) ", "", (ROOT / file).read_text()))
+    gateways = [service for name, service in compose["services"].items() if "gateway" in name]
+    mounts = [mount.split(":") for service in gateways for mount in service["volumes"]]
+    volumes = [source for source, target, *_ in mounts if target == STATE]
+    assert volumes == list(compose["volumes"]) and len(volumes) == len(gateways)
+
+
+def test_each_pod_has_a_claim_of_its_own_that_its_user_may_write():
+    spec = kubernetes_objects()["StatefulSet"]["spec"]
+    pod, (claim,) = spec["template"]["spec"], spec["volumeClaimTemplates"]
+    mount = {"name": claim["metadata"]["name"], "mountPath": STATE}
+    assert mount in pod["containers"][0]["volumeMounts"]
+    assert re.search(rf"USER \d+:{pod['securityContext']['fsGroup']}\n", DOCKERFILE)
 
 
 def test_the_oldest_versions_that_are_stated_have_what_is_used():
@@ -43,10 +88,9 @@ def test_the_oldest_versions_that_are_stated_have_what_is_used():
 
 
 def test_the_units_reload_command_reports_the_outcome(gateway, own):
-    unit = (ROOT / "server/packaging/idlegate.service").read_text()
     config = {"admin": None, "listeners": [named_listener()]}
     g = gateway(config)
-    command = re.search("ExecReload=idlegate (.*)", unit)[1].replace("$MAINPID", str(g.pid)).split()
+    command = re.search("ExecReload=idlegate (.*)", UNIT)[1].replace("$MAINPID", str(g.pid)).split()
     assert run_cli(*command).returncode == 0
 
     busy = own(socket.create_server(("127.0.0.1", 0))).getsockname()[1]

@@ -44,7 +44,8 @@ def test_the_package_does_the_main_job(installed, gateway, backend):
 
 @pytest.mark.heavy
 def test_the_package_holds_the_server_and_names_its_libraries(deb, installed):
-    assert "libyaml-cpp" in output("dpkg-deb", "--field", deb, "Depends")
+    depends = output("dpkg-deb", "--field", deb, "Depends")
+    assert "libyaml-cpp" in depends and "libsqlite3" in depends
     assert (installed / "usr/share/idlegate/idlegate.schema.json").is_file()
     assert (installed / "usr/share/man/man1/idlegate.1").is_file()
     assert not (installed / "usr/include").exists()
@@ -94,16 +95,18 @@ def on_loopback(config, addresses):
     return config
 
 
-def test_the_kubernetes_example_serves_and_answers_its_probes(gateway, backend):
+def test_the_kubernetes_example_serves_and_answers_its_probes(gateway, backend, tmp_path):
     documents = yaml.safe_load_all((ROOT / "docker/kubernetes.yaml").read_text())
     objects = {document["kind"]: document for document in documents}
     config = objects["ConfigMap"]["data"]["server.yaml"]
-    pod = objects["Deployment"]["spec"]["template"]["spec"]
+    pod = objects["StatefulSet"]["spec"]["template"]["spec"]
     container = pod["containers"][0]
     waits = [int(yaml.safe_load(config)[key].removesuffix("s")) for key in ("drain_delay", "drain")]
     assert pod["terminationGracePeriodSeconds"] > sum(waits)
 
-    g = gateway(on_loopback(config, {"backend:9000": backend().address}), env=EXAMPLE_ENVIRONMENT)
+    environment = {**EXAMPLE_ENVIRONMENT, "IDLEGATE_STATE": str(tmp_path / "state")}
+    g = gateway(on_loopback(config, {"backend:9000": backend().address}), env=environment)
+    assert (tmp_path / "state/events.db").is_file()
 
     def probe(kind):
         return g.admin("GET", container[kind]["httpGet"]["path"]).status

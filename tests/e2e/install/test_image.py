@@ -17,11 +17,14 @@ from harness.main_job import check_main_job
 NOFILE = "--ulimit=nofile={0}:{0}".format(resource.getrlimit(resource.RLIMIT_NOFILE)[1])
 
 # What an engine does for `run --read-only --volume`, with the arguments ROOT VOLUME COMMAND...
+# The image's own volume starts as a copy of the directory that it covers.
 ENTER = """
 root=$1 volume=$2 && shift 2
 mkdir -p "$root$volume"
 mount --bind -o ro "$root" "$root"
 mount --bind "$volume" "$root$volume"
+mkdir -p "$volume/volumes" && cp -an "$root/var/lib/idlegate" "$volume/volumes"
+mount --bind "$volume/volumes/idlegate" "$root/var/lib/idlegate"
 mount -t proc proc "$root/proc"
 exec "$@"
 """
@@ -67,7 +70,7 @@ def image(tmp_path_factory):
 
 @pytest.fixture
 def container(image, gateway, tmp_path):
-    """Starts the image's entry point as PID 1 on a read-only root. tmp_path is its one volume."""
+    """Starts the image's entry point as PID 1 on a read-only root. tmp_path holds its volumes."""
     os.chown(tmp_path, *map(int, image.settings["User"].split(":")))
 
     def start(config, own_network=False, **options):
@@ -91,13 +94,15 @@ def test_the_image_holds_no_compiler_and_runs_as_no_root(image):
     assert not Path(image.root, "usr/bin/g++").exists()
 
 
-def test_the_default_command_serves_as_pid_1_and_is_healthy(image, container):
+def test_the_default_command_serves_as_pid_1_and_is_healthy(image, container, tmp_path):
     command = image.settings["Entrypoint"] + image.settings["Cmd"]
     g = container("", own_network=True, command=command)
     status = Path(f"/proc/{g.pid}/status").read_text()
     assert f"NSpid:\t{g.pid}\t1\n" in status and "Uid:\t65532\t" in status
     assert os.statvfs(f"/proc/{g.pid}/root").f_flag & os.ST_RDONLY
     assert g.address() == "0.0.0.0:7000"
+    assert list(image.settings["Volumes"]) == ["/var/lib/idlegate"]
+    assert (tmp_path / "volumes/idlegate/events.db").stat().st_uid == 65532
 
     in_its_network = ["nsenter", f"--target={g.pid}", "--net"]
     netcat = [*in_its_network, "nc", "-N", "127.0.0.1", "7000"]
