@@ -98,3 +98,9 @@ def certs(tmp_path_factory):
 def released():
     """The path of the 0.1.0 binary, for gateway(config, binary=released)."""
     return harness.released_binary()
+
+
+@pytest.fixture(params=["memory", "disk"])
+def any_state(request, tmp_path):
+    """Each kind of value for the key `state`."""
+    return "off" if request.param == "memory" else tmp_path / "state"

@@ -57,12 +57,12 @@ def test_a_slow_reader_gets_a_gap_and_slows_nobody(gateway, own):
     client = own(g.connect())
     client.send_line("ID a")
     heard = []
-    for batch in range(40):  # 32 MB, which is more than the history ever holds.
+    for batch in range(60):  # 48 MB, which is more than a log in memory holds.
         client.send(f"{'x' * 8000}\n" * 99 + f"end {batch}\n")
         heard += quick.until(text=f"end {batch}")
     assert [event["seq"] for event in heard] == list(range(2, len(heard) + 2))
 
-    events = slow.until(text="end 39")
+    events = slow.until(text="end 59")
     covered = [
         range(event["from"], event["to"] + 1) if event["type"] == "gap" else [event["seq"]]
         for event in events

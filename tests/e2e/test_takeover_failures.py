@@ -8,24 +8,8 @@ import subprocess
 import time
 
 import pytest
-from harness import HandoffRelay
 from harness.scenes import PING_PONG
-
-STEPS = ["hello", "offer", "prepared", "state", "holding"]
-SENT_BY_OLD = {"offer", "state", "commit"}
-
-
-def relay_up_to(step, succession, own, changes=None):
-    """Starts a new process, and passes on every message before this one, which it returns."""
-    relay = own(HandoffRelay(succession.path.with_name("relay"), succession.path))
-    new = succession.launch({**(changes or {}), "handoff": relay.path})
-    relay.accept()
-    for each in *STEPS, "commit":
-        source, target = (relay.old, relay.new) if each in SENT_BY_OLD else (relay.new, relay.old)
-        message = relay.take(source)
-        if each == step:
-            return new, relay, message
-        relay.give(target, *message)
+from harness.succession import SENT_BY_OLD, STEPS, relay_up_to
 
 
 class Scene:

@@ -69,20 +69,20 @@ def test_batches_shrink_to_what_the_receiver_takes(gateway, own):
     wait_until(lambda: hook.events() == g.events())
 
 
-def test_an_outage_longer_than_the_buffer_gives_a_gap(gateway, own):
+def test_an_outage_longer_than_the_log_gives_a_gap(gateway, own):
     back = threading.Event()
     hook = own(Hook(lambda _: Answer(200 if back.wait(10) else 503)))
-    # Each event carries the node's name, which makes the buffer quick to fill.
+    # Each event carries the node's name, which makes the log quick to fill.
     config = posting_to(hook, stdout=False)
     g = gateway({**config, "node": "n" * 20000})
-    for index in range(250):
+    for index in range(500):
         sign_in(g, index).close()
-    wait_until(lambda: g.metric("idlegate_events_total") == 1001)
-    dropped = g.metric("idlegate_sink_dropped_total", sink="webhook")
+    wait_until(lambda: g.metric("idlegate_events_total") == 2001)
     back.set()
     wait_until(lambda: g.metric("idlegate_sink_queued_events") == 0)
-    gap = hook.events()[-1]
-    assert (gap["type"], gap["to"], gap["to"] - gap["from"] + 1) == ("gap", 1001, dropped)
+    (gap,) = hook.events("gap")
+    assert gap["to"] - gap["from"] + 1 == g.metric("idlegate_sink_dropped_total", sink="webhook")
+    assert hook.events()[-1]["seq"] == 2001
     assert_complete(hook.events())
 
 
@@ -93,7 +93,7 @@ def test_a_full_webhook_pauses_senders_and_closes_nobody(gateway, own):
     config = posting_to(hook, "event", stdout=False)
     config["listeners"][0]["timeouts"] = {"heartbeat": "1s", "write": "1s"}
     g = gateway(config)
-    lines = [f"{index} " + "m" * 100000 for index in range(200)]
+    lines = [f"{index} " + "m" * 100000 for index in range(400)]
     with g.connect() as client:
         client.send_line("ID ann")
         sender = threading.Thread(target=client.send, args=("\n".join(lines) + "\n",))
@@ -113,12 +113,13 @@ def test_an_unread_stdout_gets_a_gap_while_the_webhook_gets_every_message(gatewa
     hook = own(Hook())
     g = gateway(posting_to(hook, "event", {"types": "all"}), unread=["stdout"])
     with g.connect() as client:
-        client.send("ID ann\n" + ("m" * 100000 + "\n") * 200)
-    wait_until(lambda: g.metric("idlegate_sink_delivered_total", sink="webhook") == 206)
-    assert g.metric("idlegate_sink_dropped_total", sink="stdout") > 0
-    assert len(hook.events("message")) == 201
+        client.send("ID ann\n" + ("m" * 100000 + "\n") * 400)
+    wait_until(lambda: g.metric("idlegate_sink_delivered_total", sink="webhook") == 406)
+    assert len(hook.events("message")) == 401
     g.stdout.resume()
-    assert g.wait_event("gap")["to"] == 206
+    g.wait_event(seq=406)
+    (gap,) = g.events("gap")
+    assert gap["to"] - gap["from"] + 1 == g.metric("idlegate_sink_dropped_total", sink="stdout")
     assert_complete(g.events())
 
 

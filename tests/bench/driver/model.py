@@ -72,6 +72,10 @@ def at_most(limit: float, column: str = IDLEGATE) -> Target:
     return Target(f"≤ {limit:,}" if limit else "none", (column,), judge)
 
 
+def at_least(limit: float) -> Target:
+    return Target(f"≥ {limit:,}", (IDLEGATE,), lambda values: Verdict(values[IDLEGATE] >= limit))
+
+
 def times(limit: float, column: str, base: str) -> Target:
     return Target(
         f"≤ {limit} × {base}",

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from .admin import IDENTIFIED, Admin, identity_of
 from .model import Figure, Measurements, Row, at_most, times
 from .peer_rows import NO_HISTORY
-from .rig import HEARTBEAT_RATE, Bench
+from .rig import HEARTBEAT_RATE, Bench, Rig
 from .sinks import SINKS, repeating, rig_with_sinks
 from .subjects import IDLEGATE, Job
 
@@ -72,20 +72,25 @@ def identity_memory(bench: Bench, _: str) -> Measurements:
     return {Figure("Memory per identity, beyond its text", "B", at_most(160)): extra}
 
 
+def time_takeover(bench: Bench, rig: Rig) -> tuple[float, float]:
+    """The longest wait for a pong, and the time from the new start to the old exit."""
+    with rig.observed():
+        seconds = max(bench.duration, 1.5)
+        start = time.monotonic()
+        rig.load.start("beat", seconds * HEARTBEAT_RATE, HEARTBEAT_RATE)
+        time.sleep(0.1)
+        whole = rig.take_over()
+        outlasted = time.monotonic() - start > seconds
+        results = rig.load.finish()
+    # A pause may have gone unseen if the heartbeats ended first.
+    return max(results["max"], whole) if outlasted else results["max"], whole
+
+
 def takeover(bench: Bench, _: str) -> Measurements:
     settings = {"handoff": str(bench.new_folder() / "handoff")}
     with bench.rig(Job(spin=False, settings=settings, listener=IDENTIFIED)) as rig:
         rig.connect(bench.clients)
-        with rig.observed():
-            seconds = max(bench.duration, 1.5)
-            start = time.monotonic()
-            rig.load.start("beat", seconds * HEARTBEAT_RATE, HEARTBEAT_RATE)
-            time.sleep(0.1)
-            whole = rig.take_over()
-            outlasted = time.monotonic() - start > seconds
-            results = rig.load.finish()
-    # A pause may have gone unseen if the heartbeats ended first.
-    pause = max(results["max"], whole) if outlasted else results["max"]
+        pause, whole = time_takeover(bench, rig)
     return {
         Figure("Takeover, longest wait for a pong", "ms", at_most(200)): pause,
         Figure("Takeover, from the new start to the old exit", "ms"): whole,

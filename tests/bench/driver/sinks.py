@@ -26,6 +26,10 @@ class Counter:
         self._needle = f'"type":"{event_type}"'.encode()
         self._tail = b""
         self._count = 0
+        self.first_arrival = 0.0
+        # How a webhook behaves: whether it accepts batches, and how long each takes it.
+        self.accepting = True
+        self.delay = 0.0
         self._last_arrival = 0.0
 
     def feed(self, chunk: bytes) -> None:
@@ -33,6 +37,7 @@ class Counter:
         self._tail = text[1 - len(self._needle) :]  # noqa: E203
         if found := text.count(self._needle):
             self._last_arrival = time.monotonic()
+            self.first_arrival = self.first_arrival or self._last_arrival
             self._count += found
 
     def await_count(self, count: int) -> float:
@@ -97,7 +102,13 @@ def _serve_webhook(stack: ExitStack, counter: Counter) -> dict[str, str]:
                 super().handle()
 
         def do_POST(self) -> None:
-            counter.feed(self.rfile.read(int(self.headers["Content-Length"])))
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if not counter.accepting:
+                self.wfile.write(b"HTTP/1.1 503 Unavailable\r\nContent-Length: 0\r\n\r\n")
+                return
+            counter.feed(body)
+            if counter.delay:
+                time.sleep(counter.delay)
             self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
 
     server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Receiver))
@@ -133,17 +144,22 @@ def _serve_redis(stack: ExitStack, bench: Bench, counter: Counter) -> dict[str, 
 
 @contextmanager
 def rig_with_sinks(
-    bench: Bench, job: Job, sinks: Sequence[str], event_type: str
+    bench: Bench, job: Job, sinks: Sequence[str], event_type: str, **event_settings: object
 ) -> Iterator[tuple[Rig, dict[str, Counter]]]:
     counters = {sink: Counter(event_type) for sink in sinks}
     admin = Admin()
     with ExitStack() as stack:
-        events: dict[str, object] = {"stdout": STDOUT in sinks}
+        events: dict[str, object] = {"stdout": STDOUT in sinks, **event_settings}
         if WEBHOOK in sinks:
             events["webhook"] = _serve_webhook(stack, counters[WEBHOOK])
         if REDIS in sinks:
             events["redis"] = _serve_redis(stack, bench, counters[REDIS])
-        settings = {"state": "off", **job.settings, **admin.settings, "events": events}
+        settings: dict[str, object] = {
+            "state": "off",
+            **job.settings,
+            **admin.settings,
+            "events": events,
+        }
         job = replace(job, spin=False, settings=settings)
         rig = stack.enter_context(bench.rig(job))
         if STDOUT in sinks:

@@ -1,7 +1,7 @@
 """How each server is configured for a job."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -32,8 +32,10 @@ class Job:
     # The rest applies to idlegate alone.
     listeners: int = 1
     workers: int = 1
-    settings: Mapping[str, object] = field(default_factory=dict)
+    settings: Mapping[str, object] = field(default_factory=dict)  # None leaves a key out.
     listener: Mapping[str, object] = field(default_factory=dict)
+    # Whole listeners besides those that the generator dials.
+    other_listeners: Sequence[Mapping[str, object]] = ()
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,10 @@ def idlegate(job: Job, site: Site) -> Command:
         listener | {"listen": f"{IPv4Address('127.0.0.1') + i}:{site.port}"}
         for i in range(job.listeners)
     ]
+    config = {"workers": job.workers, "listeners": [*listeners, *job.other_listeners]}
+    settings = {key: value for key, value in job.settings.items() if value is not None}
     # JSON is YAML.
-    config = {"workers": job.workers, "listeners": listeners, **job.settings}
-    site.config.write_text(json.dumps(config, indent=1))
+    site.config.write_text(json.dumps(config | settings, indent=1))
     return [site.idlegate, "run", "-c", site.config]
 
 

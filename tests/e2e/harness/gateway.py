@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -250,6 +251,10 @@ class Gateway:
         rollup = Path(f"/proc/{self.pid}/smaps_rollup").read_text()
         return int(re.search(rf"^{part}:\s+(\d+)", rollup, re.MULTILINE)[1]) * 1024
 
+    def peak_rss(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024
+
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 
@@ -267,6 +272,18 @@ class Gateway:
         self.signal(signal.SIGSTOP)
         stats = list(Path(f"/proc/{self.pid}/task").glob("*/stat"))
         wait_until(lambda: all(") T " in stat.read_text() for stat in stats), "the stall")
+
+    def let_rest(self, seconds=0.1):
+        """Waits for this long, not counting the time in which it works or waits for a core."""
+
+        def sleeps():
+            time.sleep(0.01)
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                stats = Path(f"/proc/{self.pid}/task").glob("*/stat")
+                return all(") S " in stat.read_text() for stat in stats)
+
+        for _ in range(round(seconds / 0.01)):
+            wait_until(sleeps, "the gateway to rest")
 
     def wait(self, timeout=PATIENCE):
         """Waits for the exit and the rest of the output, and returns the exit status."""

@@ -7,6 +7,9 @@ import struct
 
 from .waiting import PATIENCE, wait_until
 
+STEPS = ["hello", "offer", "prepared", "state", "holding"]
+SENT_BY_OLD = {"offer", "state", "commit"}
+
 
 class Succession:
     """Starts each gateway with --takeover on one handoff socket. `all` holds those that served."""
@@ -104,3 +107,16 @@ class HandoffRelay:
         for end in self.old, self.new, self._listener:
             if end:
                 end.close()
+
+
+def relay_up_to(step, succession, own, changes=None):
+    """Starts a new process, and passes on every message before this one, which it returns."""
+    relay = own(HandoffRelay(succession.path.with_name("relay"), succession.path))
+    new = succession.launch({**(changes or {}), "handoff": relay.path})
+    relay.accept()
+    for each in *STEPS, "commit":
+        source, target = (relay.old, relay.new) if each in SENT_BY_OLD else (relay.new, relay.old)
+        message = relay.take(source)
+        if each == step:
+            return new, relay, message
+        relay.give(target, *message)

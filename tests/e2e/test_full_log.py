@@ -1,0 +1,132 @@
+"""While the event log is full, senders take turns, leavers go offline, and losses are one gap."""
+
+import threading
+
+import pytest
+from harness import wait_until
+from harness.hooks import Answer, Hook
+from harness.messages import (
+    Receiver,
+    distinct,
+    fill_log,
+    is_full,
+    numbered,
+    publish,
+    publishing,
+    push,
+    send_lines,
+    wait_delivered,
+)
+from harness.presence import assert_complete, online, sign_in
+from harness.scenes import Repeating, wait_descriptors
+
+
+@pytest.mark.threaded
+def test_readiness_fails_until_the_receiver_is_back_and_nothing_is_lost(gateway, own, any_state):
+    hook = own(Receiver(up=False))
+    g = gateway(publishing(hook, any_state, max_size="8MiB"))
+    filler, lines = fill_log(g)
+    assert is_full(g)
+    publish(own(g.connect()), [])
+    assert g.admin("GET", "/healthz").status == 200
+    hook.up = True
+    own(filler).half_close()
+    hook.wait_event("close", address=filler.address)
+    assert hook.texts()[: len(lines)] == lines
+    assert_complete(hook.taken)
+    assert not is_full(g)
+
+
+def test_the_log_stays_within_its_size_on_disk(gateway, own, tmp_path):
+    hook = own(Receiver(keep=lambda event: None))
+    g = gateway(publishing(hook, tmp_path / "state", max_size="8MiB"))
+    publish(own(g.connect()), numbered(3000, 20_000))
+    wait_delivered(g)
+    hook.up = False
+    own(fill_log(g)[0])
+    # SQLite's write-ahead file of up to 16 MiB comes on top.
+    assert sum(file.stat().st_size for file in (tmp_path / "state").iterdir()) < (8 + 16) << 20
+    hook.up = True
+
+
+def test_a_sender_beside_a_flood_waits_for_only_a_few_batches(gateway, own, any_state):
+    allowed = threading.Semaphore(0)
+    hook = own(Hook(lambda _: Answer(200 if allowed.acquire(timeout=10) else 503)))
+    g = gateway({**publishing(hook, any_state, max_size="8MiB"), "workers": 1})
+    flooder, sender = own(g.connect()), own(g.connect())
+    with Repeating(lambda: push([flooder], b"x\n" * 100_000, 0.1), 0):
+        for turn in range(3):
+            wait_until(lambda: g.metric("idlegate_messages_paused"), "the flood to be held back")
+            g.let_rest()
+            send_lines(sender, [f"turn {turn}", "PING"])
+            batches = 0
+            while sender.stays_quiet(0.05):
+                # A receiver that takes 50 ms for each would have taken half a second.
+                assert batches < 10
+                allowed.release()
+                batches += 1
+                g.let_rest()
+            assert sender.read_line() == "PONG"
+    g.kill()
+
+
+@pytest.mark.parametrize("leave", ["close", "reset"])
+def test_senders_that_leave_go_offline_and_may_come_back(gateway, own, any_state, leave):
+    hook = own(Receiver(up=False))
+    g = gateway(publishing(hook, any_state, max_size="8MiB"))
+    own(fill_log(g)[0])
+    descriptors, names = g.descriptors(), [f"meter-{number:03}" for number in range(100)]
+    for visit in range(1, 4):
+        clients = [g.connect(1) for _ in names]
+        for client, name in zip(clients, names):
+            send_lines(client, [f"ID {name}", f"visit {visit}"])
+        g.wait_events(visit * len(names), "online")
+        for client in clients:
+            getattr(client, leave)()
+        g.wait_events(visit * len(names), "offline")
+        assert online(g) == []
+        wait_descriptors(g, descriptors)
+    assert is_full(g) and not g.events("close", reason="denied")
+
+    hook.up = True
+    wait_delivered(g)
+    for name in names[0], names[-1]:
+        assert hook.texts(identity=name)[1::2] == ["visit 1", "visit 2", "visit 3"]
+
+
+def test_each_outage_that_overflows_the_log_gives_one_gap(gateway, own, any_state):
+    hook = own(Receiver())
+    config = publishing(hook, any_state, max_size="8MiB")
+    config["listeners"][1]["messages"] = "echo"
+    # Each event carries the node's name, which makes the log quick to fill.
+    g = gateway({**config, "node": "n" * 20_000})
+    talker, said = own(g.connect()), []
+    for outage in 1, 2:
+        hook.up = False
+        for visit in range(600):
+            said += numbered(1, first=len(said))
+            send_lines(talker, said[-1:])
+            sign_in(g, f"{outage}-{visit}", 1).close()
+            if visit % 10 == 9:
+                # Stdout is neither held up nor made to share the loss.
+                wait_delivered(g, "stdout")
+        g.wait_events(600 * outage, "offline")
+        hook.up = True
+        publish(talker, [])
+        g.wait_events(600 * outage, "close")
+        wait_delivered(g)
+        assert sum(event["type"] == "gap" for event in distinct(hook.taken)) == outage
+    assert hook.texts(address=talker.address) == said
+    assert not g.events("gap")
+
+
+def test_a_closed_stdout_is_logged_once_and_holds_up_nothing(gateway, own):
+    hook = own(Receiver())
+    g = gateway(publishing(hook, stdout={"types": "all"}), unread=["stdout"])
+    g.stdout.hang_up()
+    client, lines = own(g.connect()), numbered(400, 100_000)
+    publish(client, lines)
+    wait_delivered(g)
+    assert g.stop() == 0
+    assert hook.texts() == lines
+    assert len(g.logged("stdout")) == 1

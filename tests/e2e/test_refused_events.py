@@ -1,0 +1,89 @@
+"""An event that the receiver will not take is set aside, and holds up no other."""
+
+import json
+
+import pytest
+from harness import run_cli, wait_until
+from harness.hooks import Answer, Hook
+from harness.messages import distinct, numbered, publish, publishing, wait_delivered
+from harness.presence import assert_complete
+
+
+def refusing(status):
+    return lambda request: Answer(status if b"poison" in request.body else 200)
+
+
+def texts(events):
+    return [event["text"] for event in events if event["type"] == "message"]
+
+
+def wait_text(hook, text):
+    wait_until(lambda: text in texts(hook.events()), f"the message {text}")
+
+
+def undelivered(g):
+    listed = g.admin("GET", "/events/undelivered").text
+    printed = run_cli("events", "--undelivered", "--json", "--admin", g.admin_address)
+    assert (printed.returncode, printed.stdout) == (0, listed), printed.stderr
+    return [json.loads(line) for line in listed.splitlines()]
+
+
+@pytest.mark.parametrize("status", [400, 413, 500])
+def test_one_refused_event_gives_a_gap_and_batches_grow_back(gateway, own, any_state, status):
+    hook = own(Hook(refusing(status)))
+    g = gateway(publishing(hook, any_state))
+    client, lines = own(g.connect()), numbered(100)
+    publish(client, [*lines[:50], "poison", *lines[50:]])
+    wait_text(hook, lines[-1])
+    wait_delivered(g)
+
+    events = distinct(hook.events())
+    assert texts(events) == lines
+    assert_complete(events)
+    (gap,), (aside,) = hook.events("gap"), undelivered(g)
+    assert (aside["text"], aside["seq"], aside["seq"]) == ("poison", gap["from"], gap["to"])
+    assert g.metric("idlegate_sink_set_aside_total", sink="webhook") == 1
+    assert len(g.logged("set aside|sets aside")) == 1 and "poison" not in g.log
+
+    before, more = len(hook.accepted), numbered(5000, first=100)
+    publish(client, more)
+    wait_text(hook, more[-1])
+    assert max(len(request.json) for request in hook.accepted[before:]) >= 100
+
+
+def test_refused_events_side_by_side_are_all_set_aside(gateway, own):
+    hook = own(Hook(refusing(400)))
+    g = gateway(publishing(hook))
+    poisons = [f"poison {number}" for number in range(3)]
+    publish(own(g.connect()), ["before", *poisons, "after"])
+    wait_text(hook, "after")
+    wait_delivered(g)
+    assert texts(distinct(hook.events())) == ["before", "after"]
+    assert texts(undelivered(g)) == poisons
+    assert_complete(distinct(hook.events()))
+
+
+def test_what_was_set_aside_outlasts_a_restart(gateway, own, tmp_path):
+    hook = own(Hook(refusing(400)))
+    config = publishing(hook, tmp_path / "state")
+    g = gateway(config)
+    publish(own(g.connect()), ["poison", "after"])
+    wait_text(hook, "after")
+    assert g.stop() == 0
+    assert texts(undelivered(gateway(config))) == ["poison"]
+
+
+@pytest.mark.parametrize("status", [400, 413, 500])
+def test_a_receiver_that_refuses_everything_loses_nothing(gateway, own, status):
+    hook = own(Hook())
+    g = gateway(publishing(hook))
+    wait_until(hook.events, "the first event")
+    hook.answer = lambda _: Answer(status)
+    lines = numbered(4)
+    publish(own(g.connect()), lines)
+    g.wait_metric("idlegate_sink_failures_total", 6, sink="webhook")
+    hook.answer = lambda _: Answer()
+    wait_delivered(g)
+    assert texts(hook.events()) == lines
+    assert_complete(hook.events())
+    assert undelivered(g) == hook.events("gap") == []
