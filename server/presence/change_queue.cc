@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "server/presence/presence_directory.h"
 
@@ -14,20 +15,52 @@ void ChangeQueue::Push(Presence::Change kind, const Identity& identity, TimePoin
     ++dropped_;
     return;
   }
-  Change& change = changes_.emplace_back(Change{kind, identity, time, std::string(details)});
+  changes_.push_back(Describe(kind, identity, time, details));
+}
+
+ChangeQueue::Change ChangeQueue::Describe(Presence::Change kind, const Identity& identity,
+                                          TimePoint time, std::string_view details) const {
+  Change change{kind, identity, time, std::string(details)};
   if (details.empty()) JsonWriter(change.details).Text("identity", identity.text());
   const auto holding = presence_.Find(identity.text(), PresenceRecord::kMaxSessions);
-  if (!holding) return;
+  if (!holding) return change;
   change.time = holding->since;
   change.presented = holding->presented;
   change.replaces = holding->replaces;
   for (const SessionId id : holding->sessions) change.sessions += format_.FormatSessionId(id) + ' ';
+  return change;
 }
 
 void ChangeQueue::BeginReview() {
   if (changes_.empty()) overflowed_ = false;
   reviewed_through_.emplace();
   review_end_.reset();
+}
+
+void ChangeQueue::BeginRestore() { restore_.emplace(); }
+
+size_t ChangeQueue::RestoreBatch(size_t max_changes) {
+  // After an overflow, nobody knows what the node held.
+  if (overflowed_) restore_.reset();
+  std::vector<Change> held;
+  while (restore_ && held.size() < max_changes) {
+    if (restore_->scanned < changes_.size()) {
+      const Change& change = changes_[restore_->scanned++];
+      const bool first = restore_->queued.emplace(change.identity.text()).second;
+      if (first && change.kind != Presence::Change::kArrived) {
+        held.push_back(Describe(Presence::Change::kChanged, change.identity, change.time, {}));
+      }
+      continue;
+    }
+    restore_->through = presence_.Next(restore_->through.text());
+    if (restore_->through.empty()) {
+      restore_.reset();
+    } else if (!restore_->queued.contains(restore_->through.text())) {
+      held.push_back(Describe(Presence::Change::kChanged, restore_->through, {}, {}));
+    }
+  }
+  changes_.insert(changes_.begin(), held.begin(), held.end());
+  return held.size();
 }
 
 size_t ChangeQueue::Batch(size_t max_changes) {

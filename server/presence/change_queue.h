@@ -3,10 +3,11 @@
 
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 
-#include "server/presence/presence.h"
 #include "server/events/redis/connection.h"
+#include "server/presence/presence.h"
 
 namespace idlegate {
 
@@ -22,10 +23,14 @@ class ChangeQueue {
   void Push(Presence::Change kind, const Identity& identity, TimePoint time,
             std::string_view details);
   void BeginReview();
+  // For a Redis that has lost data: first restates what the node held before the queued changes.
+  void BeginRestore();
   // Changes were dropped, and all from before them are out. BeginReview() takes new ones again.
   [[nodiscard]] bool needs_review() const { return overflowed_ && changes_.empty(); }
 
-  // How many changes from the front make the next batch.
+  // How many changes from the front make the next batch of the restore, or 0 once that is over.
+  size_t RestoreBatch(size_t max_changes);
+  // Likewise, of all that follows it.
   size_t Batch(size_t max_changes);
   [[nodiscard]] bool EndsReview(size_t count) const { return review_end_ && count >= *review_end_; }
   // Appends them as the verb `sync` takes them.
@@ -49,10 +54,20 @@ class ChangeQueue {
     bool replaces = false;
   };
 
+  struct Restore {
+    size_t scanned = 0;                         // Of the queued changes.
+    std::set<std::string, std::less<>> queued;  // Their identities.
+    Identity through;                           // Of presence.
+  };
+
+  [[nodiscard]] Change Describe(Presence::Change kind, const Identity& identity, TimePoint time,
+                                std::string_view details) const;
+
   const EventFormat& format_;
   const Presence& presence_;
   std::deque<Change> changes_;
   bool overflowed_ = false;
+  std::optional<Restore> restore_;
   std::optional<Identity> reviewed_through_;  // Set while a review has identities left to queue.
   std::optional<size_t> review_end_;          // Then: how many changes are left of it.
   uint64_t dropped_ = 0;

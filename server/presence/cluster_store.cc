@@ -12,6 +12,8 @@ namespace {
 // A batch keeps Redis busy for a few milliseconds.
 constexpr size_t kRedisBatchChanges = 512;
 constexpr Duration kRenewalInterval = std::chrono::seconds(1);
+// Within it every node has noticed a loss, reconnected, and put its identities back.
+constexpr Duration kRestoreTime = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -27,7 +29,8 @@ ClusterStore::ClusterStore(EventLoop& loop, const EventFormat& format, const Red
       link_(loop, format, config, kStoreScript,
             {on_progress_, [this](const std::string& cause) { OnDown(cause); },
              std::move(handlers.on_message)}),
-      renewal_(loop, [this] { Renew(); }) {}
+      renewal_(loop, [this] { Renew(); }),
+      others_restoring_(loop, on_progress_) {}
 
 void ClusterStore::AddTo(SinkStats& stats) const {
   stats.up = stats.up && up_;
@@ -48,6 +51,9 @@ void ClusterStore::Pump() {
   link_.Start();
   if (!link_.up() || busy_) return;
   if (!joined_) return SayHello();
+  if (const size_t held = changes_.RestoreBatch(kRedisBatchChanges)) return Send({.changes = held});
+  // An identity that arrives here may be online through a node that Redis has forgotten.
+  if (others_restoring_.armed() && !flushing_) return;
   if (changes_.needs_review()) {
     // Nobody knows what the dropped changes would have caused.
     log_.Skip(1);
@@ -96,6 +102,9 @@ void ClusterStore::OnHello(const RedisReply& reply) {
   } else if (stored_batch > progress_.confirmed_batch && stored_batch == progress_.sent_batch) {
     Confirm(reply);
   }
+  if (progress_.restoring) changes_.BeginRestore();
+  const bool may_have_forgotten = reply[4].number != 0;
+  if (may_have_forgotten) others_restoring_.SetIn(kRestoreTime);
   progress_.sent_changes = 0;
   progress_.confirmed_batch = stored_batch;
   joined_ = true;

@@ -98,6 +98,7 @@ class ClusterStore {
   ClockOffset redis_clock_;  // One clock for all nodes, to tell which session is the newest.
   RedisLink link_;
   Alarm renewal_;
+  Alarm others_restoring_;
 
   Progress progress_;
   bool joined_ = false;

@@ -32,11 +32,14 @@ local function instance() return string.match(call('INFO', 'server'), 'run_id:(%
 
 local verbs = {}
 
--- Returns the node's last batch and what came of it, in case that reply was lost.
+-- Returns the node's last batch and what came of it, in case that reply was lost, and whether Redis
+-- may have lost data.
 function verbs.hello()
   local name, confirmed, sent, restoring = take(), take_number(), take_number(), take_flag()
   local node = node_key(boot)
   local batch, outcome = number_in(node, 'batch'), call('HGET', node, 'outcome')
+  local seen = call('HGET', node, 'instance')
+  local doubtful = batch < confirmed or (seen and seen ~= instance())
   -- The fence stops a batch that is still on its way over an earlier connection.
   local fence = math.max(number_in(node, 'fence'), sent)
   call('HSET', meta, 'version', LAYOUT_VERSION)
@@ -45,7 +48,8 @@ function verbs.hello()
   call('ZADD', leases, now + lease, boot)
   if batch < confirmed then call('SET', rebuilding, 1, 'EX', REBUILD_SECONDS) end
   if batch < confirmed or restoring then call('HSET', node, 'rebuild', 'awaited') end
-  return {micros, batch, number_in(node, 'order'), outcome and cjson.decode(outcome) or {}}
+  return {micros, batch, number_in(node, 'order'), outcome and cjson.decode(outcome) or {},
+          doubtful and 1 or 0}
 end
 
 local function lapsed() return redis.error_reply('ERR the lease of this node is gone') end

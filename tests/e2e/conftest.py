@@ -19,6 +19,13 @@ def pytest_configure():
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # The first of these builds the release, and the others wait for it.
+        if "released" in item.fixturenames:
+            item.add_marker(pytest.mark.timeout(1200))
+
+
 def pytest_pyfunc_call(pyfuncitem):
     if pyfuncitem.get_closest_marker("own_network") and not harness.network.is_inside():
         harness.network.run_inside(pyfuncitem)

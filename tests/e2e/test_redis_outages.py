@@ -64,10 +64,9 @@ def pair(gateway, redis, own):
 
 
 def restart_redis(redis, first, second):
-    """From its snapshot, so that one node has rebuilt before the other connects."""
+    """From its snapshot, so that one node is back before the other."""
     second.stall()
     redis.start()
-    wait_until(lambda: first.admin("GET", "/presence").status == 200)
     first.wait_log(JOINED, 2)
     second.signal(signal.SIGCONT)
     second.wait_log(JOINED, 2)
@@ -140,6 +139,26 @@ def test_who_moved_after_a_snapshot_of_redis_goes_offline_once(pair, first):
         wait_online(a, ["stays"])
     assert a.stop() == b.stop() == 0
     for name in names:
+        assert_heard([a, b], name, ["online", "offline"])
+
+
+@pytest.mark.parametrize("data", ["none", "older"])
+def test_who_moved_while_redis_was_losing_data_is_not_announced_twice(pair, data):
+    redis, a, b = pair
+    if data == "older":
+        redis.cli("SAVE")
+    # Each way, so that it does not matter which node reconnects first.
+    with sign_in(a, "ann"), sign_in(b, "bob"):
+        for node in a, b:
+            node.wait_event("online")
+        redis.close()
+        for node in a, b:
+            node.wait_log(AWAY)
+        with sign_in(b, "ann"), sign_in(a, "bob"):
+            redis.start()
+            wait_gaps(redis, "a", "b")
+    assert a.stop() == b.stop() == 0
+    for name in "ann", "bob":
         assert_heard([a, b], name, ["online", "offline"])
 
 

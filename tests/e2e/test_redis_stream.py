@@ -1,11 +1,14 @@
 """The stream in Redis: its size, its readers, and the order of several nodes' events in it."""
 
+import contextlib
+
 import pytest
-from harness import wait_until
+from harness import Crowd, wait_until
 from harness.cluster import JOINED, STREAM, Follower, Group, by_order, member, wait_streamed
 from harness.presence import (
     assert_complete,
     named_listener,
+    numbers_covered,
     sign_in,
     stream,
     transitions,
@@ -101,9 +104,13 @@ def test_what_a_group_has_not_read_waits_and_presence_goes_on(gateway, redis, li
     assert_complete(group.events)
 
 
-def test_an_event_larger_than_the_stream_is_set_aside(gateway, redis):
-    server = redis()
-    g = gateway(sender(server.url, max_size="2MiB"))
+@pytest.mark.parametrize(
+    "max_size, arguments",
+    [("2MiB", []), (None, ["--maxmemory", "6mb"]), (None, ["--proto-max-bulk-len", "2mb"])],
+)
+def test_an_event_that_is_too_large_is_set_aside(gateway, redis, max_size, arguments):
+    server = redis(*arguments)
+    g = gateway(sender(server.url, max_size=max_size))
     with g.connect(1) as client:
         client.send(f"1\n{'2' * 3 * MIB}\n3\n")
     g.wait_event("close")
@@ -112,17 +119,6 @@ def test_an_event_larger_than_the_stream_is_set_aside(gateway, redis):
     assert_complete(stream(server))
     assert g.metric("idlegate_sink_set_aside_total", sink="redis") == 1
     assert "2" * 3 * MIB in g.admin("GET", "/events/undelivered").text
-
-
-def test_an_event_that_redis_hangs_up_on_is_set_aside(gateway, redis):
-    server = redis("--proto-max-bulk-len", "2mb")
-    g = gateway(sender(server.url))
-    with g.connect(1) as client:
-        client.send(f"1\n{'2' * 3 * MIB}\n3\n")
-    g.wait_event("close")
-    wait_streamed(server, g)
-    assert numbers(stream(server)) == [1, 3]
-    assert_complete(stream(server))
 
 
 @pytest.mark.heavy
@@ -198,3 +194,44 @@ def test_an_earlier_boots_events_reach_the_stream_once(blocked, gateway):
         boot = node.events("start")[-1]["boot"]
         events = [event for event in group.events if event["boot"] == boot]
         assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+
+
+def test_an_offline_that_finds_no_room_in_redis_becomes_a_gap(gateway, redis):
+    server = redis("--maxmemory", "4mb")
+    group = Group(server)
+    g = gateway(sender(server.url, max_size="64KiB"))
+    for first in range(0, 2500, 500):
+        with contextlib.closing(Crowd()) as crowd:
+            crowd.join(g.address(), 500, lambda index: f"ID {first + index}\n")
+            g.wait_events(first + 500, "online")
+    last = g.wait_events(2500, "offline")[-1]
+    assert int(server.cli("ZCARD", "idlegate:unstreamed")) == 4096
+    group.read_until(lambda events: last["seq"] in numbers_covered(events))
+    assert_complete(group.events)
+    assert "gap" in {event["type"] for event in group.events}
+
+
+@pytest.mark.heavy
+def test_nobody_waits_for_an_offline_that_a_full_log_dropped(gateway, redis, tmp_path):
+    server = redis()
+    group = Group(server)
+    config = sender(server.url, "a", "1MiB", state=tmp_path / "state")
+    config["events"]["max_size"] = "8MiB"
+    config["listeners"].append({**named_listener(), "name": "anonymous"})
+    del config["listeners"][2]["identity"]
+    a, b = gateway(config), gateway(sender(server.url, "b", "1MiB"))
+    b.wait_log(JOINED)
+    send_kilobytes(a, 1500)
+    a.wait_log(FULL)
+    visit(a, "ann")
+    for _ in range(100):
+        clients = [a.connect(2) for _ in range(500)]
+        for client in clients:
+            client.send_line("x")
+        for client in clients:
+            client.read_line()
+            client.reset()
+    with sign_in(b, "ann"):
+        group.read_until(lambda events: any(e["node"] == "b" and "order" in e for e in events))
+        assert transitions(group.events, "ann") == ["online"]
+        assert_complete([event for event in group.events if event["node"] == "a"])

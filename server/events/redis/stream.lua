@@ -39,7 +39,9 @@ local function first_unread()
       if group[i] == 'last-delivered-id' then
         local t, c = string.match(group[i + 1], '(%d+)-(%d+)')
         t, c = tonumber(t), tonumber(c)
-        if t < time_part or (t == time_part and c < count_part) then time_part, count_part = t, c end
+        if t < time_part or (t == time_part and c < count_part) then
+          time_part, count_part = t, c
+        end
       end
     end
   end
