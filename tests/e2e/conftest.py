@@ -92,3 +92,9 @@ def haproxy(own, tmp_path):
 def certs(tmp_path_factory):
     """A certificate authority: see harness.Authority."""
     return harness.Authority(tmp_path_factory.mktemp("certs"))
+
+
+@pytest.fixture(scope="session")
+def released():
+    """The path of the 0.1.0 binary, for gateway(config, binary=released)."""
+    return harness.released_binary()

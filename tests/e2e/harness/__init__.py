@@ -6,6 +6,7 @@ from .certificates import Authority
 from .clients import Client, Peer, connect
 from .crowd import Crowd, CrowdBackend
 from .gateway import BINARY, ROOT, Gateway, run_cli
+from .released import released_binary
 from .services import Service, free_port, start_haproxy, start_mosquitto, start_redis
 from .succession import HandoffRelay, Succession
 from .waiting import PATIENCE, wait_until
@@ -29,6 +30,7 @@ __all__ = [
     "free_port",
     "mqtt",
     "record",
+    "released_binary",
     "run_cli",
     "start_haproxy",
     "start_mosquitto",
