@@ -183,7 +183,8 @@ struct LogConfig {
 
 struct AdminConfig {
   HostPort listen;
-  std::string token;  // Empty: none.
+  std::string token;       // Empty: none.
+  std::string send_token;  // Likewise.
   bool operator==(const AdminConfig&) const = default;
 };
 

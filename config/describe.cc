@@ -281,6 +281,7 @@ std::string DescribeConfig(const Config& config) {
   if (const auto admin = root.EnterIf(config.admin.has_value(), "admin")) {
     admin->Put("listen", Text(FormatHostPort(config.admin->listen)));
     if (!config.admin->token.empty()) admin->Put("token", kMasked);
+    if (!config.admin->send_token.empty()) admin->Put("send_token", kMasked);
   }
   PutEvents(root.Enter("events"), config.events);
   const Block listeners = root.Enter("listeners");

@@ -70,6 +70,11 @@ void ReadAdmin(Section& root, Config& config) {
     AdminConfig& admin = config.admin.emplace();
     section.Require("listen", admin.listen, AsListenAddress, "such as 127.0.0.1:7001");
     section.Read("token", admin.token, AsSecret);
+    section.Read("send_token", admin.send_token, [&admin](const Value& value) {
+      std::string secret = AsSecret(value);
+      if (secret == admin.token) throw BadValue{"must differ from admin.token, which allows more"};
+      return secret;
+    });
   });
 }
 

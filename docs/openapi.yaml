@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >
     Shows and steers the sessions of one gateway. Any route may also answer 401 (token),
-    403 (address, Host or Origin), 413 (size) or 503 (no answer in time) with an Error.
+    403 (address, Host, Origin or the send token), 413 (size) or 503 (no answer in time) with an
+    Error. `admin.send_token` allows only the three routes that end in `/send`.
 servers:
   - url: http://127.0.0.1:7001
 security:
@@ -180,6 +181,31 @@ paths:
         "429": {$ref: "#/components/responses/Busy"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /send:
+    post:
+      operationId: sendToMany
+      summary: Send messages to many sessions, with Redis on every node
+      description: >-
+        The messages of an array reach each client in order. At most 1,000 messages and 10,000
+        identities in 1 MiB.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - {$ref: "#/components/schemas/Message"}
+                - {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Message"}}
+      responses:
+        "200":
+          description: What became of the message, or of each. Also when it reached nobody.
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - {$ref: "#/components/schemas/Reach"}
+                  - {type: array, items: {$ref: "#/components/schemas/Reach"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
   /events:
     get:
       operationId: streamEvents
@@ -361,6 +387,41 @@ components:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
 
   schemas:
+    Message:
+      type: object
+      additionalProperties: false
+      required: [to]
+      oneOf: [{required: [text]}, {required: [base64]}]
+      properties:
+        to:
+          type: object
+          additionalProperties: false
+          minProperties: 1
+          maxProperties: 1
+          properties:
+            identities: {type: array, maxItems: 10000, items: {type: string, minLength: 1}}
+            prefix: {type: string, minLength: 1, description: Of the identity.}
+            listener: {type: string, minLength: 1}
+        text: {type: string}
+        base64: {type: string, contentEncoding: base64}
+    Reach:
+      type: object
+      additionalProperties: false
+      required: [sessions, behind, refused, cause, unreached]
+      properties:
+        sessions: {type: integer, description: It is queued for so many.}
+        behind: {type: integer, description: So many were too far behind to take it.}
+        refused: {type: integer, description: So many cannot be sent it.}
+        cause: {type: [string, "null"], description: Of one of the refusals.}
+        unreached:
+          description: Where sessions may have been left out of the counts.
+          type: array
+          items:
+            type: object
+            required: [node, cause]
+            properties:
+              node: {type: [string, "null"]}
+              cause: {type: string}
     Error:
       type: object
       required: [error]

@@ -12,8 +12,9 @@ configure_file(page_files.cc.in page_files.cc @ONLY)
 
 idlegate_module(admin
   SOURCES access.cc admin_server.cc event_streams.cc gateway_handlers.cc http_connection.cc
-          http_message.cc http_server.cc liveness_check.cc metrics.cc parameters.cc
-          presence_handlers.cc routes.cc session_handlers.cc session_json.cc session_lister.cc
+          http_message.cc http_server.cc json_body.cc liveness_check.cc metrics.cc parameters.cc
+          presence_handlers.cc routes.cc send_handler.cc send_request.cc session_handlers.cc
+          session_json.cc session_lister.cc
           ${CMAKE_CURRENT_BINARY_DIR}/page_files.cc
   USES idlegate_config idlegate_net idlegate_worker idlegate_events)
 target_link_libraries(idlegate_admin PRIVATE
@@ -23,5 +24,5 @@ target_compile_definitions(idlegate_admin PRIVATE IDLEGATE_VERSION="${PROJECT_VE
 idlegate_module(admin_client
   SOURCES client/api.cc client/gateway_commands.cc client/session_commands.cc client/target.cc
           client/terminal.cc
-  USES idlegate_config)
+  USES idlegate_config idlegate_events)
 target_link_libraries(idlegate_admin_client PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)

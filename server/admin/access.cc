@@ -43,9 +43,19 @@ bool NamesLoopback(std::string_view host) {
 
 std::optional<HttpResponse> AccessPolicy::Refusal(const HttpRequest& request,
                                                   Audience audience) const {
-  if (!token.empty()) {
-    if (audience == Audience::kProbe || audience == Audience::kBrowser) return std::nullopt;
-    if (request.authorization && Bears(*request.authorization, token)) return std::nullopt;
+  const auto bears = [&request](const std::string& secret) {
+    return !secret.empty() && request.authorization && Bears(*request.authorization, secret);
+  };
+  const bool is_public = audience == Audience::kProbe || audience == Audience::kBrowser;
+  if (!is_public && bears(send_token)) {
+    if (audience == Audience::kSender) return std::nullopt;
+    return ErrorResponse(HttpStatus::kForbidden,
+                         "admin.send_token allows only the routes that send");
+  }
+  const bool only_send_token_opens =
+      audience == Audience::kSender && !send_token.empty() && !bound_to_loopback;
+  if (!token.empty() || only_send_token_opens) {
+    if (is_public || bears(token)) return std::nullopt;
     return ErrorResponse(
         HttpStatus::kUnauthorized,
         request.authorization ? "the token is wrong" : "this needs `Authorization: Bearer TOKEN`");

@@ -13,6 +13,7 @@ enum class Audience : uint8_t {
   kProbe,     // Liveness and readiness.
   kScraper,   // Metrics.
   kBrowser,   // The page's static files, which hold no data.
+  kSender,    // The routes that send to clients.
   kOperator,  // Everything else.
 };
 
@@ -23,6 +24,7 @@ struct AccessPolicy {
 
   std::string token;  // Empty: none.
   bool bound_to_loopback = false;
+  std::string send_token;  // Empty: none.
 };
 
 }  // namespace idlegate::admin

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "config/config.h"
 #include "server/admin/event_streams.h"
 #include "server/admin/handlers.h"
 #include "server/admin/http_server.h"
@@ -18,8 +19,8 @@ using namespace admin;
 
 class AdminServer::Impl final : public HttpHandler {
  public:
-  Impl(const Parts& parts, int listener, std::string token)
-      : access{std::move(token), BoundAddress(listener).is_loopback()},
+  Impl(const Parts& parts, int listener, const AdminConfig& config)
+      : access{config.token, BoundAddress(listener).is_loopback(), config.send_token},
         streams(parts.loop, parts.events),
         http(parts.loop, listener, *this),
         parts_(parts),
@@ -45,7 +46,7 @@ class AdminServer::Impl final : public HttpHandler {
     if (auto refusal = Screen(request)) return respond(std::move(*refusal));
     const auto [route, subject, allow] = Match(request);
     // Probes, scrapers and browsers add parameters of their own, to get past caches.
-    if (route->audience == Audience::kOperator) {
+    if (route->audience == Audience::kOperator || route->audience == Audience::kSender) {
       CheckParameters(*route, request);
       if (unanswered_.use_count() > kMaxUnanswered) {
         throw HttpError(HttpStatus::kUnavailable, "too many requests are waiting for a worker");
@@ -81,8 +82,8 @@ class AdminServer::Impl final : public HttpHandler {
   std::shared_ptr<char> unanswered_ = std::make_shared<char>();  // Each holds a copy.
 };
 
-AdminServer::AdminServer(const Parts& parts, int listener, std::string token)
-    : impl_(std::make_unique<Impl>(parts, listener, std::move(token))) {}
+AdminServer::AdminServer(const Parts& parts, int listener, const AdminConfig& config)
+    : impl_(std::make_unique<Impl>(parts, listener, config)) {}
 
 AdminServer::~AdminServer() = default;
 
@@ -90,9 +91,10 @@ void AdminServer::StartAccepting() { impl_->http.StartAccepting(); }
 
 void AdminServer::StopAccepting() { impl_->http.StopAccepting(); }
 
-void AdminServer::set_token(std::string token) {
-  if (token == impl_->access.token) return;
-  impl_->access.token = std::move(token);
+void AdminServer::SetTokens(const AdminConfig& config) {
+  impl_->access.send_token = config.send_token;
+  if (config.token == impl_->access.token) return;
+  impl_->access.token = config.token;
   impl_->streams.EndAll();
 }
 

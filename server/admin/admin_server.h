@@ -3,12 +3,12 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "server/admin/operations.h"
 
 namespace idlegate {
 
+struct AdminConfig;
 class EventHub;
 class EventLoop;
 class Fleet;
@@ -27,7 +27,7 @@ class AdminServer {
 
   // `listener` is bound, listening and non-blocking. It stays the caller's: the server never closes
   // it or shuts it down. Nothing is accepted before StartAccepting(). Throws std::runtime_error.
-  AdminServer(const Parts& parts, int listener, std::string token);
+  AdminServer(const Parts& parts, int listener, const AdminConfig& config);
   // Cuts every connection. Answers that arrive later are dropped.
   ~AdminServer();
 
@@ -35,8 +35,8 @@ class AdminServer {
   // Connections that were already accepted are still served.
   void StopAccepting();
 
-  // Empty: none. Event streams that were opened under another token end.
-  void set_token(std::string token);
+  // Event streams that were opened under another `token` end.
+  void SetTokens(const AdminConfig& config);
 
   // For shutdown, and for the old process after a takeover. Stops accepting for good, answers the
   // requests under way, ends each event stream after the events published so far, and then calls

@@ -37,6 +37,8 @@ void ShowIdentity(const Call& call);
 void KickIdentity(const Call& call);
 void SendToIdentity(const Call& call);
 
+void SendToMany(const Call& call);
+
 void ShowLiveness(const Call& call);
 void ShowReadiness(const Call& call);
 void ShowMetrics(const Call& call);

@@ -1,51 +1,28 @@
 #include "server/admin/parameters.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <vector>
 
 #include "config/duration.h"
+#include "server/admin/json_body.h"
 
 namespace idlegate::admin {
 namespace {
-
-using Json = nlohmann::json;
 
 // These bodies are a line long. The cap also bounds their nesting.
 constexpr size_t kMaxJsonBody = 4096;
 constexpr std::chrono::seconds kDefaultShedTime{5};
 
-[[noreturn]] void BadRequest(const std::string& cause) {
-  throw HttpError(HttpStatus::kBadRequest, cause);
-}
-
-void RequireObject(const Json& value, std::string_view name,
-                   const std::vector<std::string_view>& keys) {
-  if (!value.is_object()) BadRequest(fmt::format("{} must be a JSON object", name));
-  for (const auto& item : value.items()) {
-    if (std::ranges::find(keys, item.key()) == keys.end()) {
-      BadRequest(
-          fmt::format("unknown key `{}`: {} takes {}", item.key(), name, fmt::join(keys, ", ")));
-    }
-  }
-}
-
 Json ParseBody(std::string_view body, const std::vector<std::string_view>& keys) {
   if (body.size() > kMaxJsonBody) {
     throw HttpError(HttpStatus::kTooLarge, "a JSON body may have at most 4 KiB");
   }
-  try {
-    Json value = body.empty() ? Json::object() : Json::parse(body);
-    RequireObject(value, "the body", keys);
-    return value;
-  } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    BadRequest(fmt::format("the body is not JSON:{}", what.substr(what.find(']') + 1)));
-  }
+  Json value = body.empty() ? Json::object() : ParseJson(body);
+  RequireObject(value, "the body", keys);
+  return value;
 }
 
 // A bare number reaches the parser as text, and gets its hint about units.

@@ -87,7 +87,7 @@ void Gateway::OpenAdmin(UniqueFd inherited) {
   try {
     admin_listener_ = inherited ? std::move(inherited) : Listen(config().admin->listen);
     admin_.emplace(AdminServer::Parts{loop_, lineage_, fleet_, hub_, *this}, admin_listener_.get(),
-                   config().admin->token);
+                   *config().admin);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("admin: {}", error.what()));
   }
@@ -142,7 +142,7 @@ std::string_view Gateway::Obstacle() const {
 
 void Gateway::ApplyOwnSettings(const Config& config) {
   logging_.Configure(config.log);
-  if (admin_) admin_->set_token(config.admin->token);
+  if (admin_) admin_->SetTokens(*config.admin);
 }
 
 void Gateway::StopServing() {

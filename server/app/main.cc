@@ -102,10 +102,13 @@ class CommandLine {
     Option(kick, "--identity", "NAME", kick_.identity, "Every session of this identity instead");
     Option(kick, "--after", "DURATION", kick_.after, "Close it after this long");
 
-    CLI::App* send = AddClient("send", "Send a message to a client", client::kSendExamples,
+    CLI::App* send = AddClient("send", "Send a message to clients", client::kSendExamples,
                                [this] { return client::Send(common_, send_); });
     Option(send, "session", "ID", send_.session, "The session");
     Option(send, "--identity", "NAME", send_.identity, "Every session of this identity instead");
+    Option(send, "--prefix", "TEXT", send_.prefix,
+           "Every session whose identity starts so instead");
+    Option(send, "--listener", "NAME", send_.listener, "Every session of this listener instead");
     Option(send, "-m,--message", "TEXT", send_.message, "The message (default: standard input)");
 
     CLI::App* events = AddClient("events", "Follow the events", client::kEventsExamples,

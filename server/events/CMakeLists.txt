@@ -9,7 +9,7 @@ idlegate_module(events
           history.cc inbox.cc journal.cc json_writer.cc line_writer.cc local_directory.cc
           pipeline.cc presence.cc stdout_sink.cc webhook_signer.cc webhook_sink.cc
           redis/change_queue.cc redis/cluster_directory.cc redis/connection.cc redis/link.cc
-          redis/redis_sink.cc
+          redis/redis_sink.cc redis/broadcast_codec.cc
   USES idlegate_config idlegate_outbound idlegate_protocol nlohmann_json::nlohmann_json
        spdlog::spdlog OpenSSL::Crypto PkgConfig::hiredis)
 target_include_directories(idlegate_events PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -66,6 +66,18 @@ void LocalDirectory::Execute(IdentityCommand command, ResultHandler done) {
   }
 }
 
+void LocalDirectory::Send(const BroadcastPtr& broadcast, ReachHandler done) {
+  if (!broadcast->names_every_receiver())
+    return sessions_->Send(broadcast, nullptr, std::move(done));
+  const auto named = std::make_shared<std::vector<SessionId>>();
+  for (const std::string_view identity : broadcast->Identities()) {
+    if (const auto holding = presence_.Find(identity, SIZE_MAX)) {
+      named->insert(named->end(), holding->sessions.begin(), holding->sessions.end());
+    }
+  }
+  sessions_->Send(broadcast, named, std::move(done));
+}
+
 void LocalDirectory::CloseAsReplaced(SessionId session) {
   sessions_->Execute(
       {.kind = SessionCommand::Kind::kClose, .session = session, .reason = CloseReason::kReplaced},

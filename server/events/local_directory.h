@@ -21,6 +21,7 @@ class LocalDirectory final : public PresenceDirectory {
   void List(const std::string& after, size_t limit, PageHandler done) override;
   void Find(const std::string& identity, PageHandler done) override;
   void Execute(IdentityCommand command, ResultHandler done) override;
+  void Send(const BroadcastPtr& broadcast, ReachHandler done) override;
   void CloseAsReplaced(SessionId session);
 
  private:

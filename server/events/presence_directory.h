@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "server/worker/broadcast.h"
+
 namespace idlegate {
 
 struct PresenceRecord {
@@ -60,6 +62,7 @@ class PresenceDirectory {
   // The page has that identity, or none if it is offline.
   virtual void Find(const std::string& identity, PageHandler done) = 0;
   virtual void Execute(IdentityCommand command, ResultHandler done) = 0;
+  virtual void Send(const BroadcastPtr& broadcast, ReachHandler done) = 0;
 };
 
 }  // namespace idlegate

@@ -58,6 +58,36 @@ void Lineage::Execute(SessionCommand command, std::function<void(CommandResult)>
   holder->Execute(std::move(command), std::move(done));
 }
 
+void Lineage::Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) {
+  if (paused_) return held_calls_.push_back([=, this] { Send(broadcast, only, done); });
+  if (successor_ != nullptr) return successor_->Send(broadcast, only, std::move(done));
+  const ReachHandler join = JoinReaches(2, std::move(done));
+  own_.Send(broadcast, only, join);
+  SendByCommands(broadcast, OlderAddressees(*broadcast, only), join);
+}
+
+std::vector<Addressee> Lineage::OlderAddressees(const Broadcast& broadcast,
+                                                const SessionIds& only) const {
+  std::vector<Addressee> addressees;
+  const auto consider = [&](const SessionEvent& owed) {
+    if (owed.type == SessionEvent::Type::kClose &&
+        !broadcast.ChooseFor(owed.identity.text(), owed.listener->name).empty()) {
+      addressees.push_back({owed.session, owed.identity, owed.listener});
+    }
+  };
+  for (const Predecessor& predecessor : predecessors_) {
+    const auto& owed = predecessor.owed();
+    if (!only) {
+      for (const auto& [session, event] : owed) consider(event);
+      continue;
+    }
+    for (const SessionId session : *only) {
+      if (const auto found = owed.find(session); found != owed.end()) consider(found->second);
+    }
+  }
+  return addressees;
+}
+
 void Lineage::AddTo(FleetStats& stats) const {
   for (const Predecessor& predecessor : predecessors_) {
     for (const auto& [session, event] : predecessor.owed()) {

@@ -19,6 +19,7 @@ class Lineage final : public SessionDirectory {
 
   void List(SessionQuery query, std::function<void(SessionPage)> done) override;
   void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
+  void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) override;
 
   // Adds the open sessions of older processes.
   void AddTo(FleetStats& stats) const;
@@ -38,6 +39,8 @@ class Lineage final : public SessionDirectory {
   void Retire(SessionDirectory& successor);
 
  private:
+  [[nodiscard]] std::vector<Addressee> OlderAddressees(const Broadcast& broadcast,
+                                                       const SessionIds& only) const;
   void OnPredecessorEnd(Predecessor& ended);
   void RunHeldCalls();
 

@@ -32,7 +32,7 @@ RemoteDirectory::~RemoteDirectory() {
 void RemoteDirectory::List(SessionQuery query, std::function<void(SessionPage)> done) {
   Ask(ListCall{.query = std::move(query)}, [done = std::move(done)](Message* message) {
     auto* answer = std::get_if<ListAnswer>(message);
-    done(answer != nullptr ? std::move(answer->page) : SessionPage{});
+    done(answer != nullptr ? std::move(answer->page) : SessionPage{.answered = false});
   });
 }
 
@@ -40,7 +40,8 @@ void RemoteDirectory::Execute(SessionCommand command, std::function<void(Command
   Ask(CommandCall{.command = std::move(command)}, [done = std::move(done)](Message* message) {
     if (auto* answer = std::get_if<CommandAnswer>(message)) return done(std::move(answer->result));
     done({.status = CommandResult::Status::kBusy,
-          .cause = "the process that holds the session did not answer"});
+          .cause = std::string(kProcessSilent),
+          .answered = false});
   });
 }
 

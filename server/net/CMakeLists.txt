@@ -1,5 +1,5 @@
 idlegate_module(net
-  SOURCES address.cc background.cc event_loop.cc linux_kernel.cc listen.cc
+  SOURCES address.cc background.cc event_loop.cc linux_kernel.cc listen.cc shared_queue.cc
   USES idlegate::timer idlegate_config Threads::Threads)
 idlegate_module(tls SOURCES tls_channel.cc tls_context.cc USES idlegate_net OpenSSL::SSL)
 # Asio brings the C library's TCP header, which clashes with the kernel's fuller one.

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "server/net/kernel.h"
+#include "server/net/shared_queue.h"
 #include "server/protocol/protocol.h"
 
 namespace idlegate {
@@ -25,6 +26,8 @@ class Host {
  public:
   // Takes all of `bytes`, and keeps what the socket will not.
   virtual void Send(Side to, std::string_view bytes) = 0;
+  // Likewise, and leaves `frames` empty.
+  virtual void SendToClient(SharedQueue& frames) = 0;
   [[nodiscard]] virtual size_t Buffered(Side to) const = 0;
   // Both count what is buffered as waiting too. The first is the cheaper.
   virtual bool OutputWaiting(Side to) = 0;

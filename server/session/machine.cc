@@ -293,17 +293,30 @@ void Machine::Touch() { step_.session.data = step_.session.client_data = step_.n
 Machine::Sent Machine::Send(std::string_view body, std::string_view& cause) {
   std::string frame;
   cause = step_.protocol.Message(step_.session.framing, body, frame);
-  if (cause.empty() && !output::Accepts(step_, Side::kClient)) {
-    cause = "the stream to this client has ended";
-  }
   if (!cause.empty()) return Sent::kRefused;
-  if (step_.host.Buffered(Side::kClient) >= output::kReplyHighWater ||
-      (step_.host.Buffered(Side::kClient) != 0 && step_.host.Congested()) ||
-      !output::Insert(step_, Side::kClient, Boundary::kMessage, frame)) {
+  SharedQueue frames;
+  frames.Append(frame);
+  return Send(frames, cause);
+}
+
+Machine::Sent Machine::Send(SharedQueue& frames, std::string_view& cause) {
+  // At `max_buffered`, a client for which nothing waits is still sent this much.
+  constexpr size_t kSmallMessage = 4096;
+  if (!output::Accepts(step_, Side::kClient)) {
+    cause = "the stream to this client has ended";
+    return Sent::kRefused;
+  }
+  const size_t buffered = step_.host.Buffered(Side::kClient);
+  const bool waits = buffered != 0 || output::Deferred(step_.session) != 0;
+  if (!waits && frames.size() > kSmallMessage && step_.host.Congested()) {
+    cause = "max_buffered is reached";
+    return Sent::kBusy;
+  }
+  if (buffered >= output::kReplyHighWater || (waits && step_.host.Congested()) ||
+      !output::InsertMessages(step_, frames)) {
     cause = "too much already waits for this client";
     return Sent::kBusy;
   }
-  step_.data_queued[Side::kClient] = true;
   step_.session.data = step_.now;
   Finish();
   return Sent::kDone;

@@ -71,6 +71,8 @@ class Machine {
   void Override(const TimeoutOverrides& overrides);
   void Touch();
   Sent Send(std::string_view body, std::string_view& cause);
+  // Takes all of the messages, which are framed already, or none.
+  Sent Send(SharedQueue& frames, std::string_view& cause);
 
  private:
   size_t Consume(Side from, std::span<char> input);

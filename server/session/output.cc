@@ -35,6 +35,14 @@ void FlushSide(Step& step, Side to) {
   if (watch || step.host.Buffered(to) != 0) output_watch::Written(step, to);
 }
 
+void SendShared(Step& step, SharedQueue& frames) {
+  FlushSide(step, Side::kClient);
+  step.session.bytes_out += frames.size();
+  step.tally.bytes_out += frames.size();
+  step.host.SendToClient(frames);
+  output_watch::Written(step, Side::kClient);
+}
+
 bool Writable(const Link& link) { return link.attached && !link.sealed && !link.gone; }
 
 }  // namespace
@@ -65,12 +73,34 @@ bool Insert(Step& step, Side to, Boundary needs, std::string_view frame) {
   return true;
 }
 
+bool InsertMessages(Step& step, SharedQueue& frames) {
+  if (frames.empty()) return true;
+  if (step.session.client().boundary == Boundary::kMessage) {
+    SendShared(step, frames);
+    return true;
+  }
+  if (Deferred(step.session) >= kMaxDeferredBytes) return false;
+  step.session.Extra().shared_at_message.Append(frames);
+  return true;
+}
+
+size_t Deferred(const Session& session) {
+  if (!session.extra) return 0;
+  const SessionExtra::Side& side = session.extra->sides[Side::kClient];
+  return side.at_frame.size() + side.at_message.size() + session.extra->shared_at_message.size();
+}
+
 void Reached(Step& step, Side to, Boundary boundary) {
   step.session.links[to].boundary = boundary;
   if (!step.session.extra) return;
   SessionExtra::Side& side = step.session.extra->sides[to];
   if (boundary >= Boundary::kFrame) WriteDeferred(step, to, side.at_frame);
-  if (boundary == Boundary::kMessage) WriteDeferred(step, to, side.at_message);
+  if (boundary != Boundary::kMessage) return;
+  WriteDeferred(step, to, side.at_message);
+  SharedQueue& messages = step.session.extra->shared_at_message;
+  if (to != Side::kClient || messages.empty()) return;
+  if (Accepts(step, to)) SendShared(step, messages);
+  messages.Clear();
 }
 
 void Flush(Step& step) {

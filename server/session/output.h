@@ -20,6 +20,10 @@ void Forward(Step& step, Side to, std::string_view bytes);
 void Write(Step& step, Side to, std::string_view bytes);
 // Writes `frame` now or at the next boundary that allows it. False if too many wait already.
 bool Insert(Step& step, Side to, Boundary needs, std::string_view frame);
+// Likewise for whole messages to the client, which it takes out of `frames`.
+bool InsertMessages(Step& step, SharedQueue& frames);
+// How much of the gateway's own waits for a boundary towards the client.
+[[nodiscard]] size_t Deferred(const Session& session);
 // The stream towards `to` now stands at `boundary`.
 void Reached(Step& step, Side to, Boundary boundary);
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "server/net/address.h"
+#include "server/net/shared_queue.h"
 #include "server/protocol/protocol.h"
 #include "server/session/identity.h"
 #include "server/session/policy.h"
@@ -75,7 +76,7 @@ struct SessionExtra {
   };
 
   [[nodiscard]] size_t bytes() const {
-    size_t total = message.size();
+    size_t total = message.size() + shared_at_message.own_memory();
     for (const Side& side : sides) {
       total += side.held.size() + side.at_frame.size() + side.at_message.size();
     }
@@ -83,6 +84,8 @@ struct SessionExtra {
   }
 
   PerSide<Side> sides;
+  // For the client, after its `at_message`, to which a takeover appends it.
+  SharedQueue shared_at_message;
   std::string message;               // Being assembled.
   std::shared_ptr<Opening> opening;  // Until the client is admitted.
   std::shared_ptr<TimeoutOverrides> overrides;

@@ -3,4 +3,5 @@ idlegate_module(worker
           connection_table.cc crew.cc dialer.cc fleet.cc fleet_transfer.cc gate.cc heap.cc intake.cc
           listener_set.cc log_limiter.cc overdraft.cc pressure.cc pump.cc resolver.cc stats.cc
           transfer.cc upstream_pool.cc worker.cc
+          broadcast.cc broadcast_frames.cc broadcaster.cc session_directory.cc single_sends.cc
   USES idlegate_session idlegate_net idlegate_tls idlegate_config spdlog::spdlog)

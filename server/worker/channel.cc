@@ -1,5 +1,6 @@
 #include "server/worker/channel.h"
 
+#include <array>
 #include <cerrno>
 
 namespace idlegate {
@@ -26,6 +27,39 @@ void Channel::Send(std::string_view plain) {
     dial->unsent.append(plain);
     return;
   }
+  if (SharedQueue* earlier = shared_unsent()) return earlier->Append(plain);
+  SendNow(plain);
+}
+
+void Channel::Send(SharedQueue& plain) {
+  if (Buffered() == 0 && flags_.broken == Break::kNone) Drain(plain);
+  if (flags_.broken != Break::kNone) plain.Clear();
+  if (!plain.empty()) connection_.OwnWire().shared_unsent.Append(plain);
+}
+
+bool Channel::Drain(SharedQueue& plain) {
+  // One TLS record, which is all that a slow client then holds of its own.
+  std::array<char, size_t{16} << 10> scratch;
+  const bool encrypted = connection_.tls(side_) != nullptr;
+  const size_t before = plain.size();
+  for (bool room = true; room && !plain.empty();) {
+    std::string_view bytes = plain.Front(scratch);
+    size_t taken = 0;
+    if (encrypted) {
+      bytes = bytes.substr(0, scratch.size());
+      SendNow(bytes);
+      taken = bytes.size();
+    } else {
+      taken = Write(bytes);
+    }
+    if (flags_.broken != Break::kNone) return true;
+    room = taken == bytes.size() && unsent_size() == 0;
+    plain.Take(taken);
+  }
+  return plain.size() != before;
+}
+
+void Channel::SendNow(std::string_view plain) {
   TlsChannel* tls = connection_.tls(side_);
   if (tls == nullptr) return SendRaw(plain);
   context_.cipher.clear();
@@ -58,18 +92,26 @@ void Channel::Finish() {
   flags_.fin_wanted = true;
   TlsChannel* tls = connection_.tls(side_);
   if (dialling() != nullptr || tls == nullptr || !tls->established()) return;
+  // Flush() calls again once close_notify can be the last record.
+  if (shared_unsent() != nullptr) return;
   context_.cipher.clear();
   tls->Close(context_.cipher);
   SendRaw(context_.cipher);
 }
 
 bool Channel::Flush() {
-  if (!flags_.writable || !connection_.wire || connection_.wire->unsent[side_].empty())
-    return false;
-  ByteQueue& unsent = connection_.wire->unsent[side_];
-  const size_t written = Write(unsent.view());
-  if (flags_.broken == Break::kNone) unsent.Take(written);
-  return written != 0;
+  if (!flags_.writable || !connection_.wire) return false;
+  bool moved = false;
+  if (ByteQueue& unsent = connection_.wire->unsent[side_]; !unsent.empty()) {
+    const size_t written = Write(unsent.view());
+    if (flags_.broken == Break::kNone) unsent.Take(written);
+    moved = written != 0;
+  }
+  if (SharedQueue* shared = shared_unsent(); shared != nullptr && unsent_size() == 0) {
+    moved = Drain(*shared) || moved;
+    if (flags_.fin_wanted) Finish();
+  }
+  return moved;
 }
 
 void Channel::SendWantedFin() {
@@ -80,7 +122,18 @@ void Channel::SendWantedFin() {
 
 size_t Channel::Buffered() const {
   if (const Dialling* dial = dialling()) return dial->unsent.size();
-  return connection_.wire ? connection_.wire->unsent[side_].size() : 0;
+  const SharedQueue* shared = shared_unsent();
+  return unsent_size() + (shared != nullptr ? shared->size() : 0);
+}
+
+size_t Channel::OwnMemory() const {
+  const SharedQueue* shared = shared_unsent();
+  return shared != nullptr ? unsent_size() + shared->own_memory() : Buffered();
+}
+
+void Channel::DropUnsent() {
+  if (connection_.wire) connection_.wire->unsent[side_].Clear();
+  if (SharedQueue* shared = shared_unsent()) shared->Clear();
 }
 
 bool Channel::OutputWaiting() {
@@ -104,7 +157,7 @@ void Channel::MarkBroken(int error) {
                                          : Break::kUnreachable;
   flags_.input = Input::kEnd;
   if (Dialling* dial = dialling()) dial->error = -error;
-  if (connection_.wire) connection_.wire->unsent[side_].Clear();
+  DropUnsent();
 }
 
 void Channel::Close(bool reset, bool deferred) {
@@ -112,7 +165,7 @@ void Channel::Close(bool reset, bool deferred) {
     connection_.listener().pool->Release(std::exchange(connection_.backend, UpstreamPool::kNone));
   }
   if (Wire* wire = connection_.wire.get()) {
-    wire->unsent[side_].Clear();
+    DropUnsent();
     wire->tls[side_].reset();
     wire->tls_closed[side_] = false;
   }

@@ -22,6 +22,8 @@ class Channel {
   void Note(uint32_t epoll_events);
 
   void Send(std::string_view plain);
+  // Only to the client. Leaves `plain` empty, and copies none of what is shared in it.
+  void Send(SharedQueue& plain);
   // Bytes that are ready for the wire.
   void SendRaw(std::string_view bytes);
   void Finish();
@@ -30,6 +32,8 @@ class Channel {
   // Put off to the end of the work on a connection, since closing makes it needless.
   void SendWantedFin();
   [[nodiscard]] size_t Buffered() const;
+  // Likewise, but for bytes that are shared, which are charged once for all who hold them.
+  [[nodiscard]] size_t OwnMemory() const;
   bool OutputWaiting();
   SendProgress Progress();
 
@@ -38,6 +42,19 @@ class Channel {
   void Close(bool reset, bool deferred);
 
  private:
+  void SendNow(std::string_view plain);
+  // Writes until the socket is full, and needs `unsent` to be empty. Returns whether any went.
+  bool Drain(SharedQueue& plain);
+  void DropUnsent();
+  // Null unless some wait.
+  [[nodiscard]] SharedQueue* shared_unsent() const {
+    Wire* wire = connection_.wire.get();
+    const bool waits = wire != nullptr && side_ == Side::kClient && !wire->shared_unsent.empty();
+    return waits ? &wire->shared_unsent : nullptr;
+  }
+  [[nodiscard]] size_t unsent_size() const {
+    return connection_.wire ? connection_.wire->unsent[side_].size() : 0;
+  }
   // Returns how many bytes need not be kept.
   size_t Write(std::string_view bytes);
   [[nodiscard]] Dialling* dialling() const {

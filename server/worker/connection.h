@@ -64,6 +64,9 @@ struct Dialling {
 // What an idle plain connection does without.
 struct Wire {
   PerSide<ByteQueue> unsent;
+  // For the client, after `unsent`. TLS encrypts it only as the socket takes it, so it stays
+  // shared.
+  SharedQueue shared_unsent;
   PerSide<std::unique_ptr<TlsChannel>> tls;
   PerSide<bool> tls_closed{};  // close_notify has come, and the session has not been told.
   std::optional<Dialling> dialling;
@@ -72,6 +75,7 @@ struct Wire {
   size_t charged = 0;                  // Towards `max_buffered`.
   bool awaits_memory = false;
   bool awaits_overdraft = false;
+  bool stays = false;    // In the old process, in the takeover under way.
   bool probing = false;  // The kernel probes the client while it is not read.
 };
 
@@ -88,6 +92,15 @@ struct Connection : TimerNode {
     return wire && wire->dialling ? &*wire->dialling : nullptr;
   }
   [[nodiscard]] TlsChannel* tls(Side side) const { return wire ? wire->tls[side].get() : nullptr; }
+  // What waits for the client in frames that other sessions may hold too.
+  [[nodiscard]] size_t shared_bytes() const {
+    return (wire ? wire->shared_unsent.shared_size() : 0) +
+           (session.extra ? session.extra->shared_at_message.shared_size() : 0);
+  }
+  [[nodiscard]] size_t SharedMemory() const {
+    return (wire ? wire->shared_unsent.SharedMemory() : 0) +
+           (session.extra ? session.extra->shared_at_message.SharedMemory() : 0);
+  }
 
   Session session;
   std::unique_ptr<Wire> wire;

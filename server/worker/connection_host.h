@@ -28,6 +28,7 @@ class ConnectionHost final : public Host {
   void DeferCloses() { defer_closes_ = true; }
 
   void Send(Side to, std::string_view bytes) override { channel(to).Send(bytes); }
+  void SendToClient(SharedQueue& frames) override { channel(Side::kClient).Send(frames); }
   [[nodiscard]] size_t Buffered(Side to) const override {
     return connection_.wire ? channel(to).Buffered() : 0;
   }

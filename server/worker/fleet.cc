@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "server/worker/broadcaster.h"
 #include "server/worker/commands.h"
 #include "server/worker/crew.h"
 #include "server/worker/listener_set.h"
@@ -247,6 +248,20 @@ void Fleet::Execute(SessionCommand command, std::function<void(CommandResult)> d
           return result.status != CommandResult::Status::kNotFound;
         });
         done(owner != results.end() ? std::move(*owner) : CommandResult{});
+      });
+}
+
+void Fleet::Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) {
+  ++broadcasts_;
+  crew_->Ask<Reaches>(
+      [frames = std::make_shared<BroadcastFrames>(broadcast, crew_->commons().buffered), only](
+          Worker& worker, Crew::Reply<Reaches> reply) {
+        StartBroadcast(worker, frames, only, std::move(reply));
+      },
+      [this, done = std::move(done)](std::vector<Reaches> parts) {
+        if (--broadcasts_ == 0 && after_broadcasts_) std::exchange(after_broadcasts_, nullptr)();
+        const ReachHandler join = JoinReaches(parts.size(), done);
+        for (Reaches& part : parts) join(std::move(part));
       });
 }
 

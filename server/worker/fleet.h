@@ -55,6 +55,7 @@ class Fleet final : public SessionDirectory {
 
   void List(SessionQuery query, std::function<void(SessionPage)> done) override;
   void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
+  void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) override;
 
   [[nodiscard]] FleetStats Stats() const;
   // Calls `done` once every worker has taken a turn. A stuck worker never answers.
@@ -63,7 +64,9 @@ class Fleet final : public SessionDirectory {
   // The old process in a takeover. The descriptors that it names stay its own.
   [[nodiscard]] std::vector<ListeningSocket> ListeningSockets() const;
   [[nodiscard]] const std::string& ticket_keys() const;
-  // After `done` no socket is touched, all events are published, and questions wait for Thaw().
+  // It lets the broadcasts under way finish first, since they could not follow a session that
+  // moves. After `done` no socket is touched, all events are published, and questions wait for
+  // Thaw().
   void Freeze(std::function<void()> done);
   [[nodiscard]] FleetSnapshot Export();
   // Lets go of the exported sessions and the listeners. Thaw() then serves those that stay.
@@ -93,6 +96,8 @@ class Fleet final : public SessionDirectory {
   std::unique_ptr<Crew> crew_;
   Duration drain_{};
   bool draining_ = false;
+  size_t broadcasts_ = 0;  // Under way.
+  std::function<void()> after_broadcasts_;
   std::vector<TimerHandle> drain_limits_;
   std::map<std::shared_ptr<const ListenerConfig>, std::shared_ptr<const Listener>> revived_;
 };

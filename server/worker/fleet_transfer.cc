@@ -22,6 +22,10 @@ const std::string& Fleet::ticket_keys() const { return listeners_->ticket_keys()
 
 void Fleet::Freeze(std::function<void()> done) {
   if (!crew_->running()) return control_.Post(std::move(done));
+  if (broadcasts_ != 0) {
+    after_broadcasts_ = [this, done = std::move(done)] { Freeze(done); };
+    return;
+  }
   // First no more accepts, so that no client is on its way from one worker to another.
   crew_->Order(
       [](Worker& worker, const std::function<void()>& reply) {

@@ -21,6 +21,7 @@ bool Overdraft::Wanted(const Connection& connection) {
   const Session& session = connection.session;
   return session.unheard_since() != kNever && !session.awaits_room &&
          back_pressure::Assembling(session) && connection.wire &&
+         connection.wire->shared_unsent.empty() &&
          std::ranges::all_of(connection.wire->unsent, &ByteQueue::empty);
 }
 

@@ -54,7 +54,8 @@ void Pressure::ShedStuck() {
       static_cast<size_t>(commons.buffered / std::max<int64_t>(commons.holders, 1));
   std::vector<std::pair<size_t, Connection*>> stuck;
   context_.table.ForEach(0, [&](Connection& connection) {
-    const size_t holding = connection.wire ? connection.wire->charged : 0;
+    const size_t holding =
+        connection.wire ? connection.wire->charged + connection.SharedMemory() : 0;
     if (holding == 0 || (holding < average && connection.session.id != context_.overdrawing)) {
       return true;
     }

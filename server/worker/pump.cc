@@ -248,7 +248,8 @@ void Pump::Count() {
 void Pump::Charge() {
   const Session& session = connection_.session;
   if (!connection_.wire && !session.extra && !session.awaits_room) return;
-  const size_t holding = host_.Buffered(Side::kClient) + host_.Buffered(Side::kUpstream) +
+  const size_t holding = host_.channel(Side::kClient).OwnMemory() +
+                         host_.Buffered(Side::kUpstream) +
                          (session.extra ? session.extra->bytes() : 0) +
                          (connection_.wire ? connection_.wire->proxy_header.size() : 0);
   SetCharge(context_, connection_, holding);

@@ -10,12 +10,25 @@ namespace {
 
 // OpenSSL cannot export a live connection.
 bool Movable(const Connection& connection) {
-  return !connection.listener().tls && !connection.listener().upstream_tls;
+  return !connection.listener().tls && !connection.listener().upstream_tls &&
+         !(connection.wire && connection.wire->stays);
+}
+
+// The format has a copy of a shared frame for each session. Those that `room` cannot take stay.
+void MakeRoomForCopies(Connection& connection, int64_t& room) {
+  if (!connection.wire) return;
+  connection.wire->stays = false;
+  const auto copies = static_cast<int64_t>(connection.shared_bytes());
+  if (copies == 0 || !Movable(connection)) return;
+  connection.wire->stays = copies > room;
+  if (!connection.wire->stays) room -= copies;
 }
 
 // In the format an overridden lifetime counts from the accept.
 std::unique_ptr<SessionExtra> CopyExtra(const Session& session) {
   auto extra = std::make_unique<SessionExtra>(*session.extra);
+  extra->shared_at_message.CopyTo(extra->sides[Side::kClient].at_message);
+  extra->shared_at_message.Clear();
   const TimePoint from = std::exchange(extra->lifetime_from, kNever);
   if (from != kNever && (*extra->overrides)[kLifetimeOverride] != kOff) {
     extra->overrides = std::make_shared<TimeoutOverrides>(*extra->overrides);
@@ -42,6 +55,7 @@ SessionSnapshot Snapshot(const Connection& connection) {
   }
   if (const Wire* wire = connection.wire.get()) {
     for (const Side side : kSides) snapshot.sockets[side].unsent = wire->unsent[side].view();
+    wire->shared_unsent.CopyTo(snapshot.sockets[Side::kClient].unsent);
     snapshot.dialling = wire->dialling.has_value();
     if (wire->dialling) snapshot.sockets[Side::kUpstream].unsent = wire->dialling->unsent;
     snapshot.proxy_header = wire->proxy_header;
@@ -82,7 +96,11 @@ void AskAgain(Context& context, SessionId id) {
 void Export(Worker& worker, ConfigCache& configs, FleetSnapshot& into) {
   Context& context = worker.context();
   context.kernel.AssumeSharedSockets();
+  const Commons& commons = context.commons;
+  int64_t room =
+      (commons.max_buffered - commons.buffered) / static_cast<int64_t>(commons.gauges.size());
   context.table.ForEach(0, [&](Connection& connection) {
+    MakeRoomForCopies(connection, room);
     if (!Movable(connection)) {
       if (connection.session.live())
         into.staying.push_back(commands::Describe(context, connection));

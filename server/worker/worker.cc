@@ -45,7 +45,15 @@ void Worker::Retime(std::function<void()> done) {
 
 void Worker::Sweep(SessionId after, std::function<bool(Connection&)> visit,
                    std::function<void()> done) {
-  sweeps_.push_back({after, std::move(visit), std::move(done)});
+  RunInSlices([this, after, visit = std::move(visit), done = std::move(done)]() mutable {
+    size_t left = kSweptPerTurn;
+    context_.table.ForEach(after, [&](Connection& connection) {
+      after = connection.session.id;
+      return visit(connection) && --left != 0;
+    });
+    if (left != 0) done();
+    return left == 0;
+  });
 }
 
 void Worker::WhenEmpty(std::function<void()> done) { when_empty_.push_back(std::move(done)); }
@@ -106,18 +114,9 @@ void Worker::ServeHandshakes() {
 
 void Worker::ContinueSweep() {
   if (sweeps_.empty()) return;
-  SweepJob job = std::move(sweeps_.front());
+  std::function<bool()> slice = std::move(sweeps_.front());
   sweeps_.pop_front();
-  size_t left = kSweptPerTurn;
-  context_.table.ForEach(job.after, [&](Connection& connection) {
-    job.after = connection.session.id;
-    return job.visit(connection) && --left != 0;
-  });
-  if (left == 0) {
-    sweeps_.push_back(std::move(job));
-  } else {
-    job.done();
-  }
+  if (slice()) sweeps_.push_back(std::move(slice));
 }
 
 void Worker::CloseDeferred(size_t budget) {

@@ -26,6 +26,8 @@ class Worker final : private EventLoop::Driver {
 
   // Sets every connection's timer by the listeners in force, a slice each turn.
   void Retime(std::function<void()> done);
+  // Calls `slice` until it returns false. One slice of all such work runs each turn.
+  void RunInSlices(std::function<bool()> slice) { sweeps_.push_back(std::move(slice)); }
   // Visits the connections above `after`, a slice each turn, until `visit` returns false.
   void Sweep(SessionId after, std::function<bool(Connection&)> visit, std::function<void()> done);
   [[nodiscard]] bool sweeping() const { return !sweeps_.empty(); }
@@ -35,12 +37,6 @@ class Worker final : private EventLoop::Driver {
   void CloseDeferred(size_t budget);
 
  private:
-  struct SweepJob {
-    SessionId after;
-    std::function<bool(Connection&)> visit;
-    std::function<void()> done;
-  };
-
   void Prefetch(uint64_t token) override { context_.table.Prefetch(RefIn(token)); }
   void OnEvent(uint64_t token, uint32_t epoll_events) override;
   bool EndTurn(bool timers_due) override;
@@ -56,7 +52,7 @@ class Worker final : private EventLoop::Driver {
   Acceptor acceptor_{context_};
   Pressure pressure_{context_};
   Gatherer gatherer_;
-  std::deque<SweepJob> sweeps_;
+  std::deque<std::function<bool()>> sweeps_;
   std::vector<std::function<void()>> when_empty_;
 };
 

@@ -34,6 +34,21 @@ TEST_CASE("a token must match whole, and its scheme may have any case") {
   }
 }
 
+TEST_CASE("the send token opens the routes that send and no other, with or without a token") {
+  for (const AccessPolicy& policy :
+       {AccessPolicy{"s3cret", true, "send"}, AccessPolicy{"", false, "send"},
+        AccessPolicy{"", true, "send"}}) {
+    const HttpRequest request{.host = "gw.example", .authorization = "Bearer send"};
+    CHECK(Verdict(policy, request, kSender) == kOk);
+    CHECK(Verdict(policy, request, kProbe) == kOk);
+    CHECK(Verdict(policy, request, kOperator) == kForbidden);
+    const bool open = policy.token.empty() && policy.bound_to_loopback;
+    CHECK(Verdict(policy, {}, kSender) == (open ? kOk : kUnauthorized));
+    CHECK(Verdict(policy, {.authorization = "Bearer "}, kSender) == (open ? kOk : kUnauthorized));
+  }
+  CHECK(Verdict({"", false}, {.authorization = "Bearer "}, kSender) == kForbidden);
+}
+
 TEST_CASE("with no token, a bind off loopback serves only health and metrics") {
   const AccessPolicy policy{"", false};
   CHECK(Verdict(policy, {.host = "gw.example"}, kProbe) == kOk);

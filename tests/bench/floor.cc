@@ -1,18 +1,23 @@
 // The least that an epoll server can do for a heartbeat: one read and one write.
+// At SIGUSR1 it writes 100 bytes to every client, which is the least for a broadcast.
 // Usage: bench_floor PORT GATHER_MICROSECONDS
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
+#include <string>
 #include <thread>
+#include <vector>
 
 namespace {
 
@@ -21,20 +26,37 @@ void Watch(int epoll, int fd) {
   epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event);
 }
 
-void AcceptAll(int epoll, int listener) {
+void AcceptAll(int epoll, int listener, std::vector<int>& clients) {
   for (int fd = 0; (fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK)) >= 0;) {
     Watch(epoll, fd);
+    clients.push_back(fd);
   }
 }
 
-void Echo(int fd) {
+void Echo(int fd, std::vector<int>& clients) {
   std::array<char, 4096> buffer;
   const ssize_t size = recv(fd, buffer.data(), buffer.size(), 0);
   if (size > 0) {
     send(fd, buffer.data(), size, MSG_NOSIGNAL);
   } else if (size == 0 || errno != EAGAIN) {
     close(fd);
+    std::erase(clients, fd);
   }
+}
+
+int OpenBroadcastSignal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGUSR1);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  return signalfd(-1, &signals, 0);
+}
+
+void Broadcast(int signals, const std::vector<int>& clients) {
+  signalfd_siginfo taken;
+  if (read(signals, &taken, sizeof taken) < 0) return;
+  const std::string message(100, 'x');
+  for (const int fd : clients) send(fd, message.data(), message.size(), MSG_NOSIGNAL);
 }
 
 }  // namespace
@@ -58,6 +80,9 @@ int main(int argc, char** argv) {
   }
   const int epoll = epoll_create1(0);
   Watch(epoll, listener);
+  const int signals = OpenBroadcastSignal();
+  Watch(epoll, signals);
+  std::vector<int> clients;
 
   std::array<epoll_event, 1024> events;
   while (true) {
@@ -65,9 +90,11 @@ int main(int argc, char** argv) {
     if (count < 0) continue;
     for (const epoll_event& event : std::span(events).first(count)) {
       if (event.data.fd == listener) {
-        AcceptAll(epoll, listener);
+        AcceptAll(epoll, listener, clients);
+      } else if (event.data.fd == signals) {
+        Broadcast(signals, clients);
       } else {
-        Echo(event.data.fd);
+        Echo(event.data.fd, clients);
       }
     }
     std::this_thread::sleep_for(gather);

@@ -11,14 +11,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from driver import operation_rows, page, peer_rows, results, wide_rows
+from driver import operation_rows, page, peer_rows, results, send_rows, wide_rows
 from driver.model import Row
 from driver.process import BenchError, pinned
 from driver.rig import FULL_SIZE, Bench
 from driver.tables import table
 
 ROOT = Path(__file__).resolve().parents[2]
-ROWS = {row.name: row for row in peer_rows.ROWS + operation_rows.ROWS + wide_rows.ROWS}
+ROWS = {
+    row.name: row for row in peer_rows.ROWS + operation_rows.ROWS + send_rows.ROWS + wide_rows.ROWS
+}
 # Benchmarks that are programs of their own, and print their own tables.
 PROGRAMS = {"million": "million_bench", "timer": "timer_bench"}
 GROUPS = {

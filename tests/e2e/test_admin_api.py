@@ -39,6 +39,7 @@ def test_every_described_route_works(g):
         ("GET", "/presence"),
         ("GET", "/presence/b"),
         ("POST", "/presence/b/send", "two"),
+        ("POST", "/send", {"to": {"prefix": "nobody"}, "text": "three"}),
         ("DELETE", "/presence/b"),
         ("POST", "/reload"),
         ("POST", "/shed", {"percent": 20, "over": "1m"}),

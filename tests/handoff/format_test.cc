@@ -122,7 +122,7 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<SessionState>() == 23);
   CHECK(FieldCount<Link>() == 12);
   CHECK(FieldCount<FramerState>() == 3);
-  CHECK(FieldCount<SessionExtra>() == 15);  // Its header says which three stay behind.
+  CHECK(FieldCount<SessionExtra>() == 16);  // Its header says what becomes of the other four.
   CHECK(FieldCount<SessionExtra::Side>() == 6);
   CHECK(FieldCount<OutputWatch>() == 6);
   CHECK(FieldCount<PingWait>() == 4);

@@ -8,6 +8,6 @@ add_library(sim_seeds STATIC
 target_link_libraries(sim_seeds PUBLIC sim_rig idlegate_events)
 
 idlegate_test(sim LONG_RUNNING
-  SOURCES bytes_test.cc load_test.cc pauses_test.cc seeds_test.cc table_test.cc
+  SOURCES broadcast_test.cc bytes_test.cc load_test.cc pauses_test.cc seeds_test.cc shared_queue_test.cc table_test.cc
           upstream_pool_test.cc verdicts_test.cc
   USES sim_rig sim_seeds)

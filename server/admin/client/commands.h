@@ -13,6 +13,7 @@ struct Common {
   std::string admin;   // --admin HOST:PORT, or a URL
   std::string token;   // --token TOKEN
   bool json = false;   // --json
+  bool sends = false;  // The file's `send_token` will do.
 };
 
 struct SessionsOptions {
@@ -23,16 +24,19 @@ struct SessionsOptions {
   std::optional<size_t> limit;  // --limit N; unset: all
 };
 
-// Needs exactly one of `session` and `identity`, and checks that itself. So does SendOptions.
+// Needs exactly one of `session` and `identity`, and checks that itself.
 struct KickOptions {
   std::string session;   // [SESSION]
   std::string identity;  // --identity NAME
   std::string after;     // --after DURATION
 };
 
+// Likewise for the first four.
 struct SendOptions {
   std::string session;                 // [SESSION]
   std::string identity;                // --identity NAME
+  std::string prefix;                  // --prefix TEXT
+  std::string listener;                // --listener NAME
   std::optional<std::string> message;  // -m, --message TEXT; unset: standard input
 };
 
@@ -81,7 +85,9 @@ inline constexpr const char* kKickExamples = R"(Examples:
 
 inline constexpr const char* kSendExamples = R"(Examples:
   idlegate send 6f1c9a2e-1b -m 'REBOOT'
-  idlegate send --identity meter-7 < command.bin)";
+  idlegate send --identity meter-7 < command.bin
+  idlegate send --prefix meter- -m 'SYNC'
+  idlegate send --listener devices -m 'BACK AT 02:00')";
 
 inline constexpr const char* kEventsExamples = R"(Examples:
   idlegate events

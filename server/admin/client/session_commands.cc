@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
@@ -9,6 +10,7 @@
 #include "server/admin/client/api.h"
 #include "server/admin/client/commands.h"
 #include "server/admin/client/terminal.h"
+#include "server/events/json_writer.h"
 
 namespace idlegate::client {
 namespace {
@@ -118,6 +120,30 @@ std::string ReadMessage() {
   return message;
 }
 
+// Fails unless some session took the message and every node answered.
+void SendToMany(Api& api, const Common& common, std::string_view key, const std::string& name,
+                const std::string& message) {
+  std::string body;
+  JsonWriter(body).Object().Key("to").Object().Field(key, name).End().Payload(message).End();
+  const Json answer = api.Call("POST", "/send", body);
+  std::string summary = "sent to " + SessionCount(answer.at("sessions"));
+  if (const size_t behind = answer.at("behind"); behind != 0) {
+    summary += fmt::format("; {} too far behind", behind);
+  }
+  if (const size_t refused = answer.at("refused"); refused != 0) {
+    summary += fmt::format("; {} refused: {}", refused, TextOrDash(answer.at("cause")));
+  }
+  Report(common, answer, summary);
+  std::string missed;
+  for (const Json& place : answer.at("unreached")) {
+    missed += missed.empty() ? "" : "; ";
+    if (!place.at("node").is_null()) missed += TextOrDash(place.at("node")) + ": ";
+    missed += TextOrDash(place.at("cause"));
+  }
+  if (!missed.empty()) throw std::runtime_error("some sessions may have been missed: " + missed);
+  if (answer.at("sessions") == 0) throw std::runtime_error("no session took the message");
+}
+
 }  // namespace
 
 int Sessions(const Common& common, const SessionsOptions& options) {
@@ -144,9 +170,22 @@ int Kick(const Common& common, const KickOptions& options) {
 }
 
 int Send(const Common& common, const SendOptions& options) {
-  return RunCommand(common, [&](Api& api) {
+  Common sender = common;
+  sender.sends = true;
+  return RunCommand(sender, [&](Api& api) {
+    const std::array empty{options.session.empty(), options.identity.empty(),
+                           options.prefix.empty(), options.listener.empty()};
+    if (std::ranges::count(empty, false) != 1) {
+      throw std::runtime_error(
+          "give either a session's id, --identity NAME, --prefix TEXT or --listener NAME");
+    }
+    const std::string message = options.message ? *options.message : ReadMessage();
+    if (!options.prefix.empty()) return SendToMany(api, common, "prefix", options.prefix, message);
+    if (!options.listener.empty()) {
+      return SendToMany(api, common, "listener", options.listener, message);
+    }
     const std::string path = PathOf(options.session, options.identity) + "/send";
-    const Json answer = api.Call("POST", path, options.message ? *options.message : ReadMessage());
+    const Json answer = api.Call("POST", path, message);
     Report(common, answer, "sent to " + WhoAnswered(answer, options.identity));
   });
 }

@@ -39,13 +39,16 @@ Target FindTarget(const Common& common) {
           "which gateway? There is no server.yaml here: give -c FILE or --admin HOST:PORT");
     }
   }
+  std::string send_token;
   if (!file.empty()) {
     const auto admin = LoadAdminConfig(file);
     if (!admin) throw std::runtime_error(file + " has no `admin` key, so the admin API is off");
     if (target.url.empty()) target.url = AddressToDial(admin->listen, file);
     if (target.token.empty()) target.token = admin->token;
+    if (common.sends) send_token = admin->send_token;
   }
   if (target.token.empty()) target.token = Environment("IDLEGATE_ADMIN_TOKEN");
+  if (target.token.empty()) target.token = send_token;
 
   if (target.url.find("://") == std::string::npos) target.url.insert(0, "http://");
   if (target.url.ends_with('/')) target.url.pop_back();

@@ -257,4 +257,24 @@ function verbs.list()
   return page(call('ZRANGEBYLEX', online, '(' .. after, '+', 'LIMIT', 0, limit))
 end
 
+-- The other live nodes, each as its boot, its name, and which of the given identities have sessions
+-- there, as places from 0.
+function verbs.peers()
+  local nodes, places = {}, {}
+  for _, of in ipairs(call('ZRANGEBYSCORE', leases, whole(now), '+inf')) do
+    local node = call('HMGET', node_key(of), 'name', 'left')
+    if of ~= boot and not node[2] then
+      places[of] = {}
+      table.insert(nodes, {of, node[1] or of, places[of]})
+    end
+  end
+  for place = 0, #nodes > 0 and #ARGV - taken - 1 or -1 do
+    local record = read_record(take())
+    for of, holder in pairs(record and record.nodes or {}) do
+      if holder.sessions and places[of] then table.insert(places[of], place) end
+    end
+  end
+  return nodes
+end
+
 return verbs[verb]()

@@ -4,12 +4,18 @@
 
 #include <set>
 
+#include "server/events/redis/broadcast_codec.h"
+#include "server/worker/single_sends.h"
+
 namespace idlegate {
 namespace {
 
 constexpr const char* kRedisAway = "Redis is unavailable";
 constexpr Duration kErrandTimeout = std::chrono::seconds(3);
 constexpr Duration kErrandRetry = std::chrono::milliseconds(100);
+// For a node that has said that it is sending. The admin API waits 30 s for an answer.
+constexpr Duration kBroadcastTimeout = std::chrono::seconds(25);
+constexpr const char* kNodeSilent = "the node did not answer";
 
 PresenceRecord ReadRecord(const RedisReply& reply) {
   PresenceRecord record{reply[0].text, reply[1].text};
@@ -17,6 +23,30 @@ PresenceRecord ReadRecord(const RedisReply& reply) {
     record.sessions.push_back({session[0].text, session[1].text});
   }
   return record;
+}
+
+Reach ReachOf(const IdentityResult& result, const std::string& node) {
+  using Status = IdentityResult::Status;
+  Reach reach{.sessions = result.sessions, .behind = result.status == Status::kBusy ? 1U : 0U};
+  if (result.status == Status::kRefused) reach.Refuse(result.cause);
+  if (result.status == Status::kUnavailable) reach.unreached = {{node, kNodeSilent}};
+  return reach;
+}
+
+// Says `unreached` of each message that goes to a prefix, a listener or one of `identities`.
+Reaches Missed(const Broadcast& broadcast, const std::vector<std::string_view>& identities,
+               const Reach::Unreached& unreached) {
+  Reaches reaches(broadcast.messages().size());
+  for (size_t i = 0; i < reaches.size(); ++i) {
+    if (broadcast.messages()[i].to == Broadcast::Message::To::kIdentities) continue;
+    reaches[i].unreached = {unreached};
+  }
+  for (const std::string_view identity : identities) {
+    Broadcast::Choice choice;
+    broadcast.ChooseForIdentity(identity, choice);
+    for (const uint32_t message : choice) reaches[message].unreached = {unreached};
+  }
+  return reaches;
 }
 
 }  // namespace
@@ -71,6 +101,73 @@ void ClusterDirectory::Execute(IdentityCommand command, ResultHandler done) {
   });
 }
 
+void ClusterDirectory::Send(const BroadcastPtr& broadcast, ReachHandler done) {
+  const ReachHandler join = JoinReaches(2, std::move(done));
+  SendToPeers(broadcast, join);
+  local_.Send(broadcast, join);
+}
+
+void ClusterDirectory::SendToPeers(const BroadcastPtr& broadcast, const ReachHandler& done) {
+  const std::vector<std::string_view> identities = broadcast->Identities();
+  const auto with_peers = [=, this](const RedisReply* reply) {
+    if (reply == nullptr) return done(Missed(*broadcast, identities, {.cause = kRedisAway}));
+    std::vector<Peer> peers;
+    for (const RedisReply& node : reply->items) {
+      Peer peer{node[0].text, node[1].text};
+      for (const RedisReply& place : node[2].items) {
+        const auto index = static_cast<size_t>(place.number);
+        if (index < identities.size()) peer.identities.push_back(identities[index]);
+      }
+      if (peer.identities.empty() && broadcast->names_every_receiver()) continue;
+      peers.push_back(std::move(peer));
+    }
+    if (peers.empty()) return done(Reaches(broadcast->messages().size()));
+    const ReachHandler join = JoinReaches(peers.size(), done);
+    for (const Peer& peer : peers) SendToPeer(broadcast, peer, join);
+  };
+  RedisLink* link = redis_.link();
+  if (link == nullptr) return with_peers(nullptr);
+  link->Run("peers", {identities.begin(), identities.end()}, with_peers);
+}
+
+// A broadcast goes as a command to the empty identity, which nobody has. A node that knows no
+// broadcasts thus says kNotFound at once, where it would pass over a new kind of message in
+// silence.
+void ClusterDirectory::SendToPeer(const BroadcastPtr& broadcast, const Peer& peer,
+                                  const ReachHandler& done) {
+  const auto answered = [=, this](const IdentityResult& result) {
+    if (result.status == IdentityResult::Status::kNotFound) {
+      return SendByIdentity(broadcast, peer, done);
+    }
+    auto reaches = result.status == IdentityResult::Status::kDone
+                       ? DecodeReaches(result.cause, broadcast->messages().size(), peer.name)
+                       : std::nullopt;
+    done(reaches ? std::move(*reaches)
+                 : Missed(*broadcast, peer.identities, {peer.name, kNodeSilent}));
+  };
+  StartErrand(peer.boot, {IdentityCommand::Kind::kSend, "", EncodeBroadcast(*broadcast)}, answered);
+}
+
+void ClusterDirectory::SendByIdentity(const BroadcastPtr& broadcast, const Peer& peer,
+                                      const ReachHandler& done) {
+  const ReachHandler join = JoinReaches(2, done);
+  join(Missed(*broadcast, {}, {peer.name, "its release sends only to identities"}));
+  const auto choose = [broadcast, identities = peer.identities](size_t receiver) {
+    Broadcast::Choice choice;
+    broadcast->ChooseForIdentity(identities[receiver], choice);
+    return choice;
+  };
+  const auto send = [this, peer](size_t receiver, const std::string& body,
+                                 std::function<void(Reach)> sent) {
+    StartErrand(peer.boot,
+                {IdentityCommand::Kind::kSend, std::string(peer.identities[receiver]), body},
+                [node = peer.name, sent = std::move(sent)](const IdentityResult& result) {
+                  sent(ReachOf(result, node));
+                });
+  };
+  SendSingly({broadcast, peer.identities.size(), choose, send}, join);
+}
+
 void ClusterDirectory::Claim(const Identity& identity, std::function<void(ClaimOutcome)> done) {
   using enum ClaimOutcome;
   RedisLink* link = redis_.link();
@@ -95,6 +192,9 @@ void ClusterDirectory::OnMessage(std::string_view message) {
       if (const auto id = format_.ParseSessionId(in.Text())) local_.CloseAsReplaced(*id);
     } else if (kind == "command") {
       RunCommand(in);
+    } else if (kind == "sending") {
+      const auto errand = errands_.find(in.Number());
+      if (errand != errands_.end()) errand->second.deadline->SetIn(kBroadcastTimeout);
     } else if (kind == "result") {
       const uint64_t id = in.Number();
       EndErrand(id,
@@ -140,14 +240,26 @@ void ClusterDirectory::EndErrand(uint64_t id, IdentityResult result) {
 void ClusterDirectory::RunCommand(Decoder& in) {
   const std::string asker(in.Text());
   const uint64_t id = in.Number();
-  local_.Execute(
-      {in.Choice(IdentityCommand::Kind::kSend), std::string(in.Text()), std::string(in.Text())},
-      [this, asker, id](const IdentityResult& result) {
-        Encoder out;
-        out.Text("result").Number(id);
-        out.Choice(result.status).Text(result.cause).Number(result.sessions);
-        if (RedisLink* link = redis_.link()) link->Tell(asker, out.Take(), {});
-      });
+  IdentityCommand command{in.Choice(IdentityCommand::Kind::kSend), std::string(in.Text()),
+                          std::string(in.Text())};
+  const auto answer = [this, asker, id](const IdentityResult& result) {
+    Encoder out;
+    out.Text("result").Number(id);
+    out.Choice(result.status).Text(result.cause).Number(result.sessions);
+    Reply(asker, out.Take());
+  };
+  if (!command.identity.empty() || command.kind != IdentityCommand::Kind::kSend) {
+    return local_.Execute(std::move(command), answer);
+  }
+  const BroadcastPtr broadcast = DecodeBroadcast(command.body);
+  Reply(asker, Encoder().Text("sending").Number(id).Take());
+  local_.Send(broadcast, [answer](const Reaches& reaches) {
+    answer({IdentityResult::Status::kDone, EncodeReaches(reaches)});
+  });
+}
+
+void ClusterDirectory::Reply(const std::string& asker, std::string message) {
+  if (RedisLink* link = redis_.link()) link->Tell(asker, std::move(message), {});
 }
 
 }  // namespace idlegate

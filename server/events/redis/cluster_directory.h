@@ -20,6 +20,7 @@ class ClusterDirectory final : public PresenceDirectory {
   void List(const std::string& after, size_t limit, PageHandler done) override;
   void Find(const std::string& identity, PageHandler done) override;
   void Execute(IdentityCommand command, ResultHandler done) override;
+  void Send(const BroadcastPtr& broadcast, ReachHandler done) override;
 
   // Granted unless Redis says that another node has or claims the identity.
   void Claim(const Identity& identity, std::function<void(ClaimOutcome)> done);
@@ -38,11 +39,21 @@ class ClusterDirectory final : public PresenceDirectory {
     std::unique_ptr<Alarm> retry;
   };
 
+  struct Peer {
+    std::string boot;
+    std::string name;
+    std::vector<std::string_view> identities;  // Of a broadcast: those that it has sessions of.
+  };
+
+  void SendToPeers(const BroadcastPtr& broadcast, const ReachHandler& done);
+  void SendToPeer(const BroadcastPtr& broadcast, const Peer& peer, const ReachHandler& done);
+  void SendByIdentity(const BroadcastPtr& broadcast, const Peer& peer, const ReachHandler& done);
   void Query(std::string_view verb, RedisWords arguments, size_t limit, PageHandler done);
   void StartErrand(const std::string& boot, const IdentityCommand& command, ResultHandler done);
   void TellErrand(uint64_t id);
   void EndErrand(uint64_t id, IdentityResult result);
   void RunCommand(Decoder& in);
+  void Reply(const std::string& asker, std::string message);
 
   EventLoop& loop_;
   const EventFormat& format_;

@@ -37,6 +37,7 @@ void Client::OnBytes(std::string_view bytes) {
     tally_.round_trips.push_back(Clock::now() - question.asked_at);
     unanswered_.erase(unanswered_.begin());
   }
+  tally_.unasked_bytes += bytes.size();
 }
 
 void Client::OnEnd() {

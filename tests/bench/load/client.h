@@ -13,6 +13,7 @@ struct Tally {
   size_t welcomed = 0;
   size_t ended = 0;
   size_t wrong_replies = 0;
+  size_t unasked_bytes = 0;
   std::vector<Clock::duration> round_trips;
 };
 

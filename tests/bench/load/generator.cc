@@ -156,6 +156,14 @@ Results Generator::Expire(double rate, Seconds timeout) {
   return results;
 }
 
+Results Generator::Hear(size_t bytes) {
+  Await("waiting for messages", [&] {
+    RequireNoneEnded();
+    return tally_.unasked_bytes == bytes;
+  });
+  return {{"count", static_cast<double>(bytes)}};
+}
+
 Results Generator::Drop() {
   for (const auto& client : clients_) client->Close();
   return {{"count", static_cast<double>(clients_.size())}};

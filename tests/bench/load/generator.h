@@ -42,6 +42,8 @@ class Generator {
   Results Stream(Seconds duration);
   // The clients send their last heartbeats at `rate` a second, and wait to be closed.
   Results Expire(double rate, Seconds timeout);
+  // Waits until the clients have been sent so many bytes in all that they did not ask for.
+  Results Hear(size_t bytes);
   // Closes every client.
   Results Drop();
 

@@ -32,6 +32,7 @@ Results Obey(Generator& generator, const Script& script, const std::string& line
   }
   const auto count = static_cast<size_t>(number());
   if (verb == "connect") return generator.Connect(count);
+  if (verb == "hear") return generator.Hear(count);
   if (verb == "dial") return generator.ConnectUnanswered(count);
   if (verb == "beat") return generator.Ask(script.heartbeat(), count, number());
   if (verb == "talk") return generator.Ask(script.message(), count, number());

@@ -1,0 +1,20 @@
+// The form in which a broadcast and its outcome go between nodes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/worker/broadcast.h"
+
+namespace idlegate {
+
+std::string EncodeBroadcast(const Broadcast& broadcast);
+// Throws std::runtime_error if the bytes are damaged.
+BroadcastPtr DecodeBroadcast(std::string_view bytes);
+
+std::string EncodeReaches(const Reaches& reaches);
+// Of so many messages, on `node`. Empty if the bytes are damaged.
+std::optional<Reaches> DecodeReaches(std::string_view bytes, size_t count, const std::string& node);
+
+}  // namespace idlegate
