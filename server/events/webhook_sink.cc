@@ -32,8 +32,7 @@ HttpPost SignedPost(const std::string& key, const std::string& id, std::string b
 
 WebhookSink::WebhookSink(const Context& context, const WebhookConfig& config)
     : Sink("webhook", context, true),
-      keys_(WebhookKeys(config.secret)),
-      bare_secret_(!keys_.empty() && keys_.front() == config.secret),
+      key_(config.secret),
       max_batch_bytes_(kWebhookBatchBytes),
       retry_(context.loop, context.on_progress),
       client_(context.loop, thread_, config.url, config.tls) {}
@@ -49,8 +48,9 @@ void WebhookSink::Pump() {
   std::string id =
       fmt::format("{}-{}-{}", context_.format.boot(), backlog_[0].seq, backlog_[batch_ - 1].seq);
   request_ = client_.Post(
-      [key = keys_.empty() ? "" : keys_.front(), id = std::move(id),
-       body = std::move(body)]() mutable { return SignedPost(key, id, std::move(body)); },
+      [key = key_.current(), id = std::move(id), body = std::move(body)]() mutable {
+        return SignedPost(key, id, std::move(body));
+      },
       kWebhookTimeout, [this](const HttpAnswer& answer) { OnAnswer(answer); });
 }
 
@@ -61,7 +61,8 @@ void WebhookSink::OnAnswer(const HttpAnswer& answer) {
     stats_.delivered += batch_;
     backlog_.Pop(std::exchange(batch_, 0));
     back_off_ = {};
-    ever_accepted_ = true;
+    if (key_.Accepted())
+      spdlog::info("the webhook takes its secret for base64, so the decoded bytes sign");
   } else if (answer.status == kContentTooLarge && batch_ > 1) {
     ++stats_.failures;
     max_batch_bytes_ = 0;
@@ -75,13 +76,10 @@ void WebhookSink::OnAnswer(const HttpAnswer& answer) {
 
 void WebhookSink::OnFailure(const HttpAnswer& answer) {
   ++stats_.failures;
-  // A receiver that does not catch its library's error refuses a signature with a 500.
-  const bool key_in_doubt =
-      bare_secret_ && (answer.status / 100 == 4 || (answer.status != 0 && !ever_accepted_));
-  if (key_in_doubt) std::swap(keys_.front(), keys_.back());
+  const bool unusable_secret = key_.Refused(answer.status);
   if (std::exchange(stats_.up, false)) {
     spdlog::warn("the webhook failed, and will be retried: {}{}", answer.Describe(),
-                 key_in_doubt && keys_.size() == 1
+                 unusable_secret
                      ? "; a Standard Webhooks library needs a secret that is whsec_ and base64"
                      : "");
   }

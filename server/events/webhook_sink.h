@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/events/sink.h"
+#include "server/events/webhook_key.h"
 #include "server/outbound/http_client.h"
 
 namespace idlegate {
@@ -25,9 +26,7 @@ class WebhookSink final : public Sink {
   void OnFailure(const HttpAnswer& answer);
   Duration NextDelay();
 
-  std::vector<std::string> keys_;  // The first signs. Empty: unsigned.
-  bool bare_secret_;
-  bool ever_accepted_ = false;
+  WebhookKey key_;
   size_t max_batch_bytes_;
   size_t batch_ = 0;  // Events tried and not yet accepted. A retry has the same, under the same id.
   Duration back_off_{};

@@ -217,7 +217,7 @@ def verifying_with(key, refusal):
 
 @pytest.mark.parametrize(
     "derive_key, refusal, failures",
-    [(base64.b64decode, 401, 1), (base64.b64decode, 500, 1), (bytes, 401, 0)],
+    [(base64.b64decode, 401, 2), (base64.b64decode, 500, 2), (bytes, 401, 0)],
 )
 def test_a_secret_without_its_prefix_suits_either_kind_of_receiver(
     gateway, own, derive_key, refusal, failures
@@ -230,6 +230,18 @@ def test_a_secret_without_its_prefix_suits_either_kind_of_receiver(
     with sign_in(g, "ann"):
         wait_until(lambda: hook.events("online"))
     assert len(hook.requests) - len(hook.accepted) == failures
+
+
+@pytest.mark.parametrize("status", [429, 403])
+def test_one_refusal_does_not_change_the_key_for_good(gateway, own, status):
+    secret = b"0123456789abcdef" * 2
+    hook = own(Hook(lambda request: Answer(status if request is hook.requests[0] else 200)))
+    events = {"webhook": {"url": hook.url, "secret": secret.decode()}}
+    g = gateway({"listeners": [named_listener()], "events": events})
+    wait_until(lambda: hook.events("start"))
+    with sign_in(g, "ann"):
+        wait_until(lambda: hook.events("online"))
+    assert verifying_with(secret, 401)(hook.requests[2]).status == 200
 
 
 def test_a_refused_secret_that_no_library_can_use_is_named_as_a_cause(gateway, own):
