@@ -19,7 +19,7 @@ void Fields(Archive& archive, ListeningSocket& socket) {
 
 void Fields(Archive& archive, Offer& offer) {
   archive(offer.version);
-  if (offer.version != kFormatVersion) {
+  if (offer.version == 0 || offer.version > kFormatVersion) {
     throw Error(fmt::format("version {} of the handoff format is unknown here", offer.version));
   }
   archive(offer.now, offer.connections, offer.ticket_keys, offer.listeners, offer.admin);

@@ -20,7 +20,8 @@
 
 namespace idlegate::handoff {
 
-inline constexpr uint32_t kFormatVersion = 1;
+// Version 2 has the fields of 1, in states that a reader of 1 does not know.
+inline constexpr uint32_t kFormatVersion = 2;
 
 // A received message owns the descriptors that its fields name, until Release().
 struct Carrier {

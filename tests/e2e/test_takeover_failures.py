@@ -197,7 +197,7 @@ def test_a_new_process_refuses_a_format_that_it_does_not_know(scene):
 @pytest.mark.parametrize(
     "sent, cause",
     [
-        (struct.pack("<BQQB", 0, 18, 0, 0), "cannot read version 1"),
+        (struct.pack("<BQQB", 0, 18, 0, 0), "cannot read version 2"),
         (struct.pack("<BQQ", 5, 17, 0), "out of turn"),
         (b"GET / HTTP/1.1\r\n\r\n", "out of range"),
     ],

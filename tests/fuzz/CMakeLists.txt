@@ -32,7 +32,7 @@ foreach(target raw line length websocket upgrade mqtt proxy)
 endforeach()
 file(GLOB examples ${PROJECT_SOURCE_DIR}/docs/examples/*.yaml)
 idlegate_fuzz(config 1000 ${PROJECT_SOURCE_DIR}/server.yaml ${examples})
-idlegate_fuzz(handoff 5000 ${PROJECT_SOURCE_DIR}/tests/handoff/format_v1.bin)
+idlegate_fuzz(handoff 5000 ${PROJECT_SOURCE_DIR}/tests/handoff/format_v2.bin)
 idlegate_fuzz(event_json 5000)
 # Its sample has every part of the state, and must not be cut.
 set(max_len 4096)

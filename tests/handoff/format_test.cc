@@ -73,6 +73,8 @@ TEST_CASE("this release reads the stored sample of version 1") {
   CHECK(session.sockets[Side::kUpstream].fd == state.descriptors.at(1).get());
   CHECK(state.sessions[1].sockets[Side::kUpstream].fd == -1);
 
+  CHECK(std::exchange(std::get<Hello>(messages[0]).newest_version, kFormatVersion) == 1);
+  CHECK(std::exchange(std::get<Offer>(messages[2]).version, kFormatVersion) == 1);
   const bool every_field_was_read = EncodeAll(std::move(messages)) == EncodeAll(SampleMessages(0));
   CHECK(every_field_was_read);
 }

@@ -130,9 +130,9 @@ std::vector<Message> SampleMessages(int fd) {
       28, close.listener,         close.address, close.identity, Host(9000), 1s, 2s, 3s, 4, 5, 6ms,
       7s, CloseReason::kLifetime, Overrides()};
   std::vector<Message> messages;
-  messages.emplace_back(Hello{1});
+  messages.emplace_back(Hello{});
   messages.emplace_back(Decline{"the cause"});
-  messages.emplace_back(Offer{.version = 1,
+  messages.emplace_back(Offer{.version = kFormatVersion,
                               .now = At(1019s),
                               .connections = 3,
                               .ticket_keys = "keys",
