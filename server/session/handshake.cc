@@ -67,7 +67,8 @@ void Proceed(Step& step) {
 // This comes before the upstream is asked, since a broker drops the older session of a client as
 // soon as it sees the newer. It comes again after the answer, which may bring another name.
 void Claim(Step& step) {
-  if (step.config.identity.duplicates != Duplicates::kRefuse || step.session.identity.empty()) {
+  if (step.config.identity.duplicates != Duplicates::kRefuse || step.session.identity.empty() ||
+      step.session.extra->departure) {
     return Proceed(step);
   }
   step.session.phase = Phase::kClaiming;

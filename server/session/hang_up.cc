@@ -12,6 +12,16 @@ lifecycle::Ending EndingFor(const Step& step, StreamEnd how) {
           how == StreamEnd::kClean ? By::kPeer : By::kReset};
 }
 
+// Its bytes are still relayed, but it gives way to any later attempt. One that only greeted is
+// never online.
+void StepAside(Step& step, CloseReason reason) {
+  Session& session = step.session;
+  SessionExtra& extra = *session.extra;
+  if (std::exchange(extra.named_at, session.accepted.time()) != kNever) return;
+  if (session.phase == Phase::kAnswer) lifecycle::DropClaim(step);
+  if (!session.client_data.set() && !session.upstream().told_last) extra.departure = reason;
+}
+
 // A client that has given up must not go on to take the place of its next attempt.
 bool WhileWaiting(Step& step) {
   const Session& session = step.session;
@@ -21,7 +31,10 @@ bool WhileWaiting(Step& step) {
   if (!step.traits.greets && !session.client().gone) return false;
   if (session.dialled && step.traits.talks_before_answer) {
     const bool passed_on = session.phase == Phase::kAnswer && session.upstream().connected;
-    if (passed_on || session.client_data.set()) return false;
+    if (passed_on || session.client_data.set()) {
+      StepAside(step, EndingFor(step, *how).reason);
+      return false;
+    }
   }
   lifecycle::Close(step, EndingFor(step, *how));
   return true;
@@ -29,7 +42,9 @@ bool WhileWaiting(Step& step) {
 
 void TellPresence(Step& step, CloseReason reason) {
   Session& session = step.session;
-  if (!session.opened || session.identity.empty() || session.Extra().departure) return;
+  // One that still waits for its upstream must not keep its next attempt out.
+  if (!session.opened) return lifecycle::DropClaim(step);
+  if (session.identity.empty() || session.Extra().departure) return;
   session.extra->departure = reason;
   step.host.ReportClientFinished(reason);
 }

@@ -46,7 +46,8 @@ class Host {
   // session's own connection has ever answered a ping.
   virtual UpstreamProbe ProbeDue(bool answers) = 0;
   virtual void BackendHeard() = 0;
-  virtual TimePoint BackendSilentSince(TimePoint asked) = 0;
+  virtual void WithdrawProbe(TimePoint asked) = 0;
+  virtual TimePoint BackendSilentSince(TimePoint asked, bool answers) = 0;
 
   // The bytes that all sessions hold are at their cap.
   [[nodiscard]] virtual bool Congested() const = 0;

@@ -33,7 +33,8 @@ void ReportOpen(Step& step) {
   session.opened = true;
   const TimePoint named_at =
       session.extra ? std::exchange(session.extra->named_at, kNever) : kNever;
-  step.host.ReportOpen(!AwaitsUpstream(step), step.now - std::min(named_at, step.now));
+  const bool gave_up = session.extra && session.extra->departure;
+  step.host.ReportOpen(!AwaitsUpstream(step) && !gave_up, step.now - std::min(named_at, step.now));
 }
 
 void ReportClose(Step& step, const Ending& ending) {
@@ -240,6 +241,10 @@ void Close(Step& step, const Ending& ending) {
   extra.close_reason = ending.reason;
   extra.fault = ending.fault;
   const bool verdict = ending.by == By::kGateway || ending.by == By::kSilence;
+  if (extra.upstream_asked != kNever && step.protocol.UpstreamAnswersPings(session.framing) &&
+      ending.reason != CloseReason::kUpstreamStalled) {
+    step.host.WithdrawProbe(extra.upstream_asked);
+  }
 
   if (session.phase == Phase::kAuthorizing || session.phase == Phase::kAnswer ||
       session.phase == Phase::kClaiming) {

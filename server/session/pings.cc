@@ -146,7 +146,8 @@ void ExcuseUpstream(Step& step) {
   Session& session = step.session;
   const TimePoint asked = session.upstream_asked();
   if (!Probes(step) || step.now < After(asked, step.timing.upstream)) return;
-  session.extra->upstream_asked = step.host.BackendSilentSince(asked);
+  session.extra->upstream_asked =
+      step.host.BackendSilentSince(asked, step.protocol.UpstreamAnswersPings(session.framing));
 }
 
 void UpstreamHeard(Step& step) {

@@ -112,9 +112,14 @@ void ConnectionHost::BackendHeard() {
       connection_.backend, [now = context_.kernel.Now()](FreezeWatch& watch) { watch.Heard(now); });
 }
 
-TimePoint ConnectionHost::BackendSilentSince(TimePoint asked) {
+void ConnectionHost::WithdrawProbe(TimePoint asked) {
+  connection_.listener().pool->WithFreezeWatch(connection_.backend,
+                                               [&](FreezeWatch& watch) { watch.Withdraw(asked); });
+}
+
+TimePoint ConnectionHost::BackendSilentSince(TimePoint asked, bool answers) {
   return connection_.listener().pool->WithFreezeWatch(
-      connection_.backend, [&](FreezeWatch& watch) { return watch.SilentSince(asked); });
+      connection_.backend, [&](FreezeWatch& watch) { return watch.SilentSince(asked, answers); });
 }
 
 bool ConnectionHost::MessagesFull() const { return context_.commons.observer.MessagesFull(); }

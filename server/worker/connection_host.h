@@ -43,7 +43,8 @@ class ConnectionHost final : public Host {
 
   UpstreamProbe ProbeDue(bool answers) override;
   void BackendHeard() override;
-  TimePoint BackendSilentSince(TimePoint asked) override;
+  void WithdrawProbe(TimePoint asked) override;
+  TimePoint BackendSilentSince(TimePoint asked, bool answers) override;
 
   [[nodiscard]] bool Congested() const override { return context_.commons.congested(); }
   [[nodiscard]] bool MayOverdraw() const override {

@@ -33,8 +33,14 @@ class FreezeWatch {
   // A connection that has answered before was pinged at `asked`.
   void Awaits(TimePoint asked) { unanswered_since_ = std::min(unanswered_since_, asked); }
 
+  // That connection has gone, so its silence shows nothing.
+  void Withdraw(TimePoint asked) {
+    if (asked <= unanswered_since_) unanswered_since_ = kNever;
+  }
+
   // Since when a ping sent at `asked`, and every other, has gone unanswered. kNever without doubt.
-  [[nodiscard]] TimePoint SilentSince(TimePoint asked) const {
+  TimePoint SilentSince(TimePoint asked, bool answers) {
+    if (answers && heard_at_ <= asked) Awaits(asked);
     return heard_at_ <= asked && unanswered_since_ != kNever ? asked : unanswered_since_;
   }
 

@@ -139,6 +139,10 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
   session.policy = &binding;
   session.extra = std::move(snapshot.extra);
   session.identity = std::move(snapshot.identity);
+  // Clients give their names in much the order in which they come.
+  const bool named = session.extra && session.extra->opening && session.phase != Phase::kGreeting;
+  if (named && !listener->protocol->traits().upstream_replaces)
+    session.Extra().named_at = session.accepted.time();
   connection.awaits_proxy_header = snapshot.awaits_proxy_header;
   connection.address_admitted = snapshot.address_admitted;
 

@@ -148,3 +148,52 @@ def test_a_client_that_gave_up_on_the_hook_does_not_displace_its_next_attempt(
     gw.wait_metric("idlegate_auth_total", 2)
     assert second.stays_quiet(0.3)
     assert broker_answers(second)
+
+
+@pytest.mark.parametrize("duplicates", ["replace", "refuse"])
+@pytest.mark.parametrize("published", [b"", mqtt.publish("t", b"x")], ids=["greeted", "published"])
+def test_an_attempt_given_up_on_a_slow_broker_gives_way_to_the_next(
+    gateway, backend, duplicates, published
+):
+    broker = backend(None)
+    gw = gateway(mqtt_to(broker.address, duplicates))
+    abandoned = connect_as(gw, "meter")
+    late = broker.accept()
+    abandoned.send(published)
+    abandoned.close()
+    assert late.read_to_end().endswith(published)
+    retry = connect_as(gw, "meter")
+    served = broker.accept()
+    served.send(mqtt.connack())
+    assert mqtt.read_packet(retry) == mqtt.connack()
+    gw.wait_event("online")
+    late.send(mqtt.connack())
+    late.close()
+    assert retry.stays_quiet(0.5)
+    assert transitions(gw.events(), "meter") == ["online"]
+
+
+def test_a_takeover_keeps_the_order_in_which_names_were_given(succession, backend, own):
+    slow = threading.Event()
+
+    def answer(request):
+        if b"older" in request.body:
+            slow.wait()
+        return Answer()
+
+    hook = own(Hook(answer))
+    config = websocket_to(
+        backend(lambda peer: (ws.accept(peer), peer.read_to_end())).address, "replace"
+    )
+    config["listeners"][0]["auth"] = {"url": hook.url, "timeout": "5m"}
+    gw = succession.next(config)
+    older, newer = own(gw.connect()), own(gw.connect())
+    try:
+        older.send(ws.request("/older?id=ann"))
+        wait_until(lambda: hook.requests, "the first call")
+        assert ws.upgrade(newer, "/?id=ann").startswith("HTTP/1.1 101")
+        succession.replace()
+    finally:
+        slow.set()
+    (close,) = succession.wait_events(1, "close")
+    assert (close["address"], close["reason"]) == (older.address, "replaced")

@@ -90,6 +90,28 @@ TEST_CASE("a frozen backend is found within timeouts.upstream and 5 s, by two pi
   }
 }
 
+TEST_CASE("a probe that its session does not outlive is held against nobody") {
+  Scenario s("protocol: websocket, upstream: '127.0.0.1:9000'");
+  FakeSocket& answered = s.Connect();
+  FakeSocket& mute = s.Connect();
+  for (FakeSocket* client : {&answered, &mute}) {
+    s.Send(*client, testing::UpgradeRequest());
+    s.upstream(*client).PeerRead();
+    s.Send(s.upstream(*client), testing::UpgradeResponse());
+  }
+  s.Send(answered, testing::Masked(0x89, ""));
+  s.Send(s.upstream(answered), testing::Unmasked(0x8a, ""));
+  s.Wait(2s);
+  s.Send(answered, testing::Masked(0x89, ""));
+  answered.PeerReset();
+  for (int i = 0; i < 60; ++i) {
+    s.Wait(2s);
+    s.Send(mute, testing::Masked(0x89, ""));
+    mute.PeerRead();
+  }
+  CHECK(s.Fate(mute) == "open");
+}
+
 TEST_CASE(
     "on raw, a client that outstays its upstream goes, though its heartbeat clock has stopped") {
   Scenario s("protocol: raw, upstream: '127.0.0.1:9000', timeouts: {heartbeat: 1h}");
