@@ -61,8 +61,7 @@ Event Detached(Event event) {
 
 WebhookSink::WebhookSink(const Context& context, const WebhookConfig& config)
     : Sink("webhook", context, config.types, true),
-      keys_(WebhookKeys(config.secret)),
-      bare_secret_(!keys_.empty() && keys_.front() == config.secret),
+      key_(config.secret),
       max_batch_bytes_(kWebhookBatchBytes),
       retry_(context.loop, context.on_progress),
       client_(context.loop, thread_, config.url, config.tls) {}
@@ -83,7 +82,8 @@ void WebhookSink::Pump() {
     BackOff();
     return retry_.SetAt(retry_at_);
   }
-  const size_t count = batch_ != 0 ? feed_.Batch(batch_, kWebhookBatchBytes) : feed_.Batch(SIZE_MAX, max_batch_bytes_);
+  const size_t count = batch_ != 0 ? feed_.Batch(batch_, kWebhookBatchBytes)
+                                   : feed_.Batch(SIZE_MAX, max_batch_bytes_);
   if (count == 0) return;
   batch_ = count;
   std::vector<Event> events;
@@ -94,7 +94,7 @@ void WebhookSink::Pump() {
 
 void WebhookSink::Post(std::vector<Event> events, const HttpClient::Handler& done) {
   request_ = client_.Post(
-      [key = keys_.empty() ? "" : keys_.front(), events = std::move(events)] { return SignedPost(key, events); },
+      [key = key_.current(), events = std::move(events)] { return SignedPost(key, events); },
       kWebhookTimeout,
       [this, done](const HttpAnswer& answer) {
         request_.reset();
@@ -117,14 +117,18 @@ void WebhookSink::OnAnswer(const HttpAnswer& answer) {
 }
 
 void WebhookSink::OnAccepted() {
-  if (!judge_.searching() && !std::exchange(stats_.up, true)) spdlog::info("the webhook accepts events again");
+  if (key_.Accepted())
+    spdlog::info("the webhook takes its secret for base64, so the decoded bytes sign");
+  if (!judge_.searching() && !std::exchange(stats_.up, true))
+    spdlog::info("the webhook accepts events again");
   for (size_t i = batch_; i-- > 0;) {
     if (feed_[i].type != EventType::kMessage || feed_[i].json.size() > kMaxProbeBytes) continue;
     last_accepted_message_ = Detached(feed_[i]);
     break;
   }
   const Event& last = feed_[batch_ - 1];
-  if (last.type != EventType::kGap && last.json.size() <= kMaxProbeBytes) last_accepted_ = Detached(last);
+  if (last.type != EventType::kGap && last.json.size() <= kMaxProbeBytes)
+    last_accepted_ = Detached(last);
   // What is refused must be in the rest of the batch that was halved.
   suspects_ -= std::min(suspects_, batch_);
   stats_.delivered += batch_;
@@ -140,13 +144,10 @@ void WebhookSink::OnAccepted() {
 }
 
 void WebhookSink::OnFailure(const HttpAnswer& answer) {
-  // A receiver that does not catch its library's error refuses a signature with a 500.
-  const bool key_in_doubt = bare_secret_ && !judge_.searching() &&
-                            (answer.status / 100 == 4 || (answer.status != 0 && stats_.delivered == 0));
-  if (key_in_doubt) std::swap(keys_.front(), keys_.back());
+  const bool unusable_secret = !judge_.searching() && key_.Refused(answer.status);
   if (std::exchange(stats_.up, false)) {
     spdlog::warn("the webhook failed, and will be retried: {}{}", answer.Describe(),
-                 key_in_doubt && keys_.size() == 1
+                 unusable_secret
                      ? "; a Standard Webhooks library needs a secret that is whsec_ and base64"
                      : "");
   }
@@ -206,7 +207,8 @@ void WebhookSink::BackOff(Duration asked) {
   back_off_ = flushing_ ? kFirstBackOff : std::clamp(back_off_ * 2, kFirstBackOff, kLongestBackOff);
   // So that nodes that failed together do not come back together.
   std::random_device random;
-  const Duration delay(std::uniform_int_distribution(back_off_.count() / 2, back_off_.count())(random));
+  const Duration delay(
+      std::uniform_int_distribution(back_off_.count() / 2, back_off_.count())(random));
   retry_at_ = context_.loop.Now() + std::max(delay, asked);
 }
 

@@ -7,6 +7,7 @@
 
 #include "server/events/refusal_judge.h"
 #include "server/events/sink.h"
+#include "server/events/webhook_key.h"
 #include "server/outbound/http_client.h"
 
 namespace idlegate {
@@ -32,8 +33,7 @@ class WebhookSink final : public Sink {
   [[nodiscard]] std::optional<Event> ChooseProbe();
   void BackOff(Duration asked = {});
 
-  std::vector<std::string> keys_;  // The first signs. Empty: unsigned.
-  bool bare_secret_;
+  WebhookKey key_;
   size_t max_batch_bytes_;
   int accepted_since_ = 0;  // Batches, since that limit last changed.
   size_t batch_ = 0;  // Events tried and not yet accepted. A retry has the same, under the same id.

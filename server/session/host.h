@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "server/net/kernel.h"
+#include "server/net/shared_queue.h"
 #include "server/protocol/protocol.h"
 
 namespace idlegate {
@@ -25,6 +26,8 @@ class Host {
  public:
   // Takes all of `bytes`, and keeps what the socket will not.
   virtual void Send(Side to, std::string_view bytes) = 0;
+  // Likewise, and leaves `frames` empty.
+  virtual void SendToClient(SharedQueue& frames) = 0;
   [[nodiscard]] virtual size_t Buffered(Side to) const = 0;
   // Both count what is buffered as waiting too. The first is the cheaper.
   virtual bool OutputWaiting(Side to) = 0;
@@ -43,7 +46,8 @@ class Host {
   // session's own connection has ever answered a ping.
   virtual UpstreamProbe ProbeDue(bool answers) = 0;
   virtual void BackendHeard() = 0;
-  virtual TimePoint BackendSilentSince(TimePoint asked) = 0;
+  virtual void WithdrawProbe(TimePoint asked) = 0;
+  virtual TimePoint BackendSilentSince(TimePoint asked, bool answers) = 0;
 
   // The bytes that all sessions hold are at their cap.
   [[nodiscard]] virtual bool Congested() const = 0;

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from driver import log_rows, operation_rows, page, peer_rows, results, wide_rows
+from driver import log_rows, operation_rows, page, peer_rows, results, send_rows, wide_rows
 from driver.model import Row
 from driver.process import BenchError, pinned
 from driver.rig import FULL_SIZE, Bench
@@ -19,7 +19,9 @@ from driver.tables import table
 
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
-    row.name: row for row in peer_rows.ROWS + operation_rows.ROWS + log_rows.ROWS + wide_rows.ROWS
+    row.name: row
+    for rows in (peer_rows, operation_rows, log_rows, send_rows, wide_rows)
+    for row in rows.ROWS
 }
 # Benchmarks that are programs of their own, and print their own tables.
 PROGRAMS = {"million": "million_bench", "timer": "timer_bench"}

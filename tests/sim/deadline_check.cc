@@ -102,8 +102,8 @@ void DeadlineCheck::CheckTimeouts(Due& due) const {
                              : pinged && (pauses || !config.relayed()) ? unit
                                                                        : Duration();
   due.By(After(since + held_back, timeouts.heartbeat), "a dead client was kept");
-  const TimePoint last_data =
-      Promptly(std::max({record_.opened_at, client.last_data_at, all_read_since_}));
+  const TimePoint last_data = Promptly(
+      std::max({record_.opened_at, client.last_data_at, record_.last_message_at, all_read_since_}));
   due.By(After(last_data + unit / 8, timeouts.client_idle), "an idle client was kept");
 }
 
