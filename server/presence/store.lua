@@ -71,7 +71,7 @@ function verbs.renew()
   if stale_below ~= '0' and stale == 0 and call('HEXISTS', node, 'rebuild') == 1 then
     call('HSET', node, 'rebuild', 'done')
   end
-  return {micros, stale, first_dead() and 1 or 0}
+  return {micros, stale, (first_dead() or call('EXISTS', unsaid) == 1) and 1 or 0}
 end
 
 -- Tells the nodes whose sessions came before a newer one under `duplicates: replace`.
@@ -109,6 +109,7 @@ function verbs.sync()
   -- Redis may have come back with holders that have since left. Until their nodes retract them,
   -- they hide arrivals and departures, so those are noted in the record.
   local may_be_hidden = micros - greeted_at < REBUILD_SECONDS * 1000000
+  local any_unsaid = call('EXISTS', unsaid) == 1
   local announced = {}
 
   local function announce(type, identity, at, details)
@@ -116,6 +117,7 @@ function verbs.sync()
     announced[#announced + 1] = {type, '"time":"' .. at .. '",' .. origin .. ',"type":"' .. type ..
                                  '",' .. details .. ',"order":' .. whole(order)}
     drop_overtaken(identity, type == 'offline')
+    if any_unsaid then call('ZREM', unsaid, identity) end
     -- Without a ticket, it becomes a gap in the stream.
     if tickets_left <= 0 then return end
     tickets_left = tickets_left - 1
@@ -208,13 +210,18 @@ function verbs.sync()
   end
 
   -- Ends what a node last wrote before batch `below`. Returns what is left of the budget.
-  local function end_stale(of, below, budget, reason)
+  local function end_stale(of, below, budget, reason, doubtful)
     local stale = call('ZRANGEBYSCORE', held_key(of), '-inf', '(' .. below, 'LIMIT', 0, budget)
     for _, identity in ipairs(stale) do
       if of == boot and lost_at > 0 then
         retract(identity, read_record(identity))
       else
         release(of, identity, read_record(identity), time, only_identity(identity) .. reason)
+        -- The holding may have been over, and have hidden an arrival.
+        if doubtful and call('HEXISTS', presence, identity) == 1 then
+          call('ZADD', unsaid, 0, identity)
+          any_unsaid = true
+        end
       end
     end
     return budget - #stale
@@ -224,18 +231,30 @@ function verbs.sync()
 
   local budget, stale_below, may_sweep = take_number(), take(), take_flag()
   local left = budget > 0 and end_stale(boot, stale_below, budget, '') or 0
+  local gap_due = true
   while may_sweep and left > 0 do
     local dead = first_dead()
     if not dead then break end
     -- A node that never saw this instance may have published more than Redis remembers.
     local seen = call('HGET', node_key(dead), 'instance')
-    if seen and seen ~= instance() then
+    local doubtful = seen and seen ~= instance()
+    if doubtful and gap_due and seen ~= 'marked' then
       announced[#announced + 1] = {'gap', ''}
-      call('HDEL', node_key(dead), 'instance')
+      gap_due = false
     end
+    if doubtful then call('HSET', node_key(dead), 'instance', 'marked') end
     local reason = call('HEXISTS', node_key(dead), 'left') == 1 and 'shutdown' or 'node_lost'
-    left = end_stale(dead, '+inf', left, ',"reason":"' .. reason .. '"')
+    left = end_stale(dead, '+inf', left, ',"reason":"' .. reason .. '"', doubtful)
     if left > 0 then remove_node(dead) end
+  end
+  local repeats = may_sweep and left > 0 and call('ZRANGEBYLEX', unsaid, '-', '+', 'LIMIT', 0, left)
+  for _, identity in ipairs(repeats or {}) do
+    if call('HEXISTS', presence, identity) == 1 then
+      announce('online', identity, time, only_identity(identity))
+    else
+      announce('offline', identity, time, only_identity(identity) .. ',"reason":"node_lost"')
+    end
+    left = left - 1
   end
 
   call('HSET', node, 'batch', batch, 'outcome', cjson.encode(announced))

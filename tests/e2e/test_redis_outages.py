@@ -162,7 +162,7 @@ def test_who_moved_while_redis_was_losing_data_is_not_announced_twice(pair, data
         assert_heard([a, b], name, ["online", "offline"])
 
 
-def test_a_dead_node_in_a_snapshot_of_redis_is_a_gap_for_every_sink(pair):
+def test_a_dead_node_in_a_snapshot_of_redis_hides_no_arrival(pair):
     redis, a, b = pair
     with sign_in(a, "ann"):
         a.wait_event("online")
@@ -172,5 +172,6 @@ def test_a_dead_node_in_a_snapshot_of_redis_is_a_gap_for_every_sink(pair):
     redis.close()
     with sign_in(b, "ann"):
         redis.start()
-        wait_until(lambda: b.hook.events("gap"), "a gap")
+        wait_until(lambda: b.hook.events("online"), "ann's return")
+        assert [event["type"] for event in b.hook.events()][-2:] == ["gap", "online"]
         wait_online(b, ["ann"])

@@ -170,11 +170,15 @@ def test_readers_end_true_when_a_node_dies_before_it_has_streamed(blocked, retur
         a.kill()
     with sign_in(b, "early" if returns else "other"):
         b.wait_event("offline", identity="lost", reason="node_lost")
-        group.read_until(lambda events: transitions(events, "lost"))
+        group.read_until(
+            lambda events: transitions(events, "brief") and "offline" in transitions(events, "lost")
+        )
         gap = [event["type"] for event in group.events].index("gap")
         assert group.events[gap]["node"] == "a"
         assert transitions(group.events[:gap], "early") == ["online"]
-        assert transitions(group.events[gap:], "early") == ["online"] * returns
+        last_word = ["online" if returns else "offline"]
+        group.read_until(lambda events: transitions(events[gap:], "early") == last_word)
+        assert transitions(group.events, "brief") == ["offline"]
         wait_until(lambda: follower.online() == ["early" if returns else "other"])
         b.wait_event("gap")
     wait_until(lambda: redis.cli("EXISTS", "idlegate:unstreamed", "idlegate:debtors") == "0")
@@ -221,10 +225,13 @@ def test_nobody_waits_for_an_offline_that_a_full_log_dropped(gateway, redis, tmp
     del config["listeners"][2]["identity"]
     a, b = gateway(config), gateway(sender(server.url, "b", "1MiB"))
     b.wait_log(JOINED)
-    send_kilobytes(a, 1500)
+    # More than the stream holds and the sink reads ahead.
+    send_kilobytes(a, 4500)
     a.wait_log(FULL)
-    visit(a, "ann")
-    for _ in range(100):
+    for turn in range(60):
+        # Clear of the messages, which the log keeps.
+        if turn == 5:
+            visit(a, "ann")
         clients = [a.connect(2) for _ in range(500)]
         for client in clients:
             client.send_line("x")

@@ -18,6 +18,7 @@ local prefix, boot, lease = take() .. ':', take(), take_number()
 local meta, stream = prefix .. 'meta', prefix .. 'events'
 local presence, leases = prefix .. 'presence', prefix .. 'leases'
 local unstreamed, debtors = prefix .. 'unstreamed', prefix .. 'debtors'
+local unsaid = prefix .. 'unsaid'
 local function node_key(of) return prefix .. 'node:' .. of end
 local function owed_key(of) return prefix .. 'owed:' .. of end
 local function number_in(key, field) return tonumber(call('HGET', key, field)) or 0 end

@@ -52,11 +52,30 @@ RedisSink::RedisSink(const Context& context, const RedisConfig& config)
 void RedisSink::Pump() {
   link_.Start();
   if (!link_.up() || calling_ || back_off_.armed()) return;
-  const size_t batch = feed_.Batch(batch_events_, kRedisBatchBytes);
+  const size_t batch = SafePart(feed_.Batch(batch_events_, kRedisBatchBytes));
   if (batch == 0 && (idle_.armed() || !feed_.empty())) return;
   if (batch == 0) return Send({Verb::kAppend, 0});
   const bool must_ask = verb_ == Verb::kAppend && feed_[0].json.size() > kRedisBatchBytes;
   Send({must_ask ? Verb::kAsk : verb_, batch});
+}
+
+// Other nodes make up for an announcement that a crash keeps from the stream. They would not know
+// of one that reached the stream and no other sink.
+size_t RedisSink::SafePart(size_t batch) {
+  const LogStorage& storage = context_.log.storage();
+  const LogIndex& index = context_.log.index();
+  if (batch == 0 || !storage.durable() || !storage.trouble().empty() ||
+      feed_[0].origin->boot != context_.format.boot()) {
+    return batch;
+  }
+  const Mark end{index.end(), index.segments().rbegin()->second.last_seq};
+  if (index.unstored_bytes() == 0) unstored_ = end;
+  if (end.position - index.unstored_bytes() >= unstored_.position) {
+    stored_seq_ = std::exchange(unstored_, end).seq;
+  }
+  size_t safe = 0;
+  while (safe < batch && (feed_[safe].seq <= stored_seq_ || !IsAnnouncement(feed_[safe]))) ++safe;
+  return safe;
 }
 
 void RedisSink::BeginFlush() {

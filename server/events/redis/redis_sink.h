@@ -28,6 +28,14 @@ class RedisSink final : public Sink {
     size_t batch;  // The events at the front of the feed that it is about.
   };
 
+  // A point in the log of this boot.
+  struct Mark {
+    uint64_t position = 0;
+    uint64_t seq = 0;
+  };
+
+  // How many of the batch's events come before the first announcement that a crash would lose.
+  size_t SafePart(size_t batch);
   void Send(const Call& call);
   void OnReply(const Call& call, const RedisReply& reply);
   void OnNoRoom(size_t limit);
@@ -42,6 +50,8 @@ class RedisSink final : public Sink {
   Alarm back_off_;
   Alarm idle_;  // A sink with nothing to send still trims, and looks for loss and silent nodes.
 
+  Mark unstored_;  // Where the log ended when its store was last seen to catch up.
+  uint64_t stored_seq_ = 0;
   TimePoint connected_at_;
   Verb verb_ = Verb::kAsk;
   size_t batch_events_;

@@ -92,11 +92,21 @@ local function save(node_boot, ...)
   end
 end
 
+-- If no later announcement follows the ticket's, the store must say the identity's state again.
+local function mark_unsaid(ticket)
+  local identity = string.match(ticket, '^[^\255]*')
+  local from, to = tickets_range(identity)
+  if call('ZREVRANGEBYLEX', unstreamed, to, from, 'LIMIT', 0, 1)[1] == ticket then
+    call('ZADD', unsaid, 0, identity)
+  end
+end
+
 -- Removes the tickets that a node's sink has passed. Returns whether there may be more.
-local function clear_passed(debtor)
+local function clear_passed(debtor, is_silent)
   local through = number_in(node_key(debtor), 'passed')
   local tickets =
       call('ZRANGEBYSCORE', owed_key(debtor), '-inf', whole(through), 'LIMIT', 0, CLEARED_PER_CALL)
+  for _, ticket in ipairs(is_silent and tickets or {}) do mark_unsaid(ticket) end
   if #tickets > 0 then
     call('ZREM', unstreamed, unpack(tickets))
     call('ZREM', owed_key(debtor), unpack(tickets))
@@ -197,12 +207,15 @@ if verb == 'ask' or (verb == 'append' and room < cost(first_size)) or
 end
 call('ZADD', debtors, 'XX', now + lease, boot, now + lease, of)
 
-local silent = may_write_off and call('ZRANGEBYSCORE', debtors, '-inf', now, 'LIMIT', 0, 1)[1]
-local wrote_off = silent and write_off(silent)
+local wrote_off, more = 0, false
+for _, debtor in ipairs(may_write_off and call('ZRANGEBYSCORE', debtors, '-inf', now) or {}) do
+  if write_off(debtor) then wrote_off = 1 end
+  more = clear_passed(debtor, true)
+  if more then break end
+end
 local outcome = mark_loss() and append_events() or 'wait'
 if verb == 'ask' and outcome == 'ok' and room < cost(first_size) then outcome = 'full' end
 save(of, 'seq', whole(seq), 'passed', whole(passed))
 call('HSET', meta, 'room', whole(room))
-local more = clear_passed(of)
-if silent and clear_passed(silent) then more = true end
-return {outcome, seq, limit, wrote_off and 1 or 0, more and 1 or 0}
+more = clear_passed(of) or more
+return {outcome, seq, limit, wrote_off, more and 1 or 0}
