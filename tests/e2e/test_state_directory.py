@@ -38,13 +38,18 @@ class Site:
     def start(self, **options):
         return self._gateway(self._config, **options)
 
-    def leave_a_backlog(self):
+    def leave_a_backlog(self, lines=LINES):
         self.hook.up = False
         g = self.start()
         with g.connect() as client:
-            publish(client, LINES)
+            publish(client, lines)
         assert g.stop() == 0
         self.hook.up = True
+
+    def mount_a_disk(self, size):
+        self.directory.mkdir()
+        options = ["-t", "tmpfs", "-o", f"size={size}"]
+        subprocess.run(["mount", *options, "tmpfs", self.directory], check=True)
 
     def files(self):
         """SQLite's index of its journal holds no data, and even a reader rebuilds it."""
@@ -153,6 +158,22 @@ def test_a_damaged_file(site, kind):
     s.check_the_backlog_arrives()
 
 
+def test_damage_deep_in_a_large_file_stops_messages_there(site):
+    s = site()
+    lines = numbered(800, 100_000)
+    s.leave_a_backlog(lines)
+    with s.database.open("r+b") as file:
+        file.seek(s.database.stat().st_size // 2)
+        file.write(b"?" * 100_000)
+    g = s.start()
+    assert str(s.directory) in g.wait_log("error.*(damaged|malformed)")
+    check_heartbeats_and_relaying(g)
+    assert is_full(g)
+    g.kill()
+    assert set(s.hook.texts()) < set(lines)
+    assert lines[-1].encode()[:20] in s.database.read_bytes()
+
+
 @pytest.mark.parametrize("crashed", [False, True])
 def test_a_file_of_a_newer_release(site, tmp_path, crashed):
     s = site()
@@ -171,8 +192,7 @@ def test_a_file_of_a_newer_release(site, tmp_path, crashed):
 def test_a_full_disk_pauses_messages_until_it_has_room(site, network, room):
     network()
     s = site()
-    s.directory.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", s.directory], check=True)
+    s.mount_a_disk("96m")
     ballast = s.directory / "ballast"
     subprocess.run(["fallocate", "-l", str((96 << 20) - room), ballast], check=True)
     s.hook.up = False
@@ -198,8 +218,7 @@ def test_a_full_disk_pauses_messages_until_it_has_room(site, network, room):
 def test_a_log_that_filled_the_disk_makes_room_by_delivering(site, network):
     network()
     s = site()
-    s.directory.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", s.directory], check=True)
+    s.mount_a_disk("12m")
     s.hook.up = False
     g = s.start()
     filler, lines = fill_log(g)
@@ -208,3 +227,23 @@ def test_a_log_that_filled_the_disk_makes_room_by_delivering(site, network):
     s.hook.wait_event("message", text="last")
     assert s.hook.texts()[: len(lines)] == lines
     wait_until(lambda: not is_full(g), "readiness")
+
+
+@pytest.mark.own_network
+def test_a_restart_on_the_disk_that_the_log_filled_delivers_the_backlog(site, network):
+    network()
+    s = site()
+    s.mount_a_disk("32m")
+    s.hook.up = False
+    g = s.start()
+    with g.connect() as client:
+        publish(client, LINES)
+    g.let_rest()
+    fill_log(g)[0].reset()
+    g.kill()
+    s.hook.up = True
+    g = s.start()
+    with g.connect() as client:
+        publish(client, ["last"])
+    s.hook.wait_event("message", text="last")
+    assert s.hook.texts()[: len(LINES)] == LINES
