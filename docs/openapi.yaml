@@ -226,6 +226,16 @@ paths:
             text/event-stream: {schema: {type: string}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "429": {$ref: "#/components/responses/Busy"}
+  /events/undelivered:
+    get:
+      operationId: listUndelivered
+      summary: The events that were set aside because the webhook kept refusing them
+      responses:
+        "200":
+          description: One JSON object a line, oldest first.
+          content:
+            application/x-ndjson: {schema: {type: string}}
+        "429": {$ref: "#/components/responses/Busy"}
 
   /reload:
     post:

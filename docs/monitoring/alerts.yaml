@@ -65,6 +65,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} dropped events that were meant for {{ $labels.sink }}."
 
+      - alert: IdlegateEventsSetAside
+        expr: increase(idlegate_sink_set_aside_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.sink }} refuses some events of {{ $labels.instance }}; see idlegate events --undelivered."
+
+      - alert: IdlegateMessagesPaused
+        expr: idlegate_messages_paused == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The event log of {{ $labels.instance }} is full or cannot be written."
+
       - alert: IdlegateAuthHookFailing
         expr: >
           sum without (outcome) (rate(idlegate_auth_total{outcome!~"admitted|denied"}[2m])) > 0

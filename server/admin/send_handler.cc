@@ -3,7 +3,7 @@
 
 #include "server/admin/handlers.h"
 #include "server/admin/send_request.h"
-#include "server/events/event_hub.h"
+#include "server/hub/event_hub.h"
 
 namespace idlegate::admin {
 namespace {

@@ -87,7 +87,9 @@ void EventLog::Settle() {
     continue_.SetAt(loop_.Now());
   }
   const uint64_t taken = SlowestPosition(false);
-  const uint64_t history = std::max(config_.history, followed_ ? kFollowedEvents : 0);
+  // On a full disk the history gives way to what is yet to be delivered.
+  const uint64_t history =
+      store_works ? std::max(config_.history, followed_ ? kFollowedEvents : 0) : 0;
   index_.Trim({.taken = taken,
                .messages_from = SlowestPosition(true),
                .origin = format_.own_origin(),

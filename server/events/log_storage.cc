@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <filesystem>
 #include <future>
 
 namespace idlegate {
@@ -16,23 +17,45 @@ constexpr Duration kRetryDelay = 1s;
 constexpr Duration kLongestWait = 5s;
 constexpr uint64_t kUndeliveredInMemory = uint64_t{4} << 20;
 
+std::unique_ptr<LogStore> InMemory() {
+  return std::make_unique<LogStore>(LogStore::kInMemory, kUndeliveredInMemory);
+}
+
 }  // namespace
 
 LogStorage::LogStorage(EventLoop& loop, LogIndex& index, Hooks hooks)
-    : loop_(loop), index_(index), hooks_(std::move(hooks)) {}
+    : loop_(loop), index_(index), hooks_(std::move(hooks)), open_(InMemory) {}
 
-LogStorage::~LogStorage() { thread_.loop().Post([this] { store_.reset(); }); }
+LogStorage::~LogStorage() {
+  thread_.loop().Post([this] { store_.reset(); });
+}
 
-void LogStorage::Attach(const std::string& path, const std::string& predecessor, uint64_t max_bytes) {
+void LogStorage::Attach(const std::string& path, const std::string& predecessor,
+                        uint64_t max_bytes) {
   try {
     StateDirectory directory(path);
     if (!predecessor.empty() && predecessor != directory.Id()) {
-      throw std::runtime_error("the running gateway uses another directory, which only a restart changes");
+      throw std::runtime_error(
+          "the running gateway uses another directory, which only a restart changes");
     }
     directory.Lock(!predecessor.empty());
-    auto store = std::make_unique<LogStore>(directory.File("events.db"), max_bytes / 8);
-    store->Read();
-    thread_.loop().Post([this, store = std::move(store)]() mutable { store_ = std::move(store); });
+    const std::string file = directory.File("events.db");
+    const Opener open = [file, max_bytes] {
+      return std::make_unique<LogStore>(file, max_bytes / 8);
+    };
+    empty_ = predecessor.empty() && std::filesystem::file_size(file) == 0;
+    std::unique_ptr<LogStore> store;
+    try {
+      store = open();
+      store->Read();
+    } catch (const Database::Error&) {
+      // A new file has nothing to read, so on a full disk its making can wait.
+      if (!empty_) throw;
+    }
+    thread_.loop().Post([this, open, store = std::move(store)]() mutable {
+      open_ = open;
+      store_ = std::move(store);
+    });
     directory_ = std::move(directory);
     path_ = path;
   } catch (const StateDirectory::InUse&) {
@@ -47,12 +70,15 @@ void LogStorage::Detach() {
   paused_ = true;
   const auto directory = std::make_shared<std::optional<StateDirectory>>(std::move(directory_));
   directory_.reset();
-  thread_.loop().Post([this, directory] { store_.reset(); });
+  thread_.loop().Post([this, directory] {
+    store_.reset();
+    open_ = InMemory;
+  });
 }
 
 LogStorage::Failure LogStorage::Call(const std::function<void(LogStore&)>& call) {
   try {
-    if (!store_) store_ = std::make_unique<LogStore>(LogStore::kInMemory, kUndeliveredInMemory);
+    if (!store_) store_ = open_();
     call(*store_);
     return std::nullopt;
   } catch (const Database::Error& error) {
@@ -60,7 +86,8 @@ LogStorage::Failure LogStorage::Call(const std::function<void(LogStore&)>& call)
   }
 }
 
-void LogStorage::Ask(std::function<void(LogStore&)> call, std::function<void(const Failure&)> done) {
+void LogStorage::Ask(std::function<void(LogStore&)> call,
+                     std::function<void(const Failure&)> done) {
   thread_.loop().Post([this, alive = std::weak_ptr(alive_), call = std::move(call),
                        done = std::move(done)]() mutable {
     loop_.Post([alive, failure = Call(call), done = std::move(done)] {
@@ -79,6 +106,7 @@ LogStorage::Failure LogStorage::AskNow(std::function<void(LogStore&)> call) {
 }
 
 LogStore::Contents LogStorage::ReadNow() {
+  if (empty_) return {};
   const auto contents = std::make_shared<LogStore::Contents>();
   if (const Failure failure = AskNow([contents](LogStore& store) { *contents = store.Read(); })) {
     Fail({failure->what(), true});
@@ -104,6 +132,8 @@ bool LogStorage::HasWork() const {
 }
 
 void LogStorage::Schedule() {
+  // A gateway with few events need never open a store in memory.
+  if (!durable() && !written_) index_.edits = {};
   if (writing_ || paused_ || damaged_) return;
   if (trouble_.empty() && index_.unstored_bytes() >= kWriteAtOnce) return Write();
   if (!write_.armed() && HasWork()) write_.SetIn(trouble_.empty() ? kWriteDelay : kRetryDelay);
@@ -122,6 +152,7 @@ void LogStorage::Write() {
 }
 
 LogStorage::Changes LogStorage::Gather() {
+  written_ = true;
   auto changes = std::make_shared<LogStore::Changes>();
   const LogIndex::Edits edits = std::exchange(index_.edits, {});
   changes->erased = edits.erased;
@@ -147,7 +178,8 @@ void LogStorage::Written(const Changes& changes, const Failure& failure) {
       index_.MarkStored(records.segment.begin, records.segment.end);
     }
     stored_places_ = changes->places;
-    if (!damaged_ && !std::exchange(trouble_, {}).empty()) spdlog::info("the event log is written again");
+    if (!damaged_ && !std::exchange(trouble_, {}).empty())
+      spdlog::info("the event log is written again");
     return;
   }
   TakeBack(*changes);
@@ -215,9 +247,9 @@ void LogStorage::Fail(const Database::Error& error) {
   damaged_ = error.damage;
   const std::string trouble = "cannot use the event log in " + path_ + ": " + error.what();
   if (std::exchange(trouble_, trouble) == trouble) return;
-  spdlog::error("{}; messages are paused until {}", trouble,
-                damaged_ ? "the file is mended or removed, and the gateway restarted"
-                         : "it can be written");
+  spdlog::error(
+      "{}; messages are paused until {}", trouble,
+      damaged_ ? "the file is mended or removed, and the gateway restarted" : "it can be written");
 }
 
 }  // namespace idlegate

@@ -57,6 +57,7 @@ class LogStorage {
 
  private:
   using Changes = std::shared_ptr<const LogStore::Changes>;
+  using Opener = std::function<std::unique_ptr<LogStore>()>;
   using Failure = std::optional<Database::Error>;
 
   // Runs `call` on the store's thread, and then `done` here.
@@ -83,11 +84,15 @@ class LogStorage {
   Changes writing_;
   std::map<uint64_t, std::vector<std::function<void(Bytes)>>> loading_;
   std::string trouble_;
+  bool empty_ = false;  // The file was, when it was attached.
+  bool written_ = false;
   bool damaged_ = false;
   bool paused_ = true;
   Alarm write_{loop_, [this] { Write(); }};
 
-  std::unique_ptr<LogStore> store_;  // Only the thread touches it.
+  // Only the thread touches these two.
+  Opener open_;
+  std::unique_ptr<LogStore> store_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   LoopThread thread_{"log"};
 };

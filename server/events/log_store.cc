@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 namespace idlegate {
 namespace {
 
@@ -13,13 +15,16 @@ constexpr uint64_t kPageSize = 8192;
 constexpr uint64_t kMaxCheckedBytes = uint64_t{64} << 20;
 // Free pages are soon used again, so only a surplus is given back.
 constexpr uint64_t kKeptFreePages = 256;
+// With no room on the disk SQLite could not even delete. It needs this much to move the write-ahead
+// file into the database, and for the next one.
+constexpr uint64_t kKeptFreeOnDisk = uint64_t{4} << 20;
 
 [[noreturn]] void Refuse(const std::string& cause) { throw Database::Error(cause, true); }
 
 }  // namespace
 
 LogStore::LogStore(const std::string& path, uint64_t max_undelivered_bytes)
-    : database_(path), max_undelivered_bytes_(max_undelivered_bytes) {
+    : path_(path), database_(path), max_undelivered_bytes_(max_undelivered_bytes) {
   database_.Run("PRAGMA cache_size = -512");
   const bool fresh = database_.Number("SELECT count(*) FROM sqlite_schema") == 0;
   if (fresh) {
@@ -33,7 +38,8 @@ LogStore::LogStore(const std::string& path, uint64_t max_undelivered_bytes)
   // latest commits but damages nothing.
   database_.Run("PRAGMA journal_mode = WAL");
   database_.Run("PRAGMA synchronous = NORMAL");
-  database_.Run("PRAGMA journal_size_limit = 16777216");
+  database_.Run("PRAGMA wal_autocheckpoint = 384");
+  database_.Run("PRAGMA journal_size_limit = 8388608");
   // Debian's default overwrites what is deleted, which would write every event twice.
   database_.Run("PRAGMA secure_delete = OFF");
   if (fresh) database_.Transaction([this] { CreateTables(); });
@@ -90,36 +96,63 @@ LogStore::Contents LogStore::Read() {
 
 void LogStore::Write(const Changes& changes) {
   try {
+    CheckRoom(changes);
     database_.Transaction([&] {
       Free(changes);
       for (const auto& [segment, bytes, owner] : changes.records) {
         database_.Run("REPLACE INTO records VALUES (?, ?)", {segment.end - bytes.size(), bytes});
         Put(segment);
       }
+      for (const Event& event : changes.undelivered) AddUndelivered(event.json);
+      Put(changes.places);
       const bool surplus =
           !changes.erased.empty() && database_.Number("PRAGMA freelist_count") >
                                          kKeptFreePages + database_.Number("PRAGMA page_count") / 2;
       if (surplus) database_.Run("PRAGMA incremental_vacuum(2048)");
     });
   } catch (const Database::Error& error) {
-    if (error.damage) throw;
-    // On a full disk the write-ahead file is the only room there is, once it has been emptied.
-    database_.Run("PRAGMA wal_checkpoint");
-    database_.Transaction([&] { Free(changes); });
+    if (!error.damage) MakeRoom(changes);
     throw;
   }
 }
 
-// A sink's place moves together with what it has set aside.
+// New records are written twice: ahead, and then into the database.
+void LogStore::CheckRoom(const Changes& changes) const {
+  uint64_t bytes = 0;
+  for (const auto& records : changes.records) bytes += records.bytes.size();
+  if (bytes == 0 || path_ == kInMemory) return;
+  std::error_code unknown;
+  if (std::filesystem::space(path_, unknown).available < 2 * bytes + kKeptFreeOnDisk) {
+    throw Database::Error("the disk is full", false);
+  }
+}
+
+void LogStore::MakeRoom(const Changes& changes) {
+  database_.Run("PRAGMA wal_checkpoint");
+  database_.Transaction([&] {
+    Free(changes);
+    // A sink's place moves only together with what it has set aside.
+    if (changes.undelivered.empty()) Put(changes.places);
+  });
+  for (uint64_t left = database_.Number("PRAGMA freelist_count") / kKeptFreePages + 1; left > 0;
+       --left) {
+    static_assert(kKeptFreePages == 256);
+    database_.Run("PRAGMA incremental_vacuum(256)");
+    database_.Run("PRAGMA wal_checkpoint(TRUNCATE)");
+  }
+}
+
 void LogStore::Free(const Changes& changes) {
   for (const auto& [begin, end] : changes.erased) {
     database_.Run("DELETE FROM records WHERE position >= ? AND position < ?", {begin, end});
     database_.Run("DELETE FROM segments WHERE position >= ? AND position < ?", {begin, end});
   }
   for (const SegmentInfo& hole : changes.holes) Put(hole);
-  for (const Event& event : changes.undelivered) AddUndelivered(event.json);
+}
+
+void LogStore::Put(const Places& places) {
   database_.Run("DELETE FROM places");
-  for (const auto& [sink, place] : changes.places) {
+  for (const auto& [sink, place] : places) {
     database_.Run("INSERT INTO places VALUES (?, ?, ?)", {sink, place.position, place.seq});
   }
 }

@@ -54,10 +54,14 @@ class LogStore {
  private:
   void Examine();
   void CreateTables();
+  void CheckRoom(const Changes& changes) const;
+  void MakeRoom(const Changes& changes);
   void Free(const Changes& changes);
+  void Put(const Places& places);
   void Put(const SegmentInfo& segment);
   void AddUndelivered(std::string_view json);
 
+  std::string path_;
   Database database_;
   uint64_t max_undelivered_bytes_;
 };

@@ -119,6 +119,10 @@ void Acceptor::Admit(Binding& binding, int fd, const Address& address) {
   std::optional<Refusal> refusal;
   if (proxied && !address.In(config.proxy_protocol.accept_from)) {
     refusal = Refusal::kUntrustedProxy;
+  } else if (config.messages == Messages::kEvent && !commons.observer.Ready() &&
+             commons.descriptors > commons.descriptor_capacity / 4 * 3) {
+    // Senders that have hung up keep their sockets until their messages have room.
+    refusal = Refusal::kLogFull;
   } else if (own_address &&
              !PassesAddressLimits(context_, binding, address, listener.descriptors_each())) {
     return context_.kernel.Abort(fd);

@@ -23,7 +23,9 @@ void NoteRefusal(Context& context, Binding& binding, const Address& address, Ref
       {"limits.connections is reached", "limits.per_address is reached",
        "limits.accept_rate is reached", "limits.allow or limits.deny keeps its address out",
        "it is not in proxy_protocol.accept_from", "the descriptor limit is reached",
-       "the last tenth of the descriptors is kept for other addresses"});
+       "the last tenth of the descriptors is kept for other addresses",
+       "the event log is full, and the last quarter of the descriptors is kept for other "
+       "listeners"});
   static_assert(kCauses.size() == kRefusalNames.size());
   const auto index = static_cast<size_t>(refusal);
   binding.stats.refusals[index].Add();

@@ -15,6 +15,7 @@ using By = lifecycle::Ending::By;
 constexpr size_t kSmallRead = size_t{16} << 10;
 // Every sender that waits for room in the event log holds one read.
 constexpr size_t kSenderRead = size_t{4} << 10;
+constexpr size_t kSenderReadAtCap = 128;
 // From this size on, a splice costs less than a read and a write.
 constexpr size_t kBulkRead = size_t{32} << 10;
 
@@ -58,7 +59,7 @@ std::span<char> Intake::ReadBuffer(size_t size) const {
   if (connection_.binding().config().messages == Messages::kEvent) {
     const bool may_wait =
         commons.waiting_senders != 0 && !back_pressure::Assembling(connection_.session);
-    size = may_wait ? kSenderRead : kSmallRead;
+    size = !may_wait ? kSmallRead : commons.congested() ? kSenderReadAtCap : kSenderRead;
   } else if (commons.congested()) {
     size = kSmallRead;
   }

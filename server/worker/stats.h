@@ -47,11 +47,12 @@ enum class Refusal : uint8_t {
   kUntrustedProxy,
   kDescriptors,
   kReserve,
+  kLogFull,
 };
 
-inline constexpr auto kRefusalNames =
-    std::to_array<std::string_view>({"connections", "per_address", "accept_rate", "address",
-                                     "untrusted_proxy", "descriptors", "descriptor_reserve"});
+inline constexpr auto kRefusalNames = std::to_array<std::string_view>(
+    {"connections", "per_address", "accept_rate", "address", "untrusted_proxy", "descriptors",
+     "descriptor_reserve", "event_log_full"});
 
 struct ListenerStats {
   void Add(const ListenerStats& other);

@@ -1,5 +1,6 @@
 """While the event log is full, senders take turns, leavers go offline, and losses are one gap."""
 
+import contextlib
 import threading
 
 import pytest
@@ -18,7 +19,7 @@ from harness.messages import (
     wait_delivered,
 )
 from harness.presence import assert_complete, online, sign_in
-from harness.scenes import Repeating, wait_descriptors
+from harness.scenes import Repeating, is_echoed, wait_descriptors
 
 
 @pytest.mark.threaded
@@ -130,3 +131,16 @@ def test_a_closed_stdout_is_logged_once_and_holds_up_nothing(gateway, own):
     assert g.stop() == 0
     assert hook.texts() == lines
     assert len(g.logged("stdout")) == 1
+
+
+def test_senders_that_wait_for_room_leave_descriptors_for_other_listeners(gateway, own, tmp_path):
+    hook = own(Receiver(up=False))
+    config = publishing(hook, tmp_path / "state", max_size="8MiB")
+    config["listeners"].append({"name": "echo", "protocol": "line", "messages": "echo"})
+    g = gateway({**config, "drain": "0s"}, descriptors=256)
+    own(fill_log(g)[0])
+    for host in range(1, 256):
+        with contextlib.suppress(ConnectionError):
+            own(g.connect(source=f"127.0.1.{host}")).send_line("waits")
+    g.wait_metric("idlegate_refusals_total", cause="event_log_full")
+    assert is_echoed(own(g.connect("echo")))
