@@ -19,7 +19,8 @@ constexpr std::chrono::milliseconds kWakeInterval{4};
 // Proxies close a stream that says nothing, and only a write finds a reader whose host has gone.
 constexpr std::chrono::seconds kKeepAliveInterval{15};
 
-class UndeliveredLines final : public BodyStream, public std::enable_shared_from_this<UndeliveredLines> {
+class UndeliveredLines final : public BodyStream,
+                               public std::enable_shared_from_this<UndeliveredLines> {
  public:
   explicit UndeliveredLines(LogStorage& storage) : storage_(storage) {}
 

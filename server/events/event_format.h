@@ -37,7 +37,8 @@ class EventFormat {
   void WriteSession(JsonWriter& json, SessionId session, std::string_view listener,
                     const Address& address, std::string_view identity) const;
 
-  // A body is all of an event's members but `seq` and a message's payload. These append one to `out`.
+  // A body is all of an event's members but `seq` and a message's payload. These append one to
+  // `out`.
   JsonWriter StartBody(EventType type, TimePoint time, std::string& out) const;
   void WriteBody(EventType type, const SessionEvent& event, std::string& out) const;
 

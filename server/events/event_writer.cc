@@ -40,7 +40,8 @@ void EventWriter::Put(EventType type, uint64_t count, std::string payload) {
   if (!busy() && payload.empty()) {
     return AppendJson(index_, format_.own_origin(), first_seq, {type, last_seq_, json_});
   }
-  waiting_bytes_ += waiting_.emplace_back(Waiting{type, first_seq, last_seq_, json_, std::move(payload)}).bytes();
+  waiting_bytes_ +=
+      waiting_.emplace_back(Waiting{type, first_seq, last_seq_, json_, std::move(payload)}).bytes();
 }
 
 void EventWriter::Continue(size_t budget) {
@@ -64,7 +65,8 @@ void EventWriter::WritePiece(Waiting& large) {
     large.is_text = IsUtf8(large.payload);
     json_.append(large.json).append(large.is_text ? R"(,"text":")" : R"(,"base64":")");
   }
-  const std::string_view piece = std::string_view(large.payload).substr(large.written, kPayloadPiece);
+  const std::string_view piece =
+      std::string_view(large.payload).substr(large.written, kPayloadPiece);
   large.written += piece.size();
   if (large.is_text) {
     AppendJsonEscaped(piece, json_);

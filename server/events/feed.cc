@@ -72,7 +72,8 @@ void Feed::SetAside() {
   log_.storage().AddUndelivered(event);
   ready_bytes_ -= event.json.size();
   event.type = EventType::kGap;
-  event.owner = std::make_shared<const std::string>(log_.format().Gap(*event.origin, event.seq, event.seq));
+  event.owner =
+      std::make_shared<const std::string>(log_.format().Gap(*event.origin, event.seq, event.seq));
   event.json = *event.owner;
   ready_bytes_ += event.json.size();
 }

@@ -12,7 +12,8 @@ constexpr uint64_t kTailInMemory = uint64_t{2} << 20;
 
 void LogIndex::Append(const OriginPtr& origin, uint64_t first_seq, const Record& record) {
   Segment* last = open_ ? &segments_.rbegin()->second : nullptr;
-  if (last == nullptr || last->origin != origin || last->size() + record.size() > Segment::kMaxSize) {
+  if (last == nullptr || last->origin != origin ||
+      last->size() + record.size() > Segment::kMaxSize) {
     auto bytes = std::make_shared<std::string>();
     bytes->reserve(Segment::kMaxSize);
     Adopt({.begin = end_, .end = end_, .origin = origin, .first_seq = first_seq}, std::move(bytes));
@@ -24,7 +25,8 @@ void LogIndex::Append(const OriginPtr& origin, uint64_t first_seq, const Record&
   last->last_seq = record.seq;
   bytes_ += record.size();
   unstored_bytes_ += record.size();
-  if (record.type == EventType::kMessage && last->messages++ == 0) with_messages_.insert(last->begin);
+  if (record.type == EventType::kMessage && last->messages++ == 0)
+    with_messages_.insert(last->begin);
 }
 
 void LogIndex::Adopt(const SegmentInfo& info, std::shared_ptr<std::string> bytes) {
@@ -51,7 +53,8 @@ void LogIndex::Trim(const Needs& needs) {
   for (auto at = segments_.begin(); at != segments_.end() && !IsOpen(at->second);) {
     const Segment& segment = at->second;
     const bool taken = segment.end <= needs.taken;
-    if (segment.dropped && taken && segment.origin != needs.origin && std::next(at) != segments_.end()) {
+    if (segment.dropped && taken && segment.origin != needs.origin &&
+        std::next(at) != segments_.end()) {
       edits.erased.emplace_back(segment.begin, segment.end);
       holes_.erase(segment.begin);
       at = segments_.erase(at);
@@ -59,8 +62,8 @@ void LogIndex::Trim(const Needs& needs) {
       ++at;
     } else if (segment.begin >= pinned.first && segment.begin < pinned.second) {
       at = segments_.lower_bound(pinned.second);
-    } else if (bytes_ > max_bytes ||
-               (taken && (segment.origin != needs.origin || segment.last_seq < needs.history_from))) {
+    } else if (bytes_ > max_bytes || (taken && (segment.origin != needs.origin ||
+                                                segment.last_seq < needs.history_from))) {
       at = Drop(at);
     } else {
       break;

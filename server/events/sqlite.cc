@@ -6,7 +6,9 @@
 
 namespace idlegate {
 
-uint64_t Database::Row::Number(int column) const { return sqlite3_column_int64(statement_, column); }
+uint64_t Database::Row::Number(int column) const {
+  return sqlite3_column_int64(statement_, column);
+}
 
 std::string_view Database::Row::Bytes(int column) const {
   const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));

@@ -5,8 +5,8 @@
 
 #include <utility>
 
-#include "server/hub/event_hub.h"
 #include "server/handoff/lineage.h"
+#include "server/hub/event_hub.h"
 #include "server/worker/fleet.h"
 
 namespace idlegate::handoff {

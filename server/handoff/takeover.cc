@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/hub/event_hub.h"
 #include "server/handoff/lineage.h"
 #include "server/handoff/message_socket.h"
 #include "server/handoff/unix_socket.h"
+#include "server/hub/event_hub.h"
 #include "server/worker/fleet.h"
 
 namespace idlegate::handoff {

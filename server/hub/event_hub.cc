@@ -38,7 +38,8 @@ EventHub::EventHub(EventLoop& loop, const Config& config, int out_fd)
   const bool messages_taken =
       events.redis || (events.webhook && events.webhook->types.Has(EventType::kMessage));
   if (events.to_stdout) {
-    sinks_.push_back(std::make_unique<StdoutSink>(context, out_fd, events.stdout_types, !messages_taken));
+    sinks_.push_back(
+        std::make_unique<StdoutSink>(context, out_fd, events.stdout_types, !messages_taken));
   }
   Configure(config);
 }
@@ -83,7 +84,8 @@ uint64_t EventHub::Finish() {
     spdlog::warn("exiting with {} events that {} has not taken{}", sink->Stats().queued_events,
                  sink->name(), stored ? "; they are kept for the next start" : "");
   }
-  if (store_ && !store_->flushed()) spdlog::warn("exiting with changes of presence that Redis has not taken");
+  if (store_ && !store_->flushed())
+    spdlog::warn("exiting with changes of presence that Redis has not taken");
   return lost;
 }
 
@@ -185,7 +187,8 @@ void EventHub::Publish(std::vector<SessionEvent>& events) { inbox_.Push(events);
 
 bool EventHub::MessagesFull() const {
   const auto gathering = static_cast<int64_t>(inbox_.message_bytes());
-  if (const Observer* successor = successor_) return gathering >= kMaxInboxBytes || successor->MessagesFull();
+  if (const Observer* successor = successor_)
+    return gathering >= kMaxInboxBytes || successor->MessagesFull();
   return gathering >= room_.load(std::memory_order_relaxed);
 }
 
@@ -298,7 +301,8 @@ void EventHub::Settle() {
   if (on_frozen_ && std::ranges::none_of(sinks_, &Sink::busy) && !(store_ && store_->busy())) {
     freeze_deadline_.SetAt(loop_.Now());
   }
-  if (on_flushed_ && std::ranges::all_of(sinks_, &Sink::flushed) && (!store_ || store_->flushed())) {
+  if (on_flushed_ && std::ranges::all_of(sinks_, &Sink::flushed) &&
+      (!store_ || store_->flushed())) {
     flush_deadline_.SetAt(loop_.Now());
   }
 }

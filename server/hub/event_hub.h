@@ -26,7 +26,8 @@ namespace idlegate {
 // The loop must not run again once the hub is destroyed.
 class EventHub final : public Observer, private Presence::Listener {
  public:
-  // Reads `node`, `events` and `state`, which a reload cannot change. Has no outside effect until Start().
+  // Reads `node`, `events` and `state`, which a reload cannot change. Has no outside effect until
+  // Start().
   EventHub(EventLoop& loop, const Config& config, int out_fd = STDOUT_FILENO);
   ~EventHub() override;
 
@@ -47,7 +48,9 @@ class EventHub final : public Observer, private Presence::Listener {
   [[nodiscard]] const std::string& node() const { return format_.node(); }
   [[nodiscard]] const std::string& boot() const { return format_.boot(); }
   // "BOOT-HEX".
-  [[nodiscard]] std::string FormatSessionId(SessionId id) const { return format_.FormatSessionId(id); }
+  [[nodiscard]] std::string FormatSessionId(SessionId id) const {
+    return format_.FormatSessionId(id);
+  }
   // Empty if `text` is malformed or of another boot.
   [[nodiscard]] std::optional<SessionId> ParseSessionId(std::string_view text) const {
     return format_.ParseSessionId(text);

@@ -10,7 +10,8 @@ namespace {
 
 void WriteImage(const LogImage& image, Encoder& out) {
   size_t size = 0;
-  for (const LogImage::Part& part : image.parts) size += 128 + (part.bytes ? part.bytes->size() : 0);
+  for (const LogImage::Part& part : image.parts)
+    size += 128 + (part.bytes ? part.bytes->size() : 0);
   out.Reserve(size);
   out.Text(image.directory).Number(image.last_seq).Number(image.parts.size());
   for (const auto& [info, bytes] : image.parts) {
@@ -19,7 +20,8 @@ void WriteImage(const LogImage& image, Encoder& out) {
     out.Text(bytes ? std::string_view(*bytes) : "");
   }
   out.Number(image.places.size());
-  for (const auto& [sink, place] : image.places) out.Text(sink).Number(place.position).Number(place.seq);
+  for (const auto& [sink, place] : image.places)
+    out.Text(sink).Number(place.position).Number(place.seq);
 }
 
 Origin ReadOrigin(Decoder& in) { return {std::string(in.Text()), std::string(in.Text())}; }
@@ -28,7 +30,8 @@ LogImage ReadImage(Decoder& in) {
   LogImage image{.directory = std::string(in.Text()), .last_seq = in.Number()};
   for (uint64_t left = in.Number(); left > 0; --left) {
     const SegmentInfo info{in.Number(), in.Number(), std::make_shared<Origin>(ReadOrigin(in)),
-                           in.Number(), in.Number(), in.Number(), in.Flag()};
+                           in.Number(), in.Number(), in.Number(),
+                           in.Flag()};
     const std::string_view bytes = in.Text();
     image.parts.push_back({info, bytes.empty() ? nullptr : std::make_shared<std::string>(bytes)});
   }

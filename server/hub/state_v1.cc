@@ -16,7 +16,8 @@ uint64_t ReadQueue(Decoder& in, Union& events) {
   uint64_t first = 0;
   for (uint64_t left = in.Number(); left > 0; --left) {
     const Record record{in.Choice(EventType::kGap), in.Number(), in.Text()};
-    if (record.seq == 0 || record.json.empty()) throw std::runtime_error("event data holds an empty event");
+    if (record.seq == 0 || record.json.empty())
+      throw std::runtime_error("event data holds an empty event");
     if (record.type != EventType::kGap) events[record.seq] = record;
     if (first != 0) continue;
     first = record.seq;
@@ -48,7 +49,8 @@ std::string ReadSink(std::string_view name, std::string_view part, Union& events
 // The queue of changes has kept its form. How far the stream got follows from the sink's place.
 std::string ConvertRedisPart(std::string_view part) {
   constexpr size_t kCounterBytes = 7 * sizeof(uint64_t);
-  const std::string_view changes = part.substr(0, part.size() - std::min(part.size(), kCounterBytes));
+  const std::string_view changes =
+      part.substr(0, part.size() - std::min(part.size(), kCounterBytes));
   Decoder in(part.substr(changes.size()));
   ClusterStore::Progress progress{in.Number(), in.Number(), in.Number()};
   in.Number();  // The last event that Redis confirmed.
@@ -58,8 +60,9 @@ std::string ConvertRedisPart(std::string_view part) {
   return ClusterStore::Encode(changes, progress);
 }
 
-LogImage Merge(const EventFormat& format, const Union& events, const std::map<std::string, uint64_t>& firsts,
-               const OriginPtr& origin, uint64_t last_seq) {
+LogImage Merge(const EventFormat& format, const Union& events,
+               const std::map<std::string, uint64_t>& firsts, const OriginPtr& origin,
+               uint64_t last_seq) {
   LogImage image{.last_seq = last_seq};
   LogIndex index;
   uint64_t seq = 0;
@@ -87,13 +90,15 @@ LogImage Merge(const EventFormat& format, const Union& events, const std::map<st
     add(record);
   }
   add_gap_through(last_seq);
-  for (const auto& [begin, segment] : index.segments()) image.parts.push_back({segment, segment.held});
+  for (const auto& [begin, segment] : index.segments())
+    image.parts.push_back({segment, segment.held});
   return image;
 }
 
 }  // namespace
 
-EventState ConvertStateV1(const EventFormat& format, std::string_view ahead, std::string_view bytes) {
+EventState ConvertStateV1(const EventFormat& format, std::string_view ahead,
+                          std::string_view bytes) {
   Union events;
   if (Decoder history(ahead); !ahead.empty()) ReadHistory(history, events);
   Decoder in(bytes);

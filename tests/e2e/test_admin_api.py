@@ -30,6 +30,7 @@ def test_every_described_route_works(g):
     calls = [("GET", path) for path in ("/", "/static/main.js", "/healthz", "/readyz", "/metrics")]
     calls += [
         ("GET", "/events", None, "--max-time", "2"),
+        ("GET", "/events/undelivered"),
         ("GET", "/sessions"),
         ("GET", session),
         ("PATCH", session, {"timeouts": {"idle": "5m"}}),

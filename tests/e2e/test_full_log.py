@@ -136,7 +136,9 @@ def test_a_closed_stdout_is_logged_once_and_holds_up_nothing(gateway, own):
 def test_senders_that_wait_for_room_leave_descriptors_for_other_listeners(gateway, own, tmp_path):
     hook = own(Receiver(up=False))
     config = publishing(hook, tmp_path / "state", max_size="8MiB")
-    config["listeners"].append({"name": "echo", "protocol": "line", "messages": "echo"})
+    config["listeners"].append(
+        {"name": "echo", "protocol": "line", "messages": "echo", "timeouts": {"heartbeat": "10m"}}
+    )
     g = gateway({**config, "drain": "0s"}, descriptors=256)
     own(fill_log(g)[0])
     for host in range(1, 256):
