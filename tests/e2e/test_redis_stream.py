@@ -1,6 +1,7 @@
 """The stream in Redis: its size, its readers, and the order of several nodes' events in it."""
 
 import contextlib
+import json
 
 import pytest
 from harness import Crowd, wait_until
@@ -130,7 +131,9 @@ def test_the_largest_event_reaches_a_stream_that_has_room(gateway, redis):
         client.send(f"{text}\nlast\n")
     g.wait_event("close")
     wait_streamed(server, g)
-    assert [e["text"] for e in stream(server) if e["type"] == "message"] == [text, "last"]
+    # redis-cli is slow to write that much as JSON.
+    events = map(json.loads, server.cli("--raw", "XRANGE", STREAM, "-", "+").split("\n")[2::3])
+    assert [event["text"] for event in events if event["type"] == "message"] == [text, "last"]
 
 
 @pytest.fixture
