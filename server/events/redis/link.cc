@@ -12,7 +12,8 @@ constexpr Duration kReconnectDelay = std::chrono::milliseconds(500);
 // Those of the connections, and those that the scripts call.
 constexpr std::string_view kCommandRights =
     "+select +subscribe +publish +script|load +evalsha +time +info +memory|usage +exists +expire "
-    "+persist +del +get +set +hget +hset +hdel +hexists +sadd +sismember +zadd +zrem +zscore "
+    "+persist +del +get +set +hget +hmget +hset +hdel +hexists +sadd +sismember +zadd +zrem "
+    "+zscore "
     "+zcard +zcount +zrangebyscore +zrangebylex +zrevrangebylex +zremrangebylex +xadd +xlen +xtrim "
     "+xrevrange +xinfo|groups";
 
