@@ -37,7 +37,7 @@ void ChangeQueue::BeginReview() {
   review_end_.reset();
 }
 
-void ChangeQueue::BeginRestore() { restore_.emplace(); }
+void ChangeQueue::BeginRestore() { restore_ = Restore(); }
 
 size_t ChangeQueue::RestoreBatch(size_t max_changes) {
   // After an overflow, nobody knows what the node held.

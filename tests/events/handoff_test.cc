@@ -84,8 +84,7 @@ TEST_CASE("a stuck stdout gets each event once, across a takeover or a failed on
   HubRig old({.events = {}, .out_fd = pipe.writer.get()});
   old.Post(SessionEvent::Type::kMessage, 1, {}, std::string(100'000, 'm'));
   for (SessionId id = 1; id <= 3000; ++id) old.Open(id);
-  old.Run();
-  pipe.WaitUntilFull();
+  while (!pipe.Full()) old.Run();
 
   SUBCASE("committed") {
     HubRig next({.events = {}, .out_fd = pipe.writer.get(), .start = false});

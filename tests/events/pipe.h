@@ -30,9 +30,13 @@ struct Pipe {
     return bytes;
   }
 
-  void WaitUntilFull() const {
+  [[nodiscard]] bool Full() const {
     pollfd writable{.fd = writer.get(), .events = POLLOUT};
-    while (poll(&writable, 1, 0) == 1) std::this_thread::yield();
+    return poll(&writable, 1, 0) != 1;
+  }
+
+  void WaitUntilFull() const {
+    while (!Full()) std::this_thread::yield();
   }
 
   UniqueFd reader;
