@@ -141,7 +141,8 @@ void LogStorage::Schedule() {
 
 void LogStorage::Write() {
   write_.Cancel();
-  if (writing_ || paused_ || damaged_) return;
+  // In memory, the sinks have often taken it all since the write was scheduled.
+  if (writing_ || paused_ || damaged_ || (!durable() && !HasWork())) return;
   writing_ = Gather();
   Ask([changes = writing_](LogStore& store) { store.Write(*changes); },
       [this, changes = writing_](const Failure& failure) {
