@@ -15,7 +15,7 @@ embed_script(redis/stream.lua kStreamScript)
 idlegate_module(events
   SOURCES cursor.cc event_format.cc event_log.cc event_writer.cc feed.cc json_writer.cc
           line_writer.cc log_index.cc log_storage.cc log_store.cc sqlite.cc state_directory.cc
-          stdout_sink.cc webhook_signer.cc webhook_sink.cc redis/connection.cc redis/link.cc
+          stdout_sink.cc webhook_probes.cc webhook_signer.cc webhook_sink.cc redis/connection.cc redis/link.cc
           redis/redis_sink.cc
   USES idlegate_config idlegate_outbound idlegate_worker spdlog::spdlog OpenSSL::Crypto
        PkgConfig::hiredis SQLite::SQLite3 nlohmann_json::nlohmann_json)

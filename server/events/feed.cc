@@ -67,14 +67,25 @@ void Feed::Pop(size_t count) {
   if (ready_.empty()) place = cursor_.place();
 }
 
+bool Feed::Reach(size_t index, size_t max_bytes) {
+  while (ready_.size() <= index && ready_bytes_ - ready_.front().event.json.size() < max_bytes &&
+         ReadNext()) {
+  }
+  return index < ready_.size();
+}
+
+Event Feed::GapForFirst() const {
+  const Event& first = ready_.front().event;
+  const auto json =
+      std::make_shared<const std::string>(log_.format().Gap(*first.origin, first.seq, first.seq));
+  return {EventType::kGap, first.seq, first.origin, *json, json};
+}
+
 void Feed::SetAside() {
   Event& event = ready_.front().event;
   log_.storage().AddUndelivered(event);
   ready_bytes_ -= event.json.size();
-  event.type = EventType::kGap;
-  event.owner =
-      std::make_shared<const std::string>(log_.format().Gap(*event.origin, event.seq, event.seq));
-  event.json = *event.owner;
+  event = GapForFirst();
   ready_bytes_ += event.json.size();
 }
 

@@ -25,6 +25,9 @@ class Feed final : private EventLog::Consumer {
   // Loads what follows a batch of that size, while the batch is being delivered.
   void ReadAhead(size_t batch_bytes, size_t batch_events = SIZE_MAX);
   [[nodiscard]] const Event& operator[](size_t index) const { return ready_[index].event; }
+  // Whether that event is ready, within so many bytes behind the first.
+  bool Reach(size_t index, size_t max_bytes);
+  [[nodiscard]] Event GapForFirst() const;
   // The sink has delivered them.
   void Pop(size_t count);
   // Puts a gap in the place of the first event, which the log keeps as undelivered.

@@ -1,9 +1,9 @@
 #include "server/events/webhook_signer.h"
 
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 
 #include <array>
+#include <memory>
 #include <optional>
 
 #include "config/text.h"
@@ -44,11 +44,21 @@ std::vector<std::string> WebhookKeys(std::string_view secret) {
 
 std::string WebhookSignature(std::string_view key, const std::string& id,
                              const std::string& timestamp, std::string_view body) {
-  const std::string content = (id + '.' + timestamp + '.').append(body);
+  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> secret(
+      EVP_PKEY_new_raw_private_key(EVP_PKEY_HMAC, nullptr, Unsigned(key), key.size()),
+      EVP_PKEY_free);
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> signing(EVP_MD_CTX_new(),
+                                                                   EVP_MD_CTX_free);
+  const std::string head = id + '.' + timestamp + '.';
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned size = 0;
-  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), Unsigned(content), content.size(),
-       digest.data(), &size);
+  size_t size = digest.size();
+  // These fail only for lack of memory.
+  if (EVP_DigestSignInit(signing.get(), nullptr, EVP_sha256(), nullptr, secret.get()) != 1 ||
+      EVP_DigestSignUpdate(signing.get(), head.data(), head.size()) != 1 ||
+      EVP_DigestSignUpdate(signing.get(), body.data(), body.size()) != 1 ||
+      EVP_DigestSignFinal(signing.get(), digest.data(), &size) != 1) {
+    throw std::bad_alloc();
+  }
   return "v1," + Base64({reinterpret_cast<const char*>(digest.data()), size});
 }
 

@@ -18,11 +18,11 @@ constexpr Duration kWebhookTimeout = 15s;
 constexpr Duration kFirstBackOff = 250ms;
 constexpr Duration kLongestBackOff = 10s;
 constexpr Duration kLongestRetryAfter = 1h;
+constexpr long kConflict = 409;
 constexpr long kContentTooLarge = 413;
 
 // Of batches at a lowered limit, before it is doubled.
 constexpr int kAcceptedBeforeGrowing = 8;
-constexpr size_t kMaxProbeBytes = size_t{64} << 10;
 
 HttpPost SignedPost(const std::string& key, const std::vector<Event>& events) {
   size_t size = 1;
@@ -50,13 +50,6 @@ bool MayBeAboutTheEvents(const HttpAnswer& answer) {
          std::ranges::find(kOfTheReceiver, answer.status) == kOfTheReceiver.end();
 }
 
-// With a copy of its JSON, so that it does not hold a segment of the log.
-Event Detached(Event event) {
-  event.owner = std::make_shared<const std::string>(event.json);
-  event.json = *event.owner;
-  return event;
-}
-
 }  // namespace
 
 WebhookSink::WebhookSink(const Context& context, const WebhookConfig& config)
@@ -72,16 +65,10 @@ void WebhookSink::Pump() {
     if (!busy()) retry_.SetAt(retry_at_);
     return;
   }
-  if (const std::optional<Event> probe = probe_due_ ? ChooseProbe() : std::nullopt) {
-    return Post({*probe}, [this](const HttpAnswer& answer) {
-      probe_due_ = false;
-      Take(judge_.Probed(answer.succeeded(), batch_));
-    });
-  }
-  if (std::exchange(probe_due_, false)) {
-    BackOff();
-    return retry_.SetAt(retry_at_);
-  }
+  if (next_ == Next::kRepeat) SendRepeat();
+  if (next_ == Next::kNew) SendNew();
+  if (busy()) return;
+  if (context_.loop.Now() < retry_at_) return retry_.SetAt(retry_at_);
   const size_t count = batch_ != 0 ? feed_.Batch(batch_, kWebhookBatchBytes)
                                    : feed_.Batch(SIZE_MAX, max_batch_bytes_);
   if (count == 0) return;
@@ -90,6 +77,30 @@ void WebhookSink::Pump() {
   events.reserve(batch_);
   for (size_t i = 0; i < batch_; ++i) events.push_back(feed_[i]);
   Post(std::move(events), [this](const HttpAnswer& answer) { OnAnswer(answer); });
+}
+
+void WebhookSink::SendRepeat() {
+  next_ = Next::kBatch;
+  const std::optional<Event> repeat = probes_.Repeat(batch_);
+  if (!repeat) return Take(judge_.Probed(true, batch_));
+  Post({*repeat}, [this](const HttpAnswer& answer) {
+    Take(judge_.Probed(answer.succeeded() || answer.status == kConflict, batch_));
+  });
+}
+
+void WebhookSink::SendNew() {
+  next_ = Next::kBatch;
+  std::vector<Event> events = probes_.NextNew(refusal_);
+  if (events.empty()) return BackOff();
+  const size_t count = events.size();
+  Post(std::move(events), [this, count](const HttpAnswer& answer) {
+    if (!answer.succeeded()) return BackOff();
+    // The refused event is then tried once more, in case the receiver has just recovered.
+    if (count == 1) return probes_.NewAccepted();
+    SetAside();
+    batch_ = count;
+    OnAccepted();
+  });
 }
 
 void WebhookSink::Post(std::vector<Event> events, const HttpClient::Handler& done) {
@@ -119,23 +130,17 @@ void WebhookSink::OnAnswer(const HttpAnswer& answer) {
 void WebhookSink::OnAccepted() {
   if (key_.Accepted())
     spdlog::info("the webhook takes its secret for base64, so the decoded bytes sign");
-  if (!judge_.searching() && !std::exchange(stats_.up, true))
-    spdlog::info("the webhook accepts events again");
-  for (size_t i = batch_; i-- > 0;) {
-    if (feed_[i].type != EventType::kMessage || feed_[i].json.size() > kMaxProbeBytes) continue;
-    last_accepted_message_ = Detached(feed_[i]);
-    break;
-  }
-  const Event& last = feed_[batch_ - 1];
-  if (last.type != EventType::kGap && last.json.size() <= kMaxProbeBytes)
-    last_accepted_ = Detached(last);
+  probes_.Delivered(batch_);
   // What is refused must be in the rest of the batch that was halved.
   suspects_ -= std::min(suspects_, batch_);
   stats_.delivered += batch_;
   feed_.Pop(std::exchange(batch_, 0));
   back_off_ = {};
   judge_.Accepted();
-  if (suspects_ == 0) judge_ = {};
+  if (suspects_ == 0) {
+    judge_ = {};
+    if (!std::exchange(stats_.up, true)) spdlog::info("the webhook accepts events again");
+  }
   batch_ = suspects_;
   if (max_batch_bytes_ < kWebhookBatchBytes && ++accepted_since_ >= kAcceptedBeforeGrowing) {
     max_batch_bytes_ = std::min(2 * max_batch_bytes_, kWebhookBatchBytes);
@@ -144,7 +149,8 @@ void WebhookSink::OnAccepted() {
 }
 
 void WebhookSink::OnFailure(const HttpAnswer& answer) {
-  const bool unusable_secret = !judge_.searching() && key_.Refused(answer.status);
+  const bool unusable_secret =
+      !(judge_.searching() && probes_.repeated()) && key_.Refused(answer.status);
   if (std::exchange(stats_.up, false)) {
     spdlog::warn("the webhook failed, and will be retried: {}{}", answer.Describe(),
                  unusable_secret
@@ -155,9 +161,12 @@ void WebhookSink::OnFailure(const HttpAnswer& answer) {
 
 void WebhookSink::Take(RefusalJudge::Step step) {
   using enum RefusalJudge::Step;
-  if (step == kProbe) probe_due_ = true;
+  if (step == kProbe) next_ = Next::kRepeat;
   if (step == kWait) BackOff();
-  if (step == kSetAside) SetAside();
+  if (step == kSetAside) {
+    next_ = probes_.Proven(refusal_) ? Next::kBatch : Next::kNew;
+    if (next_ == Next::kBatch) SetAside();
+  }
   if (step == kHalve) {
     suspects_ = batch_;
     batch_ /= 2;
@@ -176,6 +185,7 @@ void WebhookSink::SetAside() {
   const Event& event = feed_[0];
   if (event.type == EventType::kGap) {
     spdlog::warn("the webhook refuses a gap with status {}, so it is not told of it", refusal_);
+    probes_.Delivered(batch_);
     feed_.Pop(std::exchange(batch_, 0));
   } else {
     ++stats_.set_aside;
@@ -189,18 +199,6 @@ void WebhookSink::SetAside() {
   suspects_ = 0;
   back_off_ = {};
   max_batch_bytes_ = kWebhookBatchBytes;
-}
-
-// A repeat, which receivers must expect. A message is the better test where one is refused, since
-// a receiver may store only those. With nothing to repeat it is a later event, sent early.
-std::optional<Event> WebhookSink::ChooseProbe() {
-  bool has_message = false;
-  for (size_t i = 0; i < batch_; ++i) has_message |= feed_[i].type == EventType::kMessage;
-  if (has_message && last_accepted_message_) return last_accepted_message_;
-  if (last_accepted_) return last_accepted_;
-  const size_t ready = feed_.Batch(SIZE_MAX, 2 * kWebhookBatchBytes);
-  // A different one each time, since the one chosen may be refused too.
-  return ready > 1 ? std::optional(feed_[stats_.failures % ready]) : std::nullopt;
 }
 
 void WebhookSink::BackOff(Duration asked) {

@@ -8,6 +8,7 @@
 #include "server/events/refusal_judge.h"
 #include "server/events/sink.h"
 #include "server/events/webhook_key.h"
+#include "server/events/webhook_probes.h"
 #include "server/outbound/http_client.h"
 
 namespace idlegate {
@@ -30,7 +31,8 @@ class WebhookSink final : public Sink {
   void Take(RefusalJudge::Step step);
   void Halve();
   void SetAside();
-  [[nodiscard]] std::optional<Event> ChooseProbe();
+  void SendRepeat();
+  void SendNew();
   void BackOff(Duration asked = {});
 
   WebhookKey key_;
@@ -39,10 +41,9 @@ class WebhookSink final : public Sink {
   size_t batch_ = 0;  // Events tried and not yet accepted. A retry has the same, under the same id.
   RefusalJudge judge_;
   size_t suspects_ = 0;  // In a search, the events at the front among which one is refused.
-  bool probe_due_ = false;
+  enum class Next : uint8_t { kBatch, kRepeat, kNew } next_ = Next::kBatch;
   long refusal_ = 0;  // The status of the latest.
-  std::optional<Event> last_accepted_;
-  std::optional<Event> last_accepted_message_;
+  WebhookProbes probes_{feed_};
   Duration back_off_{};
   TimePoint retry_at_;
   bool flushing_ = false;

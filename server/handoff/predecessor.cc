@@ -28,6 +28,8 @@ Predecessor::~Predecessor() { Pause(); }
 
 void Predecessor::Resume() {
   channel_->Resume(*this);
+  // The old process takes no message until it is told.
+  sinks_full_ = !observer_.MessagesFull();
   ReportPressure();
 }
 

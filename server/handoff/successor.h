@@ -48,9 +48,9 @@ class Successor final : public Observer, private MessageChannel::Receiver {
   Hooks hooks_;
   std::map<SessionId, std::function<void(bool)>> claims_;
   std::function<void()> flushed_;
-  bool sinks_full_ = false;
+  bool sinks_full_ = true;  // Until the new process says otherwise.
   bool lost_ = false;
-  std::atomic<bool> messages_full_ = false;
+  std::atomic<bool> messages_full_ = true;
 };
 
 }  // namespace idlegate::handoff

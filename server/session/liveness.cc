@@ -123,7 +123,9 @@ void ConsiderRunning(const Step& step, Verdict& first) {
   }
 }
 
-// A shutdown first takes the messages that a client has sent, for as long as the drain lasts.
+constexpr Duration kLongestWaitForRoom = std::chrono::minutes(1);
+
+// A shutdown first takes the messages that a client has sent. A stop ends that with its drain.
 TimePoint OrderedClose(const Step& step) {
   const Session& session = step.session;
   const SessionExtra& extra = *session.extra;
@@ -131,7 +133,7 @@ TimePoint OrderedClose(const Step& step) {
       session.phase != Phase::kRunning) {
     return extra.close_at;
   }
-  if (session.awaits_room) return kNever;
+  if (session.awaits_room) return After(extra.close_at, kLongestWaitForRoom);
   return step.host.InputWaiting(Side::kClient) ? After(extra.close_at, step.timing.linger)
                                                : extra.close_at;
 }

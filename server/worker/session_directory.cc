@@ -19,18 +19,21 @@ Reach ReachOf(const CommandResult& result) {
 }
 
 void ListAndSend(SessionDirectory& directory, const BroadcastPtr& broadcast, SessionId after,
-                 const std::shared_ptr<std::vector<Addressee>>& found, const ReachHandler& done) {
-  directory.List({.after = after, .limit = kReceiversPerPage}, [=, &directory](SessionPage page) {
-    if (!page.answered) return done(Reaches(broadcast->messages().size(), Unanswered()));
-    for (SessionInfo& session : page.sessions) {
-      if (broadcast->ChooseFor(session.identity.text(), session.listener->name).empty()) continue;
-      found->push_back({session.id, std::move(session.identity), std::move(session.listener)});
-    }
-    if (page.more && !page.sessions.empty()) {
-      return ListAndSend(directory, broadcast, page.sessions.back().id, found, done);
-    }
-    directory.SendByCommands(broadcast, std::move(*found), done);
-  });
+                 const std::shared_ptr<std::vector<Addressee>>& found, ReachHandler done) {
+  directory.List(
+      {.after = after, .limit = kReceiversPerPage},
+      [=, &directory, done = std::move(done)](SessionPage page) {
+        if (!page.answered) return done(Reaches(broadcast->messages().size(), Unanswered()));
+        for (SessionInfo& session : page.sessions) {
+          if (broadcast->ChooseFor(session.identity.text(), session.listener->name).empty())
+            continue;
+          found->push_back({session.id, std::move(session.identity), std::move(session.listener)});
+        }
+        if (page.more && !page.sessions.empty()) {
+          return ListAndSend(directory, broadcast, page.sessions.back().id, found, done);
+        }
+        directory.SendByCommands(broadcast, std::move(*found), done);
+      });
 }
 
 }  // namespace

@@ -54,8 +54,9 @@ TEST_CASE("messages for a webhook or Redis need a choice of state") {
     const std::string events = "events: {" + sink + "}\n";
     CheckOneFault(events + kPublisher, "state: /var/lib/idlegate");
     CheckOneFault(events + kPublisher, "state: off");
-    CHECK(Parse("state: off\n" + events + kPublisher).state.empty());
-    CHECK(Parse("state: /data\n" + events + kPublisher).state == "/data");
+    const std::string publishing = events + kPublisher;
+    CHECK(Parse("state: off\n" + publishing).state.empty());
+    CHECK(Parse("state: /data\n" + publishing).state == "/data");
     CHECK(Parse(events + WithListener(kRaw)).state.empty());
   }
   CHECK(Parse(kPublisher).state.empty());

@@ -87,3 +87,49 @@ def test_a_receiver_that_refuses_everything_loses_nothing(gateway, own, status):
     assert texts(hook.events()) == lines
     assert_complete(hook.events())
     assert undelivered(g) == hook.events("gap") == []
+
+
+class Deduplicating:
+    """Answers a batch that is all repeats with `repeat`, and any other as `new` says."""
+
+    def __init__(self, repeat, new):
+        self.repeat, self.new, self.seen = repeat, new, set()
+
+    def __call__(self, request):
+        keys = {(event["boot"], event.get("seq"), event.get("to")) for event in request.json}
+        if keys <= self.seen:
+            return Answer(self.repeat)
+        answer = self.new(request)
+        if answer.status == 200:
+            self.seen |= keys
+        return answer
+
+
+def test_a_receiver_that_accepts_only_repeats_loses_nothing(gateway, own):
+    receiver = Deduplicating(200, refusing(500))
+    hook = own(Hook(receiver))
+    g = gateway(publishing(hook))
+    client, lines = own(g.connect()), numbered(3)
+    publish(client, lines[:1])
+    wait_text(hook, lines[0])
+    receiver.new = lambda _: Answer(500)
+    publish(client, lines[1:])
+    wait_until(lambda: any(b'"gap"' in request.body for request in hook.requests), "the last probe")
+    receiver.new = refusing(500)
+    wait_delivered(g)
+    assert texts(distinct(hook.events())) == lines
+    assert undelivered(g) == hook.events("gap") == []
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_after_a_takeover_probes_keep_the_order(succession, own, status):
+    hook = own(Hook(Deduplicating(409, refusing(status))))
+    client = own(succession.next(publishing(hook)).connect())
+    publish(client, ["before"])
+    wait_text(hook, "before")
+    succession.replace()
+    lines = numbered(9)
+    publish(client, ["poison", *lines[:4], "poison", *lines[4:]])
+    wait_until(lambda: lines[-1] in texts(hook.events()), "the last message", 90)
+    assert texts(hook.events()) == ["before", *lines]
+    assert_complete(hook.events())

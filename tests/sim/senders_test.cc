@@ -71,6 +71,19 @@ TEST_CASE("with no room at all, a sender that hangs up is reported at once and l
   CHECK(sender.closed);
 }
 
+TEST_CASE("a sender whose listener is removed waits for room a minute more, and is then reset") {
+  Scenario s(kPublishing, "drain: 1s");
+  FakeSocket& sender = s.Join();
+  s.rig.messages_full = true;
+  s.Send(sender, "one\n");
+  s.rig.Reload("drain: 1s\nlisteners: [{listen: '127.0.0.1:7001', " + kPublishing + "}]");
+  s.Wait(59s);
+  CHECK(s.Fate(sender) == "open");
+  s.Wait(1min);
+  CHECK(s.Fate(sender).starts_with("shutdown at 60"));
+  CHECK(sender.PeerEnd() == FakeSocket::End::kReset);
+}
+
 TEST_CASE("one that has much to send does not keep another waiting") {
   Scenario s(kPublishing);
   FakeSocket& greedy = s.Join();
