@@ -71,12 +71,12 @@ TEST_CASE("with no room at all, a sender that hangs up is reported at once and l
   CHECK(sender.closed);
 }
 
-TEST_CASE("a sender whose listener is removed waits for room a minute more, and is then reset") {
-  Scenario s(kPublishing, "drain: 1s");
+TEST_CASE("a sender that must go waits for room a minute more, and is then reset") {
+  Scenario s(kPublishing);
   FakeSocket& sender = s.Join();
   s.rig.messages_full = true;
   s.Send(sender, "one\n");
-  s.rig.Reload("drain: 1s\nlisteners: [{listen: '127.0.0.1:7001', " + kPublishing + "}]");
+  s.rig.Drain();
   s.Wait(59s);
   CHECK(s.Fate(sender) == "open");
   s.Wait(1min);
