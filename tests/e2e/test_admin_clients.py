@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from harness import BINARY, PATIENCE, Crowd, free_port, run_cli, wait_until
 from harness.admin_api import DEVICES, join
+from harness.hooks import Answer, Hook
 
 HOSTILE = "evil\x1b[2J\u009b\u202e"
 SPELLED_OUT = r"evil\u001b[2J\u009b\u202e"
@@ -30,8 +31,13 @@ def failure(*arguments, **options):
     return done.stderr
 
 
-def test_sessions_prints_a_table_or_json(g):
-    plain, hostile = join(g, "meter-7"), join(g, HOSTILE)
+def test_sessions_prints_a_table_or_json(gateway, own):
+    # Only the hook can give a name that has control characters.
+    hook = own(
+        Hook(lambda request: Answer(body={"identity": HOSTILE} if b"evil" in request.body else {}))
+    )
+    g = gateway({"listeners": [{**DEVICES, "messages": "event", "auth": {"url": hook.url}}]})
+    plain, hostile = join(g, "meter-7"), join(g, "evil")
     header, *rows = output(g, "sessions").splitlines()
     row = next(row for row in rows if row.startswith(plain.session + " "))
     assert row.split()[1:3] == ["devices", plain.address]
