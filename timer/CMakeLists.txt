@@ -26,7 +26,7 @@ target_link_libraries(idlegate_timer PUBLIC Threads::Threads)
 # A project that embeds the library links it in, and has no use for it in its own install.
 if(PROJECT_IS_TOP_LEVEL)
   set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/idlegate)
-  write_basic_package_version_file(idlegate-config-version.cmake COMPATIBILITY SameMinorVersion)
+  write_basic_package_version_file(idlegate-config-version.cmake COMPATIBILITY SameMajorVersion)
   install(TARGETS idlegate_timer EXPORT idlegate-targets ARCHIVE COMPONENT timer)
   install(DIRECTORY include/ TYPE INCLUDE COMPONENT timer)
   install(EXPORT idlegate-targets NAMESPACE idlegate:: DESTINATION ${package_dir} COMPONENT timer)

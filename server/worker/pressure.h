@@ -1,4 +1,4 @@
-// Watches what presses on all sessions at once: full sinks, `max_buffered`, and the heap.
+// Watches what presses on all sessions at once: a full event log, `max_buffered`, and the heap.
 #pragma once
 
 #include "server/net/alarm.h"
