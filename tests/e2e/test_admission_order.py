@@ -101,12 +101,13 @@ def test_a_client_that_reaches_no_upstream_leaves_its_identity_free(gateway, bac
     down = backend()
     gw = gateway(relaying_named(down, duplicates="refuse"))
     down.stop_listening()
-    gw.connect().send_line("ID ann")
-    gw.wait_event("close", reason="upstream_unreachable")
+    with gw.connect() as early:
+        early.send_line("ID ann")
+        gw.wait_event("close", reason="upstream_unreachable")
     backend(port=down.port)
-    sign_in(gw, "ann")
-    gw.wait_event("online")
-    assert transitions(gw.events(), "ann") == ["online"]
+    with sign_in(gw, "ann"):
+        gw.wait_event("online")
+        assert transitions(gw.events(), "ann") == ["online"]
 
 
 def test_a_slow_upgrade_does_not_replace_the_attempt_that_followed_it(gateway, backend):
