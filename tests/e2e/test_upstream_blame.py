@@ -29,7 +29,8 @@ def test_a_name_with_an_address_that_nothing_can_use_is_healthy(gateway, backend
 
     upstream.stop_listening()
     with contextlib.suppress(ConnectionError):
-        gw.connect().send_line("hello")
+        (client := gw.connect()).send_line("hello")
+        client.read_to_end()
     gw.wait_event("close", reason="upstream_unreachable")
     assert gw.metric("idlegate_upstream_up") == 0
     assert "127.0.0.1" in gw.wait_log("cannot reach")
