@@ -12,7 +12,6 @@ using namespace std::chrono_literals;
 
 // A message is promised to outlast a crash 100 ms after it was read.
 constexpr Duration kWriteDelay = 30ms;
-constexpr uint64_t kWriteAtOnce = uint64_t{1} << 20;
 constexpr Duration kRetryDelay = 1s;
 constexpr Duration kLongestWait = 5s;
 constexpr uint64_t kUndeliveredInMemory = uint64_t{4} << 20;
@@ -124,10 +123,10 @@ LogStorage::Bytes LogStorage::LoadNow(const Segment& segment) {
   return failure || bytes->size() != segment.size() ? nullptr : bytes;
 }
 
-// In memory there is nothing to gain from writing a segment before it is whole.
+// In memory there is nothing to gain from writing early.
 bool LogStorage::HasWork() const {
   if (!undelivered_.empty() || !index_.edits.erased.empty()) return true;
-  if (!durable()) return index_.unstored_bytes() > Segment::kMaxSize;
+  if (!durable()) return index_.unstored_bytes() >= kWriteAtOnce;
   return index_.unstored_bytes() != 0 || hooks_.places() != stored_places_;
 }
 

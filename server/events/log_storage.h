@@ -20,6 +20,8 @@ class LogStorage {
  public:
   using Bytes = std::shared_ptr<const std::string>;
 
+  static constexpr uint64_t kWriteAtOnce = uint64_t{1} << 20;
+
   struct Hooks {
     std::function<Places()> places;
     std::function<void()> on_change;  // A write has ended, or a read has failed.

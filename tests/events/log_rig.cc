@@ -38,7 +38,7 @@ std::vector<Event> LogRig::Read(Feed& feed, size_t most) {
 }
 
 void LogRig::Store() {
-  const uint64_t stays = log.storage().durable() ? 0 : Segment::kMaxSize;
+  const uint64_t stays = log.storage().durable() ? 0 : LogStorage::kWriteAtOnce;
   RunUntil([&] { return !log.writing() && log.index().unstored_bytes() <= stays; });
 }
 
