@@ -1,8 +1,12 @@
 # Each module uses only the ones before it.
 add_subdirectory(net)
+add_subdirectory(transport)
 add_subdirectory(protocol)
 add_subdirectory(session)
+add_subdirectory(upstream)
+add_subdirectory(routing)
 add_subdirectory(worker)
+add_subdirectory(control)
 add_subdirectory(outbound)
 add_subdirectory(events)
 add_subdirectory(presence)

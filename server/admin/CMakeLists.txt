@@ -16,7 +16,7 @@ idlegate_module(admin
           presence_handlers.cc routes.cc send_handler.cc send_request.cc session_handlers.cc
           session_json.cc session_lister.cc
           ${CMAKE_CURRENT_BINARY_DIR}/page_files.cc
-  USES idlegate_config idlegate_net idlegate_worker idlegate_hub)
+  USES idlegate_config idlegate_net idlegate_control idlegate_hub)
 target_link_libraries(idlegate_admin PRIVATE
   PkgConfig::MICROHTTPD OpenSSL::Crypto nlohmann_json::nlohmann_json spdlog::spdlog)
 target_compile_definitions(idlegate_admin PRIVATE IDLEGATE_VERSION="${PROJECT_VERSION}")

@@ -24,7 +24,7 @@ class AdminServer::Impl final : public HttpHandler {
         streams(parts.loop, parts.events),
         http(parts.loop, listener, *this),
         parts_(parts),
-        liveness_(parts.loop, parts.fleet),
+        liveness_(parts.loop, parts.workers),
         lister_(parts.loop, parts.sessions, parts.events) {}
 
   std::optional<HttpResponse> Screen(const HttpRequest& request) override {

@@ -11,7 +11,7 @@ namespace idlegate {
 struct AdminConfig;
 class EventHub;
 class EventLoop;
-class Fleet;
+class WorkerPool;
 class SessionDirectory;
 
 // Used from the control loop. What it is given must outlive it.
@@ -20,7 +20,7 @@ class AdminServer {
   struct Parts {
     EventLoop& loop;
     SessionDirectory& sessions;
-    Fleet& fleet;
+    WorkerPool& workers;
     EventHub& events;
     Operations& operations;
   };

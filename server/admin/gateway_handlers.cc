@@ -12,8 +12,8 @@
 #include "server/admin/metrics.h"
 #include "server/admin/page_files.h"
 #include "server/admin/parameters.h"
+#include "server/control/worker_pool.h"
 #include "server/hub/event_hub.h"
-#include "server/worker/fleet.h"
 
 namespace idlegate::admin {
 namespace {
@@ -48,7 +48,7 @@ void ShowMetrics(const Call& call) {
   call.respond({.body = MetricsText({.node = events.node(),
                                      .boot = events.boot(),
                                      .ready = operations.ready(),
-                                     .fleet = operations.Stats(),
+                                     .workers = operations.Stats(),
                                      .events = events.Stats(),
                                      .http = call.http,
                                      .event_streams = call.streams.size(),
@@ -95,7 +95,7 @@ void Shed(const Call& call) {
     spdlog::info("shedding {} sessions over {}", sessions, FormatDuration(over));
     respond(Closing(static_cast<int64_t>(sessions), over));
   };
-  call.parts.fleet.Shed(shed.percent / 100, shed.over, std::move(answer));
+  call.parts.workers.Shed(shed.percent / 100, shed.over, std::move(answer));
 }
 
 void ShowPageFile(const Call& call) {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "server/worker/fleet.h"
+#include "server/control/worker_pool.h"
 
 namespace idlegate::admin {
 namespace {
@@ -11,8 +11,8 @@ constexpr std::chrono::seconds kRollCallTime{3};
 
 }  // namespace
 
-LivenessCheck::LivenessCheck(EventLoop& loop, Fleet& fleet)
-    : fleet_(fleet), overdue_(loop, [this] { AnswerAll(); }) {}
+LivenessCheck::LivenessCheck(EventLoop& loop, WorkerPool& workers)
+    : workers_(workers), overdue_(loop, [this] { AnswerAll(); }) {}
 
 void LivenessCheck::Ask(Respond respond) {
   waiting_.push_back(std::move(respond));
@@ -22,7 +22,7 @@ void LivenessCheck::Ask(Respond respond) {
   }
   *calling_ = true;
   overdue_.SetIn(kRollCallTime);
-  fleet_.RollCall([this, alive = std::weak_ptr(calling_)] {
+  workers_.RollCall([this, alive = std::weak_ptr(calling_)] {
     if (alive.expired()) return;
     *calling_ = false;
     overdue_.Cancel();

@@ -8,7 +8,7 @@
 #include "server/net/alarm.h"
 
 namespace idlegate {
-class Fleet;
+class WorkerPool;
 }
 
 namespace idlegate::admin {
@@ -16,14 +16,14 @@ namespace idlegate::admin {
 // Keeps one roll call under way at most, so that probes cannot pile up behind a stuck worker.
 class LivenessCheck {
  public:
-  LivenessCheck(EventLoop& loop, Fleet& fleet);
+  LivenessCheck(EventLoop& loop, WorkerPool& workers);
 
   void Ask(Respond respond);
 
  private:
   void AnswerAll();
 
-  Fleet& fleet_;
+  WorkerPool& workers_;
   Alarm overdue_;
   // Cleared by the roll call, which may return after this object has gone.
   std::shared_ptr<bool> calling_ = std::make_shared<bool>(false);

@@ -71,7 +71,7 @@ class Exposition {
   std::string_view name_;
 };
 
-void AddListeners(Exposition& out, const std::vector<FleetStats::Listener>& listeners) {
+void AddListeners(Exposition& out, const std::vector<WorkerPoolStats::Listener>& listeners) {
   using Stats = ListenerStats;
   const auto plain = [&](const char* name, const char* help, auto field) {
     out.Family(name, help);
@@ -112,7 +112,7 @@ void AddListeners(Exposition& out, const std::vector<FleetStats::Listener>& list
         &Stats::reap_lateness);
 }
 
-void AddUpstreams(Exposition& out, const std::vector<FleetStats::Listener>& listeners) {
+void AddUpstreams(Exposition& out, const std::vector<WorkerPoolStats::Listener>& listeners) {
   const auto add = [&](const char* name, const char* help, auto field) {
     out.Family(name, help);
     for (const auto& listener : listeners) {
@@ -128,15 +128,15 @@ void AddUpstreams(Exposition& out, const std::vector<FleetStats::Listener>& list
       &UpstreamStatus::connect_failures);
 }
 
-void AddWorkers(Exposition& out, const FleetStats& fleet) {
-  out.Family("workers", "Worker threads.").Add(fleet.workers);
+void AddWorkers(Exposition& out, const WorkerPoolStats& pool) {
+  out.Family("workers", "Worker threads.").Add(pool.workers);
   out.Family("connections", "Client connections, also those in a handshake or closing.")
-      .Add(fleet.connections);
+      .Add(pool.connections);
   out.Family("descriptor_capacity", "Descriptors that clients and upstreams may use.")
-      .Add(fleet.descriptor_capacity);
-  out.Family("buffered_bytes", "Bytes that wait for a slow reader.").Add(fleet.buffered_bytes);
+      .Add(pool.descriptor_capacity);
+  out.Family("buffered_bytes", "Bytes that wait for a slow reader.").Add(pool.buffered_bytes);
   out.Family("loop_lag_seconds", "How long a worker's turn kept new work waiting.")
-      .Add(fleet.loop_lag);
+      .Add(pool.loop_lag);
 }
 
 void AddEvents(Exposition& out, const EventStats& events) {
@@ -187,9 +187,9 @@ std::string MetricsText(const Readings& readings) {
       .Add(1, fmt::format("{},{},{}", Label("version", IDLEGATE_VERSION),
                           Label("node", readings.node), Label("boot", readings.boot)));
   out.Family("ready", "Whether the gateway wants new clients.").Add(readings.ready);
-  AddListeners(out, readings.fleet.listeners);
-  AddUpstreams(out, readings.fleet.listeners);
-  AddWorkers(out, readings.fleet);
+  AddListeners(out, readings.workers.listeners);
+  AddUpstreams(out, readings.workers.listeners);
+  AddWorkers(out, readings.workers);
   AddEvents(out, readings.events);
   AddAdmin(out, readings);
   for (const auto& counter : readings.process)

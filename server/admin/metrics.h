@@ -7,8 +7,8 @@
 
 #include "server/admin/http_stats.h"
 #include "server/admin/operations.h"
+#include "server/control/pool_stats.h"
 #include "server/hub/event_stats.h"
-#include "server/worker/stats.h"
 
 namespace idlegate::admin {
 
@@ -16,7 +16,7 @@ struct Readings {
   std::string node;
   std::string boot;
   bool ready = false;
-  FleetStats fleet;
+  WorkerPoolStats workers;
   EventStats events;
   HttpStats http;
   uint64_t event_streams = 0;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "config/timeouts.h"
-#include "server/worker/stats.h"
+#include "server/control/pool_stats.h"
 
 namespace idlegate {
 
@@ -31,7 +31,7 @@ class Operations {
   // Why new clients should go elsewhere, or nothing.
   [[nodiscard]] virtual std::string_view Unreadiness() const = 0;
   [[nodiscard]] bool ready() const { return Unreadiness().empty(); }
-  [[nodiscard]] virtual FleetStats Stats() const = 0;
+  [[nodiscard]] virtual WorkerPoolStats Stats() const = 0;
   [[nodiscard]] virtual std::vector<ProcessCounter> Counters() const = 0;
 
  protected:

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/worker/broadcast.h"
+#include "server/control/broadcast.h"
 
 namespace idlegate::admin {
 

@@ -5,8 +5,8 @@
 #include "server/admin/parameters.h"
 #include "server/admin/session_json.h"
 #include "server/admin/session_lister.h"
+#include "server/control/session_directory.h"
 #include "server/hub/event_hub.h"
-#include "server/worker/session_directory.h"
 
 namespace idlegate::admin {
 namespace {

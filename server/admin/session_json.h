@@ -1,8 +1,8 @@
 // A session as the admin API shows it.
 #pragma once
 
+#include "server/control/session_directory.h"
 #include "server/events/json_writer.h"
-#include "server/worker/session_directory.h"
 
 namespace idlegate {
 class EventHub;

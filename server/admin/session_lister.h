@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "server/admin/http_message.h"
+#include "server/control/session_directory.h"
 #include "server/net/alarm.h"
-#include "server/worker/session_directory.h"
 
 namespace idlegate {
 class EventHub;

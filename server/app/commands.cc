@@ -16,7 +16,7 @@
 #include "server/app/service_check.h"
 #include "server/app/signals.h"
 #include "server/net/background.h"
-#include "server/net/tls.h"
+#include "server/transport/tls.h"
 
 namespace idlegate {
 namespace {

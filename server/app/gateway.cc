@@ -19,9 +19,9 @@ namespace idlegate {
 Gateway::Gateway(const std::string& config_path, const Config& config, Logging& logging)
     : logging_(logging),
       hub_(loop_, config),
-      fleet_(loop_, hub_, config.workers.value_or(UsableCores())),
-      lineage_(loop_, fleet_, hub_),
-      reloader_(loop_, config_path, config, fleet_,
+      workers_(loop_, hub_, config.workers.value_or(UsableCores())),
+      lineage_(loop_, workers_, hub_),
+      reloader_(loop_, config_path, config, workers_,
                 {.obstacle =
                      [this] {
                        return handover_ && handover_->under_way() ? "a takeover is under way"
@@ -52,7 +52,7 @@ bool Gateway::TakeOver() {
     spdlog::info("no gateway is at {}, so this one starts afresh", config().handoff);
     return false;
   }
-  fleet_.Thaw();
+  workers_.Thaw();
   hub_.Start(lineage_);
   lineage_.Resume();
   OfferHandover(std::move(listener));
@@ -73,17 +73,17 @@ void Gateway::OfferHandover(UniqueFd listener) {
             if (admin_) paused ? admin_->StopAccepting() : admin_->StartAccepting();
           },
       .committed = [this](pid_t successor) { Retire(successor); },
-      .link = {.hasten = [this](Duration over) { fleet_.Drain(over, [] {}); },
+      .link = {.hasten = [this](Duration over) { workers_.Drain(over, [] {}); },
                .lost = [this] { CloseSessions(config().drain); }}};
   handover_.emplace(HandoffParts(), config().handoff, std::move(listener), std::move(hooks));
 }
 
 void Gateway::StartFresh() {
   if (!config().handoff.empty()) OfferHandover(handoff::ListenAt(config().handoff));
-  const auto plan = fleet_.Prepare(config());
+  const auto plan = workers_.Prepare(config());
   OpenAdmin({});
   hub_.Start(lineage_);
-  fleet_.Apply(plan, [this] { loop_.Stop(); });
+  workers_.Apply(plan, [this] { loop_.Stop(); });
   loop_.Run();
 }
 
@@ -91,8 +91,8 @@ void Gateway::OpenAdmin(UniqueFd inherited) {
   if (!config().admin) return;
   try {
     admin_listener_ = inherited ? std::move(inherited) : Listen(config().admin->listen);
-    admin_.emplace(AdminServer::Parts{loop_, lineage_, fleet_, hub_, *this}, admin_listener_.get(),
-                   *config().admin);
+    admin_.emplace(AdminServer::Parts{loop_, lineage_, workers_, hub_, *this},
+                   admin_listener_.get(), *config().admin);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("admin: {}", error.what()));
   }
@@ -116,17 +116,17 @@ Duration Gateway::Drain(std::optional<Duration> over) {
   spdlog::info("draining on request");
   StopServing();
   lineage_.Drain(span, [] {});
-  fleet_.Drain(span, [] { spdlog::info("drained"); });
+  workers_.Drain(span, [] { spdlog::info("drained"); });
   return span;
 }
 
 std::string_view Gateway::Unreadiness() const {
   if (!ready_) return "the gateway is draining";
-  return fleet_.full() ? "the descriptor limit is reached" : hub_.Obstacle();
+  return workers_.full() ? "the descriptor limit is reached" : hub_.Obstacle();
 }
 
-FleetStats Gateway::Stats() const {
-  FleetStats stats = fleet_.Stats();
+WorkerPoolStats Gateway::Stats() const {
+  WorkerPoolStats stats = workers_.Stats();
   lineage_.AddTo(stats);
   return stats;
 }
@@ -154,7 +154,7 @@ void Gateway::ApplyOwnSettings(const Config& config) {
 void Gateway::StopServing() {
   if (handover_) handover_->Abort("the gateway is draining");
   ready_ = false;
-  fleet_.set_ready(false);
+  workers_.set_ready(false);
 }
 
 void Gateway::OnSignal(const signalfd_siginfo& info) {
@@ -192,7 +192,7 @@ void Gateway::Retire(pid_t successor) {
   service_manager::HandOver(successor);
   FinishAdmin([] {});
   admin_listener_ = {};
-  fleet_.Retire(config().handoff_drain, [this] { DeliverEvents(); });
+  workers_.Retire(config().handoff_drain, [this] { DeliverEvents(); });
 }
 
 // A load balancer needs `drain_delay` to notice the failed readiness, and sends clients until then.
@@ -217,7 +217,7 @@ void Gateway::CloseSessions(Duration within) {
   const auto closed = [this, closing] {
     if (--*closing == 0) DeliverEvents();
   };
-  fleet_.Drain(plan.spread, closed);
+  workers_.Drain(plan.spread, closed);
   lineage_.Drain(plan.spread, closed);
   loop_.timer().AddTimeout(After(now, plan.closed_by), [this] { DeliverEvents(); });
 }

@@ -12,12 +12,12 @@
 #include "server/admin/operations.h"
 #include "server/app/logging.h"
 #include "server/app/reloader.h"
+#include "server/control/worker_pool.h"
 #include "server/handoff/handover.h"
 #include "server/handoff/lineage.h"
 #include "server/hub/event_hub.h"
 #include "server/net/event_loop.h"
 #include "server/net/unique_fd.h"
-#include "server/worker/fleet.h"
 
 namespace idlegate {
 
@@ -37,7 +37,7 @@ class Gateway final : private Operations {
   void Reload(std::function<void(std::vector<std::string>)> done) override;
   Duration Drain(std::optional<Duration> over) override;
   [[nodiscard]] std::string_view Unreadiness() const override;
-  [[nodiscard]] FleetStats Stats() const override;
+  [[nodiscard]] WorkerPoolStats Stats() const override;
   [[nodiscard]] std::vector<ProcessCounter> Counters() const override;
 
   [[nodiscard]] const Config& config() const { return reloader_.config(); }
@@ -45,7 +45,7 @@ class Gateway final : private Operations {
   void ApplyOwnSettings(const Config& config);
   void StopServing();
 
-  [[nodiscard]] handoff::Parts HandoffParts() { return {loop_, fleet_, hub_, lineage_}; }
+  [[nodiscard]] handoff::Parts HandoffParts() { return {loop_, workers_, hub_, lineage_}; }
   bool TakeOver();
   void StartFresh();
   void OfferHandover(UniqueFd listener);
@@ -65,7 +65,7 @@ class Gateway final : private Operations {
   EventHub hub_;
   // Outlives the workers, which ask its successor through the hub.
   std::optional<handoff::Handover> handover_;
-  Fleet fleet_;
+  WorkerPool workers_;
   handoff::Lineage lineage_;
   Reloader reloader_;
   UniqueFd admin_listener_;

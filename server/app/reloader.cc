@@ -8,7 +8,7 @@
 #include "config/load.h"
 #include "server/app/service_check.h"
 #include "server/app/service_manager.h"
-#include "server/worker/fleet.h"
+#include "server/control/worker_pool.h"
 
 namespace idlegate {
 namespace {
@@ -51,13 +51,14 @@ Reloader::Faults FaultLines(const std::exception& error) {
 
 struct Reloader::Loaded {
   Config config;
-  std::shared_ptr<Fleet::Plan> plan;
+  std::shared_ptr<WorkerPool::Plan> plan;
 };
 
-Reloader::Reloader(EventLoop& loop, std::string path, Config config, Fleet& fleet, Hooks hooks)
+Reloader::Reloader(EventLoop& loop, std::string path, Config config, WorkerPool& workers,
+                   Hooks hooks)
     : path_(std::move(path)),
       config_(std::move(config)),
-      fleet_(fleet),
+      workers_(workers),
       hooks_(std::move(hooks)),
       background_(loop) {}
 
@@ -77,7 +78,7 @@ void Reloader::Begin() {
   service_manager::Reloading();
   // Reading files, parsing certificates and looking names up can each take any time.
   background_.Run<Loaded>(
-      [path = path_, old = config_, make_plan = fleet_.Planner()] {
+      [path = path_, old = config_, make_plan = workers_.Planner()] {
         Config next = LoadConfig(path);
         RefuseKeysThatNeedARestart(old, next, path);
         CheckServices(next, path);
@@ -99,13 +100,13 @@ void Reloader::Switch(std::future<Loaded> loading) {
   Loaded next;
   try {
     next = loading.get();
-    fleet_.Bind(*next.plan);
+    workers_.Bind(*next.plan);
   } catch (const std::exception& error) {
     return finish(FaultLines(error));
   }
   config_ = std::move(next.config);
   hooks_.apply(config_);
-  fleet_.Apply(next.plan, [finish] { finish({}); });
+  workers_.Apply(next.plan, [finish] { finish({}); });
 }
 
 void Reloader::Finish(const Faults& faults) {

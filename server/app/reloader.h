@@ -11,7 +11,7 @@
 
 namespace idlegate {
 
-class Fleet;
+class WorkerPool;
 
 class Reloader {
  public:
@@ -25,7 +25,7 @@ class Reloader {
     std::function<void(const Config&)> apply;
   };
 
-  Reloader(EventLoop& loop, std::string path, Config config, Fleet& fleet, Hooks hooks);
+  Reloader(EventLoop& loop, std::string path, Config config, WorkerPool& workers, Hooks hooks);
 
   // `done` may be empty. Requests that arrive during a reload share the next one.
   void Request(Done done);
@@ -45,7 +45,7 @@ class Reloader {
 
   std::string path_;
   Config config_;
-  Fleet& fleet_;
+  WorkerPool& workers_;
   Hooks hooks_;
   Background background_;
   bool running_ = false;

@@ -17,6 +17,6 @@ idlegate_module(events
           line_writer.cc log_index.cc log_storage.cc log_store.cc sqlite.cc state_directory.cc
           stdout_sink.cc webhook_probes.cc webhook_signer.cc webhook_sink.cc redis/connection.cc redis/link.cc
           redis/redis_sink.cc
-  USES idlegate_config idlegate_outbound idlegate_worker spdlog::spdlog OpenSSL::Crypto
+  USES idlegate_config idlegate_outbound idlegate_control spdlog::spdlog OpenSSL::Crypto
        PkgConfig::hiredis SQLite::SQLite3 nlohmann_json::nlohmann_json)
 target_include_directories(idlegate_events PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -8,7 +8,7 @@
 
 #include "server/events/event_writer.h"
 #include "server/events/log_storage.h"
-#include "server/worker/log_limiter.h"
+#include "server/net/log_limiter.h"
 
 namespace idlegate {
 

@@ -3,10 +3,10 @@
 
 #include <memory>
 
+#include "server/control/session_directory.h"
+#include "server/control/transfer.h"
 #include "server/handoff/archive.h"
 #include "server/worker/observer.h"
-#include "server/worker/session_directory.h"
-#include "server/worker/transfer.h"
 
 namespace idlegate::handoff {
 

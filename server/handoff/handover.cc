@@ -5,9 +5,9 @@
 
 #include <utility>
 
+#include "server/control/worker_pool.h"
 #include "server/handoff/lineage.h"
 #include "server/hub/event_hub.h"
-#include "server/worker/fleet.h"
 
 namespace idlegate::handoff {
 namespace {
@@ -112,9 +112,9 @@ void Handover::SendOffer(const Hello& hello) {
   spdlog::info("a takeover by process {} begins", peer_.pid);
   Enter(Step::kPrepared, kServingPatience);
   channel_->Send(Offer{.now = parts_.loop.Now(),
-                       .connections = static_cast<uint64_t>(parts_.fleet.Stats().connections),
-                       .ticket_keys = parts_.fleet.ticket_keys(),
-                       .listeners = parts_.fleet.ListeningSockets(),
+                       .connections = static_cast<uint64_t>(parts_.workers.Stats().connections),
+                       .ticket_keys = parts_.workers.ticket_keys(),
+                       .listeners = parts_.workers.ListeningSockets(),
                        .admin = hooks_.admin_socket(),
                        .handoff_fd = listener_.get(),
                        .history = parts_.events.ExportHistory()});
@@ -132,9 +132,9 @@ void Handover::StopWorkers() {
   paused_at_ = parts_.loop.Now();
   hooks_.paused(true);
   parts_.lineage.Pause();
-  parts_.fleet.Freeze([this] {
+  parts_.workers.Freeze([this] {
     if (!under_way()) {
-      parts_.fleet.Thaw();
+      parts_.workers.Thaw();
       return AwaitCaller();
     }
     step_ = Step::kHolding;
@@ -147,12 +147,12 @@ void Handover::StopWorkers() {
 }
 
 void Handover::SendState() {
-  FleetSnapshot fleet = parts_.fleet.Export();
-  moving_ = fleet.moving.size();
-  staying_ = fleet.staying.size();
-  channel_->Send(State{.next_id = fleet.next_id,
-                       .sessions = std::move(fleet.moving),
-                       .owed = ClosesOwedFor(fleet.staying, parts_.loop.Now()),
+  WorkerPoolSnapshot workers = parts_.workers.Export();
+  moving_ = workers.moving.size();
+  staying_ = workers.staying.size();
+  channel_->Send(State{.next_id = workers.next_id,
+                       .sessions = std::move(workers.moving),
+                       .owed = ClosesOwedFor(workers.staying, parts_.loop.Now()),
                        .predecessors = parts_.lineage.Export(),
                        .events = parts_.events.Export()});
   Enter(Step::kHolding, PausedPatience(moving_ + staying_, channel_->backlog()));
@@ -166,11 +166,11 @@ void Handover::SendCommit() {
   const Duration pause = parts_.loop.Now() - paused_at_;
   parts_.loop.timer().DelTimeout(timeout_);
   listener_ = {};
-  successor_.emplace(parts_.loop, std::exchange(channel_, nullptr), parts_.fleet, hooks_.link);
-  parts_.fleet.Forget();
+  successor_.emplace(parts_.loop, std::exchange(channel_, nullptr), parts_.workers, hooks_.link);
+  parts_.workers.Forget();
   parts_.events.Retire(*successor_);
   parts_.lineage.Retire(successor_->sessions());
-  parts_.fleet.Thaw();
+  parts_.workers.Thaw();
   spdlog::info("handed {} connections over after a pause of {} ms; {} TLS sessions stay", moving_,
                pause / std::chrono::milliseconds(1), staying_);
   hooks_.committed(peer_.pid);
@@ -184,7 +184,7 @@ void Handover::Abort(const std::string& cause) {
   spdlog::warn("the takeover by process {} is off, and this one carries on: {}", peer_.pid, cause);
 
   if (step_ >= Step::kSinksSettle) parts_.events.Resume();
-  if (step_ == Step::kHolding) parts_.fleet.Thaw();
+  if (step_ == Step::kHolding) parts_.workers.Thaw();
   if (step_ >= Step::kWorkersStop) {
     parts_.lineage.Resume();
     hooks_.paused(false);
@@ -196,7 +196,7 @@ void Handover::Abort(const std::string& cause) {
 void Handover::Flush(std::function<void()> done) {
   if (!successor_) return done();
   // The command that closed the last session may still have its answer on the way.
-  parts_.fleet.RollCall([this, done = std::move(done)] { successor_->Flush(done); });
+  parts_.workers.RollCall([this, done = std::move(done)] { successor_->Flush(done); });
 }
 
 }  // namespace idlegate::handoff

@@ -88,13 +88,13 @@ std::vector<Addressee> Lineage::OlderAddressees(const Broadcast& broadcast,
   return addressees;
 }
 
-void Lineage::AddTo(FleetStats& stats) const {
+void Lineage::AddTo(WorkerPoolStats& stats) const {
   for (const Predecessor& predecessor : predecessors_) {
     for (const auto& [session, event] : predecessor.owed()) {
       ++stats.connections;
       if (event.type != SessionEvent::Type::kClose) continue;
-      const auto listener =
-          std::ranges::find(stats.listeners, event.listener->name, &FleetStats::Listener::name);
+      const auto listener = std::ranges::find(stats.listeners, event.listener->name,
+                                              &WorkerPoolStats::Listener::name);
       if (listener != stats.listeners.end()) listener->stats.sessions.Add();
     }
   }

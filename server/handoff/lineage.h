@@ -5,9 +5,9 @@
 #include <list>
 #include <vector>
 
+#include "server/control/pool_stats.h"
+#include "server/control/session_directory.h"
 #include "server/handoff/predecessor.h"
-#include "server/worker/session_directory.h"
-#include "server/worker/stats.h"
 
 namespace idlegate::handoff {
 
@@ -22,7 +22,7 @@ class Lineage final : public SessionDirectory {
   void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) override;
 
   // Adds the open sessions of older processes.
-  void AddTo(FleetStats& stats) const;
+  void AddTo(WorkerPoolStats& stats) const;
   // Has the older processes close their sessions within `over`, and calls `done` once they have
   // exited. A later call replaces `done`.
   void Drain(Duration over, std::function<void()> done);

@@ -12,11 +12,11 @@
 #include <variant>
 #include <vector>
 
+#include "server/control/session_directory.h"
+#include "server/control/transfer.h"
 #include "server/handoff/archive.h"
 #include "server/net/unique_fd.h"
 #include "server/worker/observer.h"
-#include "server/worker/session_directory.h"
-#include "server/worker/transfer.h"
 
 namespace idlegate::handoff {
 

@@ -5,7 +5,7 @@ namespace idlegate {
 
 class EventHub;
 class EventLoop;
-class Fleet;
+class WorkerPool;
 
 namespace handoff {
 
@@ -13,7 +13,7 @@ class Lineage;
 
 struct Parts {
   EventLoop& loop;
-  Fleet& fleet;
+  WorkerPool& workers;
   EventHub& events;
   Lineage& lineage;
 };

@@ -6,8 +6,8 @@
 #include <memory>
 #include <variant>
 
+#include "server/control/session_directory.h"
 #include "server/handoff/message_channel.h"
-#include "server/worker/session_directory.h"
 
 namespace idlegate::handoff {
 

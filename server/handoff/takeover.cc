@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/control/worker_pool.h"
 #include "server/handoff/lineage.h"
 #include "server/handoff/message_socket.h"
 #include "server/handoff/unix_socket.h"
 #include "server/hub/event_hub.h"
-#include "server/worker/fleet.h"
 
 namespace idlegate::handoff {
 namespace {
@@ -96,8 +96,8 @@ class Takeover {
     UniqueFd listener(offer.handoff_fd);
     UniqueFd admin(offer.admin ? offer.admin->fd : -1);
     if (admin && (!config.admin || config.admin->listen != offer.admin->listen)) admin = {};
-    parts_.fleet.Inherit(offer.listeners, std::move(offer.ticket_keys));
-    parts_.fleet.Apply(parts_.fleet.Prepare(config), [] {});
+    parts_.workers.Inherit(offer.listeners, std::move(offer.ticket_keys));
+    parts_.workers.Apply(parts_.workers.Prepare(config), [] {});
     hooks_.open_admin(std::move(admin));
     parts_.events.ImportHistory(offer.history);
     GrowDescriptorTable(socket_.fd(), offer.connections * 2 + 1024);
@@ -108,7 +108,7 @@ class Takeover {
     auto state = Await<State>();
     state.Release();
     parts_.events.Import(state.events);
-    parts_.fleet.Import(state.next_id, std::move(state.sessions));
+    parts_.workers.Import(state.next_id, std::move(state.sessions));
     for (PredecessorState& each : state.predecessors) parts_.lineage.Add(std::move(each));
     return std::move(state.owed);
   }

@@ -18,7 +18,7 @@ struct TakeoverHooks {
 
 // Takes over from the gateway at `config.handoff`, and returns the socket that listens there: empty
 // if no gateway does, and nothing has then been done. Afterwards the caller starts the events and
-// thaws the fleet. Any failure throws std::runtime_error, and leaves the old process serving.
+// thaws the pool. Any failure throws std::runtime_error, and leaves the old process serving.
 UniqueFd TakeOver(const Parts& parts, const Config& config, const TakeoverHooks& hooks);
 
 }  // namespace idlegate::handoff

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "server/net/tls.h"
+#include "server/transport/tls.h"
 
 namespace idlegate {
 

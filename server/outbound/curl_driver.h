@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "server/net/alarm.h"
-#include "server/net/tls.h"
 #include "server/outbound/http_messages.h"
+#include "server/transport/tls.h"
 
 namespace idlegate {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/worker/broadcast.h"
+#include "server/control/broadcast.h"
 
 namespace idlegate {
 

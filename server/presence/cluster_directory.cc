@@ -4,8 +4,8 @@
 
 #include <set>
 
+#include "server/control/single_sends.h"
 #include "server/presence/broadcast_codec.h"
-#include "server/worker/single_sends.h"
 
 namespace idlegate {
 namespace {

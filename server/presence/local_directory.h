@@ -1,10 +1,10 @@
 // Presence and commands for the identities on this node.
 #pragma once
 
+#include "server/control/session_directory.h"
 #include "server/events/event_log.h"
 #include "server/presence/presence.h"
 #include "server/presence/presence_directory.h"
-#include "server/worker/session_directory.h"
 
 namespace idlegate {
 

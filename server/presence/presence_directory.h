@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/worker/broadcast.h"
+#include "server/control/broadcast.h"
 
 namespace idlegate {
 

@@ -74,7 +74,7 @@ void Acceptor::CountAddress(Connection& connection) const {
   if (latest != nullptr && latest->limits.per_address && connection.address_admitted &&
       !connection.address_counted) {
     connection.address_counted =
-        connection.listener().port->gate.EnterAddress(connection.session.address, SIZE_MAX);
+        connection.listener().port->limiter.EnterAddress(connection.session.address, SIZE_MAX);
   }
 }
 
@@ -111,7 +111,7 @@ void Acceptor::Admit(Binding& binding, int fd, const Address& address) {
   const Listener& listener = *binding.listener;
   const ListenerConfig& config = *listener.config;
   Commons& commons = context_.commons;
-  Gate& gate = listener.port->gate;
+  AdmissionLimiter& limiter = listener.port->limiter;
   const bool proxied = !config.proxy_protocol.accept_from.empty();
   // Behind a load balancer the limits on addresses wait for the client's own.
   const bool own_address = !proxied && !address.In(config.websocket.forwarded_from);
@@ -127,10 +127,10 @@ void Acceptor::Admit(Binding& binding, int fd, const Address& address) {
              !PassesAddressLimits(context_, binding, address, listener.descriptors_each())) {
     return context_.kernel.Abort(fd);
   } else {
-    refusal = gate.Enter(config.limits, context_.kernel.Now());
+    refusal = limiter.Enter(config.limits, context_.kernel.Now());
     if (!refusal &&
         !TryTake(commons.descriptors, listener.descriptors_each(), commons.descriptor_capacity)) {
-      gate.Leave();
+      limiter.Leave();
       refusal = Refusal::kDescriptors;
     }
   }

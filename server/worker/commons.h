@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
-#include "server/worker/address_shares.h"
-#include "server/worker/listener.h"
+#include "server/routing/address_shares.h"
+#include "server/routing/listener.h"
 #include "server/worker/observer.h"
 
 namespace idlegate {

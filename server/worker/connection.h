@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "server/net/byte_queue.h"
-#include "server/net/tls.h"
+#include "server/routing/listener.h"
 #include "server/session/session.h"
-#include "server/worker/listener.h"
+#include "server/transport/tls.h"
 
 namespace idlegate {
 

@@ -40,12 +40,12 @@ bool PassesAddressLimits(Context& context, Binding& binding, const Address& addr
   const LimitsConfig& limits = binding.config().limits;
   const Listener& listener = *binding.listener;
   std::optional<Refusal> refusal;
-  if (!Gate::Allows(limits, address)) {
+  if (!AdmissionLimiter::Allows(limits, address)) {
     refusal = Refusal::kAddress;
   } else if (context.commons.KeepsReserveFrom(address, uncounted)) {
     refusal = Refusal::kReserve;
   } else if (limits.per_address &&
-             !listener.port->gate.EnterAddress(address, *limits.per_address)) {
+             !listener.port->limiter.EnterAddress(address, *limits.per_address)) {
     refusal = Refusal::kPerAddress;
   } else {
     context.commons.address_shares.Add(address, listener.descriptors_each());
@@ -57,7 +57,7 @@ bool PassesAddressLimits(Context& context, Binding& binding, const Address& addr
 void LeaveAddressLimits(Context& context, const Listener& listener, const Address& address,
                         bool at_gate) {
   context.commons.address_shares.Add(address, -listener.descriptors_each());
-  if (at_gate) listener.port->gate.LeaveAddress(address);
+  if (at_gate) listener.port->limiter.LeaveAddress(address);
 }
 
 StreamEnd EndOf(Break broken) {

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "server/net/event_loop.h"
+#include "server/net/log_limiter.h"
 #include "server/session/step.h"
 #include "server/worker/commons.h"
 #include "server/worker/connection_table.h"
-#include "server/worker/log_limiter.h"
 
 namespace idlegate {
 

@@ -47,7 +47,7 @@ void Pump::OnTimer(TimerNode& node) {
 
 void Pump::Remove(Context& context, Connection& connection) {
   Binding& binding = connection.binding();
-  binding.listener->port->gate.Leave();
+  binding.listener->port->limiter.Leave();
   if (connection.address_admitted) {
     LeaveAddressLimits(context, *binding.listener, connection.session.address,
                        connection.address_counted);

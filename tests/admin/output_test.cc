@@ -40,7 +40,7 @@ TEST_CASE("every byte is escaped alike, wherever it stands in a text") {
 
 TEST_CASE("a histogram is cumulative and in seconds, and labels are escaped") {
   Readings readings;
-  FleetStats::Listener& listener = readings.fleet.listeners.emplace_back();
+  WorkerPoolStats::Listener& listener = readings.workers.listeners.emplace_back();
   listener.name = "a\"\\\n";
   for (const int micros : {100, 101, 6'000'000}) {
     listener.stats.round_trip.Record(std::chrono::microseconds(micros));

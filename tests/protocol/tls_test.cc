@@ -1,4 +1,4 @@
-#include "server/net/tls.h"
+#include "server/transport/tls.h"
 
 #include <doctest/doctest.h>
 #include <openssl/err.h>

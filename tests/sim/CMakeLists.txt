@@ -1,5 +1,5 @@
 add_library(sim_rig STATIC fake_kernel.cc fake_socket.cc rig.cc)
-target_link_libraries(sim_rig PUBLIC idlegate_worker)
+target_link_libraries(sim_rig PUBLIC idlegate_control)
 
 add_library(sim_seeds STATIC
   backends.cc control_loop.cc deadline_check.cc dialect.cc memory_check.cc peer.cc

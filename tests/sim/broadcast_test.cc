@@ -1,5 +1,5 @@
 // A broadcast keeps to its budget.
-#include "server/worker/broadcaster.h"
+#include "server/control/broadcaster.h"
 #include "tests/sim/scenario.h"
 
 namespace idlegate::sim {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/net/tls.h"
+#include "server/transport/tls.h"
 #include "tests/sim/dialect.h"
 #include "tests/sim/fake_kernel.h"
 

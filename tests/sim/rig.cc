@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "config/load.h"
-#include "server/worker/transfer.h"
+#include "server/control/transfer.h"
 
 namespace idlegate::sim {
 
@@ -108,7 +108,7 @@ void Rig::TakeOver(size_t workers) {
   }
   mail_ = true;
   Run();
-  FleetSnapshot snapshot;
+  WorkerPoolSnapshot snapshot;
   transfer::ConfigCache configs;
   for (const auto& each : workers_) {
     transfer::Export(*each, configs, snapshot);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/worker/commands.h"
+#include "server/control/commands.h"
 #include "server/worker/worker.h"
 #include "tests/sim/fake_kernel.h"
 

@@ -1,4 +1,4 @@
-#include "server/worker/upstream_pool.h"
+#include "server/upstream/upstream_pool.h"
 
 #include <doctest/doctest.h>
 

@@ -1,0 +1,28 @@
+// All workers' counters, added up.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "server/routing/stats.h"
+#include "server/upstream/upstream_pool.h"
+
+namespace idlegate {
+
+struct WorkerPoolStats {
+  struct Listener {
+    std::string name;
+    ListenerStats stats;
+    std::vector<UpstreamStatus> upstreams;
+  };
+
+  std::vector<Listener> listeners;
+  Histogram loop_lag;
+  int64_t workers = 0;
+  int64_t connections = 0;  // Also those in a handshake or closing.
+  int64_t buffered_bytes = 0;
+  int64_t descriptor_capacity = 0;
+};
+
+}  // namespace idlegate

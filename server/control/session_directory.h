@@ -1,0 +1,96 @@
+// Finds live sessions and gives them commands, wherever they run.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/control/broadcast.h"
+#include "server/worker/observer.h"
+
+namespace idlegate {
+
+struct SessionInfo {
+  SessionId id = 0;
+  std::shared_ptr<const ListenerConfig> listener;
+  Address address;
+  Identity identity;
+  std::optional<Address> upstream;
+  Duration age{};
+  Duration since_heard{};
+  Duration since_data{};
+  uint64_t bytes_in = 0;
+  uint64_t bytes_out = 0;
+  std::optional<Duration> round_trip;
+  Duration time_left = kOff;  // Until `deadline_reason` closes it, if nothing happens.
+  CloseReason deadline_reason = CloseReason::kIdleTimeout;
+  TimeoutOverrides overrides;
+};
+
+struct SessionQuery {
+  std::optional<std::string> listener;
+  std::optional<std::string> identity;
+  std::optional<Address> address;  // Port 0 matches any.
+  SessionId after = 0;
+  size_t limit = 100;
+};
+
+inline constexpr std::string_view kProcessSilent =
+    "the process that holds the session did not answer";
+
+struct SessionPage {
+  std::vector<SessionInfo> sessions;  // By rising id.
+  bool more = false;
+  bool answered = true;  // False if another process was asked in vain.
+};
+
+struct SessionCommand {
+  enum class Kind : uint8_t { kShow, kOverride, kClose, kTouch, kSend };
+
+  Kind kind = Kind::kShow;
+  SessionId session = 0;
+  TimeoutOverrides timeouts;                  // Of kOverride: laid over earlier ones.
+  CloseReason reason = CloseReason::kKicked;  // Of kClose.
+  Duration after{};                           // Of kClose.
+  std::string body;                           // Of kSend.
+};
+
+struct CommandResult {
+  enum class Status : uint8_t { kDone, kNotFound, kRefused, kBusy };
+
+  Status status = Status::kNotFound;
+  std::string cause;     // Of kRefused and kBusy.
+  SessionInfo session;   // Of kDone.
+  bool answered = true;  // As in SessionPage.
+};
+
+using SessionIds = std::shared_ptr<const std::vector<SessionId>>;
+
+// What decides which messages of a broadcast a session gets.
+struct Addressee {
+  SessionId id = 0;
+  Identity identity;
+  std::shared_ptr<const ListenerConfig> listener;
+};
+
+// Used from the control loop, which is also where each `done` runs, later.
+class SessionDirectory {
+ public:
+  virtual ~SessionDirectory() = default;
+
+  virtual void List(SessionQuery query, std::function<void(SessionPage)> done) = 0;
+  virtual void Execute(SessionCommand command, std::function<void(CommandResult)> done) = 0;
+  // `only`, unless it is null, has every session that can be meant, and so saves a search. By
+  // default this is made of List() and Execute(), which are all that another process offers.
+  virtual void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done);
+
+  // With one Execute() for each session and message.
+  void SendByCommands(const BroadcastPtr& broadcast, std::vector<Addressee> addressees,
+                      ReachHandler done);
+};
+
+}  // namespace idlegate

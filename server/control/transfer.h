@@ -1,0 +1,60 @@
+// Sessions and listeners in the form in which they pass from one process to the next.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "server/control/session_directory.h"
+#include "server/worker/connection.h"
+
+namespace idlegate {
+
+class Worker;
+
+// Times are those of the monotonic clock, which both processes share.
+struct SessionSnapshot {
+  struct Socket {
+    int fd = -1;  // -1: not dialled yet, between two attempts, or released.
+    std::string unsent;
+    bool fin_wanted = false;
+    Break broken = Break::kNone;
+  };
+
+  // With the timing in force. Sessions under the same settings share one pointer.
+  std::shared_ptr<const ListenerConfig> listener;
+  SessionState state;
+  std::unique_ptr<SessionExtra> extra;
+  Identity identity;
+  PerSide<Socket> sockets;
+  std::optional<Address> upstream;  // Set where the upstream has a descriptor.
+  bool dialling = false;            // The upstream's `unsent` then waits for the connection.
+  bool awaits_proxy_header = false;
+  bool address_admitted = false;
+  std::string proxy_header;
+  std::optional<Address> destination;
+};
+
+struct WorkerPoolSnapshot {
+  SessionId next_id = 1;
+  std::vector<SessionSnapshot> moving;  // By rising id.
+  std::vector<SessionInfo> staying;     // The open sessions with TLS, which cannot move.
+};
+
+// One worker's part. Its loop must not be running.
+namespace transfer {
+
+using ConfigCache = std::unordered_map<const Listener*, std::shared_ptr<const ListenerConfig>>;
+
+// Changes nothing; the descriptors stay the worker's.
+void Export(Worker& worker, ConfigCache& configs, WorkerPoolSnapshot& into);
+// Lets go of what Export() gave, and leaves those connections standing.
+void Forget(Worker& worker);
+// Takes the descriptors, and touches no socket until the loop runs. Throws std::runtime_error.
+void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
+            SessionSnapshot snapshot);
+
+}  // namespace transfer
+}  // namespace idlegate

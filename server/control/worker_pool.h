@@ -1,0 +1,105 @@
+// The worker threads and their listeners, as the control loop sees them.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "config/config.h"
+#include "server/control/pool_stats.h"
+#include "server/control/session_directory.h"
+#include "server/control/transfer.h"
+#include "server/net/event_loop.h"
+#include "server/worker/observer.h"
+
+namespace idlegate {
+
+class WorkerThreads;
+class ListenerSet;
+
+// Used from the control loop, which is also where each `done` runs.
+class WorkerPool final : public SessionDirectory {
+ public:
+  // A configuration with its sockets bound and its certificates loaded, not yet in force.
+  struct Plan;
+
+  // Starts the threads, with no listener yet. Raises the soft descriptor limit.
+  WorkerPool(EventLoop& control, Observer& observer, size_t workers);
+  // Joins the threads, and closes whatever is left without a word.
+  ~WorkerPool() override;
+
+  // A plan is made in two steps, with no Apply() between them. Neither changes anything, and each
+  // throws std::runtime_error with the listener and the cause. The first is the function that this
+  // returns, which blocks, and which any thread may call, even once the pool is gone.
+  [[nodiscard]] std::function<std::shared_ptr<Plan>(const Config&)> Planner() const;
+  void Bind(Plan& plan);
+  // Both steps at once, for a process that serves nobody yet.
+  std::shared_ptr<Plan> Prepare(const Config& config);
+  // Cannot fail. Logs each new listener as `listening on ADDRESS (NAME)`. Removed ones drain.
+  void Apply(const std::shared_ptr<Plan>& plan, std::function<void()> done);
+
+  // What a WebSocket `health_path` answers.
+  void set_ready(bool ready);
+  // Some listener has no descriptors for another client.
+  [[nodiscard]] bool full() const;
+  // Stops accepting and closes every connection as `shutdown`, evenly over at most `over`. Calls
+  // `done` once all are freed and their events published. A later call can only hasten it.
+  void Drain(Duration over, std::function<void()> done);
+  // The same, but takes all of `over` however few they are, and lets each linger as usual.
+  void Retire(Duration over, std::function<void()> done);
+  // Closes that share of the open sessions as `shed`, evenly, and says how many it chose.
+  void Shed(double fraction, Duration over, std::function<void(size_t)> done);
+
+  void List(SessionQuery query, std::function<void(SessionPage)> done) override;
+  void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
+  void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) override;
+
+  [[nodiscard]] WorkerPoolStats Stats() const;
+  // Calls `done` once every worker has taken a turn. A stuck worker never answers.
+  void RollCall(std::function<void()> done);
+
+  // The old process in a takeover. The descriptors that it names stay its own.
+  [[nodiscard]] std::vector<ListeningSocket> ListeningSockets() const;
+  [[nodiscard]] const std::string& ticket_keys() const;
+  // It lets the broadcasts under way finish first, since they could not follow a session that
+  // moves. After `done` no socket is touched, all events are published, and questions wait for
+  // Thaw().
+  void Freeze(std::function<void()> done);
+  [[nodiscard]] WorkerPoolSnapshot Export();
+  // Lets go of the exported sessions and the listeners. Thaw() then serves those that stay.
+  void Forget();
+  void Thaw();
+
+  // The new process: Inherit(), Prepare(), Apply(), Import(), and at the commit Thaw(). Inherit()
+  // freezes, and both it and Import() take the descriptors. Import() may be called for one batch
+  // after another, by rising id, and throws std::runtime_error.
+  void Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys);
+  void Import(SessionId next_id, std::vector<SessionSnapshot> sessions);
+
+ private:
+  using Filter = std::function<bool(const Connection&)>;
+  // When the first and the last of so many connections close, from now.
+  using Schedule = std::function<std::pair<Duration, Duration>(size_t count)>;
+
+  void CloseEvenly(const Filter& filter, double fraction, CloseReason reason, Schedule schedule,
+                   std::function<void(size_t)> done);
+  void DrainAll(Schedule schedule, std::function<void()> done);
+  void DrainPorts(const std::vector<std::shared_ptr<Port>>& ports);
+  void SetCapacity(const Config& config);
+
+  EventLoop& control_;
+  int64_t descriptor_limit_;
+  std::unique_ptr<ListenerSet> listeners_;
+  std::unique_ptr<WorkerThreads> threads_;
+  Duration drain_{};
+  bool draining_ = false;
+  size_t broadcasts_ = 0;  // Under way.
+  std::function<void()> after_broadcasts_;
+  std::vector<TimerHandle> drain_limits_;
+  std::map<std::shared_ptr<const ListenerConfig>, std::shared_ptr<const Listener>> revived_;
+};
+
+}  // namespace idlegate

@@ -1,0 +1,96 @@
+// The WorkerPool's part in a takeover.
+#include <algorithm>
+#include <stdexcept>
+
+#include "server/control/worker_pool.h"
+#include "server/control/worker_threads.h"
+#include "server/routing/listener_set.h"
+
+namespace idlegate {
+
+std::vector<ListeningSocket> WorkerPool::ListeningSockets() const {
+  std::vector<ListeningSocket> sockets;
+  if (draining_) return sockets;
+  for (const auto& listener : listeners_->current()) {
+    sockets.push_back(
+        {listener->config->name, listener->config->listen, listener->port->socket.get()});
+  }
+  return sockets;
+}
+
+const std::string& WorkerPool::ticket_keys() const { return listeners_->ticket_keys(); }
+
+void WorkerPool::Freeze(std::function<void()> done) {
+  if (!threads_->running()) return control_.Post(std::move(done));
+  if (broadcasts_ != 0) {
+    after_broadcasts_ = [this, done = std::move(done)] { Freeze(done); };
+    return;
+  }
+  // First no more accepts, so that no client is on its way from one worker to another.
+  threads_->Order(
+      [](Worker& worker, const std::function<void()>& reply) {
+        worker.acceptor().set_accepting(false);
+        reply();
+      },
+      [this, done = std::move(done)] {
+        threads_->Halt();
+        for (const auto& worker : threads_->workers()) worker->CloseDeferred(SIZE_MAX);
+        done();
+      });
+}
+
+WorkerPoolSnapshot WorkerPool::Export() {
+  WorkerPoolSnapshot snapshot{.next_id = threads_->commons().next_id};
+  snapshot.moving.reserve(static_cast<size_t>(Stats().connections));
+  transfer::ConfigCache configs;
+  for (const auto& worker : threads_->workers()) {
+    const auto earlier = static_cast<ptrdiff_t>(snapshot.moving.size());
+    transfer::Export(*worker, configs, snapshot);
+    std::ranges::inplace_merge(snapshot.moving, snapshot.moving.begin() + earlier, {},
+                               [](const SessionSnapshot& session) { return session.state.id; });
+  }
+  std::ranges::sort(snapshot.staying, {}, &SessionInfo::id);
+  return snapshot;
+}
+
+void WorkerPool::Forget() {
+  draining_ = true;
+  for (const auto& worker : threads_->workers()) {
+    transfer::Forget(*worker);
+    worker->acceptor().Configure({});
+  }
+  for (const auto& listener : listeners_->current()) listener->port->socket = {};
+}
+
+void WorkerPool::Thaw() {
+  if (!threads_->running()) {
+    for (const auto& worker : threads_->workers()) worker->acceptor().set_accepting(!draining_);
+    threads_->Start();
+  }
+  std::vector<std::shared_ptr<Port>> unlisted;
+  for (const auto& [config, listener] : std::exchange(revived_, {})) {
+    if (!listeners_->InForce(*listener->port)) unlisted.push_back(listener->port);
+  }
+  DrainPorts(unlisted);
+}
+
+void WorkerPool::Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys) {
+  threads_->Halt();
+  listeners_->Inherit(sockets, std::move(ticket_keys));
+}
+
+void WorkerPool::Import(SessionId next_id, std::vector<SessionSnapshot> sessions) {
+  Commons& commons = threads_->commons();
+  commons.next_id = next_id;
+  for (SessionSnapshot& session : sessions) {
+    auto& listener = revived_[session.listener];
+    if (!listener) listener = listeners_->Revive(session.listener);
+    transfer::Import(*threads_->workers()[commons.LeastBusyWorker()], listener, std::move(session));
+  }
+  if (commons.descriptors > commons.descriptor_capacity) {
+    throw std::runtime_error("the descriptor limit of " + std::to_string(descriptor_limit_) +
+                             " is too low for all sessions");
+  }
+}
+
+}  // namespace idlegate

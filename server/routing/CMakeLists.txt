@@ -1,0 +1,3 @@
+idlegate_module(routing
+  SOURCES address_shares.cc admission_limiter.cc listener_set.cc stats.cc
+  USES idlegate_upstream)

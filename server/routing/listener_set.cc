@@ -1,0 +1,142 @@
+#include "server/routing/listener_set.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "server/net/listen.h"
+
+namespace idlegate {
+
+namespace {
+
+[[noreturn]] void ThrowFor(const ListenerConfig& listener, const std::runtime_error& failure) {
+  throw std::runtime_error("listener " + listener.name + ": " + failure.what());
+}
+
+}  // namespace
+
+// A listener is known by its address, and by its name too where the kernel picks the port.
+bool ListenerSet::Place::IsFor(const ListenerConfig& config) const {
+  return listen == config.listen && (listen.port != 0 || name == config.name);
+}
+
+std::shared_ptr<Port> ListenerSet::FindPort(const ListenerConfig& config) const {
+  const auto place =
+      std::ranges::find_if(places_, [&](const Place& known) { return known.IsFor(config); });
+  return place != places_.end() ? place->port : nullptr;
+}
+
+std::shared_ptr<Listener> ListenerSet::Make(const std::shared_ptr<const ListenerConfig>& config,
+                                            std::shared_ptr<Port> port) {
+  auto listener = std::make_shared<Listener>(
+      Listener{.port = std::move(port), .config = config, .protocol = Protocol::For(config)});
+  if (!config->relayed()) return listener;
+  // Counts and health carry over while the list stays the same.
+  for (const auto& other : current_) {
+    if (other->port == listener->port && other->config->upstreams == config->upstreams) {
+      listener->pool = other->pool;
+      return listener;
+    }
+  }
+  listener->pool = std::make_shared<UpstreamPool>(config->upstreams);
+  resolver_.Follow(listener->pool);
+  return listener;
+}
+
+std::function<std::vector<ListenerSet::Loaded>(const Config&)> ListenerSet::Loader() const {
+  std::vector<Place> bound = places_;
+  for (Place& place : bound) place.port = nullptr;
+  return [bound = std::move(bound), ticket_keys = ticket_keys_](const Config& config) {
+    std::vector<Loaded> all;
+    for (const auto& settings : config.listeners) {
+      Loaded& loaded = all.emplace_back(Loaded{settings});
+      try {
+        if (std::ranges::none_of(bound,
+                                 [&](const Place& place) { return place.IsFor(*settings); })) {
+          loaded.address = ListenAddress(settings->listen);
+        }
+        if (settings->tls) loaded.tls = TlsContext::ForClients(*settings->tls, ticket_keys);
+        if (settings->upstream_tls) {
+          loaded.upstream_tls = TlsContext::ForUpstreams(*settings->upstream_tls);
+        }
+      } catch (const std::runtime_error& failure) {
+        ThrowFor(*settings, failure);
+      }
+    }
+    return all;
+  };
+}
+
+Listeners ListenerSet::Prepare(const std::vector<Loaded>& loaded) {
+  Listeners next;
+  for (const auto& [settings, address, tls, upstream_tls] : loaded) {
+    try {
+      const auto port = address ? std::make_shared<Port>(workers_) : FindPort(*settings);
+      if (address) port->socket = Listen(settings->listen, *address);
+      const auto listener = Make(settings, port);
+      listener->tls = tls;
+      listener->upstream_tls = upstream_tls;
+      next.push_back(listener);
+    } catch (const std::runtime_error& failure) {
+      ThrowFor(*settings, failure);
+    }
+  }
+  return next;
+}
+
+std::vector<std::shared_ptr<Port>> ListenerSet::Switch(Listeners next) {
+  for (const auto& listener : next) {
+    if (InForce(*listener->port)) continue;
+    spdlog::info("listening on {} ({})", BoundAddress(listener->port->socket.get()).ToString(),
+                 listener->config->name);
+  }
+  current_ = std::move(next);
+  std::vector<std::shared_ptr<Port>> unused;
+  for (const Place& place : std::exchange(places_, {})) {
+    if (InForce(*place.port)) continue;
+    spdlog::info("no longer listening for {}", place.name);
+    unused.push_back(place.port);
+  }
+  for (const auto& listener : current_) {
+    places_.push_back({listener->config->name, listener->config->listen, listener->port});
+  }
+  return unused;
+}
+
+bool ListenerSet::InForce(const Port& port) const {
+  return std::ranges::any_of(current_,
+                             [&](const auto& listener) { return listener->port.get() == &port; });
+}
+
+void ListenerSet::Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys) {
+  ticket_keys_ = std::move(ticket_keys);
+  for (const ListeningSocket& socket : sockets) {
+    places_.push_back({socket.name, socket.listen, std::make_shared<Port>(workers_)});
+    places_.back().port->socket = UniqueFd(socket.fd);
+  }
+}
+
+std::shared_ptr<const Listener> ListenerSet::Revive(
+    const std::shared_ptr<const ListenerConfig>& config) {
+  const std::shared_ptr<Port> port = FindPort(*config);
+  return Make(WithHookTls(config), port ? port : std::make_shared<Port>(workers_));
+}
+
+// A takeover does not carry `auth.tls`. It comes from a listener in force that has the same hook,
+// and best from the session's own.
+std::shared_ptr<const ListenerConfig> ListenerSet::WithHookTls(
+    const std::shared_ptr<const ListenerConfig>& moved) const {
+  if (!moved->auth) return moved;
+  auto config = std::make_shared<ListenerConfig>(*moved);
+  for (const auto& listener : current_) {
+    const std::optional<AuthConfig>& auth = listener->config->auth;
+    if (!auth || auth->url != moved->auth->url) continue;
+    config->auth->tls = auth->tls;
+    if (listener->config->name == moved->name) break;
+  }
+  return config;
+}
+
+}  // namespace idlegate
