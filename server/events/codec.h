@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "config/timeouts.h"
-#include "server/protocol/bytes.h"
+#include "server/net/bytes.h"
 
 namespace idlegate {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "server/events/event.h"
-#include "server/protocol/bytes.h"
+#include "server/net/bytes.h"
 
 namespace idlegate {
 

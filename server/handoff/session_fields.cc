@@ -1,5 +1,7 @@
 // A session on its way to another process.
+#include "config/names.h"
 #include "server/handoff/fields.h"
+#include "server/handoff/format1_framing.h"
 
 namespace idlegate::handoff {
 
@@ -30,9 +32,29 @@ void Fields(Archive& archive, Stamp& stamp) {
   stamp = time;
 }
 
-void Fields(Archive& archive, FramerState& framer) {
-  archive(framer.count, framer.word);
-  archive.Raw(framer.flags);
+// Format 1 has the client's `count` and `word` here. A `word` too large for it announces tags.
+void Fields(Archive& archive, ProtocolState& state,
+            const std::shared_ptr<const ListenerConfig>& listener) {
+  constexpr uint64_t kTagsFollow = uint64_t{UINT32_MAX} + 1;
+  const auto protocol = Protocol::For(listener);
+  SavedState saved = protocol->Save(state);
+  const uint64_t count = archive.Number(0);
+  if (const uint64_t word = archive.Number(kTagsFollow, kTagsFollow); word == kTagsFollow) {
+    std::vector<std::pair<uint32_t, uint64_t>> numbers(saved.begin(), saved.end());
+    archive(numbers);
+    saved = {numbers.begin(), numbers.end()};
+  } else {
+    Format1Framer client{count, static_cast<uint32_t>(word)};
+    Format1Framer upstream;
+    archive.Raw(client.flags);
+    archive(upstream.count, upstream.word);
+    archive.Raw(upstream.flags);
+    saved = TagFormat1Framing(ConfigName(listener->protocol), {{client, upstream}});
+  }
+  if (!archive.reading()) return;
+  const std::optional<ProtocolState> restored = protocol->Restore(saved);
+  if (!restored) throw Error("a framer's state is impossible");
+  state = *restored;
 }
 
 void Fields(Archive& archive, Link& link) {
@@ -52,15 +74,17 @@ void Fields(Archive& archive, Link& link) {
   link.unanswered_pings = archive.Number(link.unanswered_pings, 15) & 15;
 }
 
-void Fields(Archive& archive, SessionState& state) {
+void Fields(Archive& archive, SessionState& state,
+            const std::shared_ptr<const ListenerConfig>& listener) {
   using enum Phase;
   Phase phase = state.phase;
   SessionId id = state.id;
   Duration round_trip = state.round_trip.value();
   archive.Choice(phase, {kTransport, kGreeting, kAuthorizing, kAnswer, kRefusing, kClaiming,
                          kRunning, kClosing});
-  archive(id, state.bytes_in, state.bytes_out, state.framing, round_trip, state.address,
-          state.links);
+  archive(id, state.bytes_in, state.bytes_out);
+  Fields(archive, state.framing, listener);
+  archive(round_trip, state.address, state.links);
   state.phase = phase;
   state.id = id & SessionState::kMaxId;
   state.round_trip = RoughDuration::Of(std::min<Duration>(round_trip, std::chrono::hours(24)));
@@ -111,9 +135,11 @@ void Fields(Archive& archive, SessionSnapshot::Socket& socket) {
 }
 
 void Fields(Archive& archive, SessionSnapshot& session) {
-  archive(session.listener, session.state, session.extra, session.identity, session.sockets,
-          session.upstream, session.dialling, session.awaits_proxy_header, session.address_admitted,
-          session.proxy_header, session.destination);
+  archive(session.listener);
+  Fields(archive, session.state, session.listener);
+  archive(session.extra, session.identity, session.sockets, session.upstream, session.dialling,
+          session.awaits_proxy_header, session.address_admitted, session.proxy_header,
+          session.destination);
 }
 
 }  // namespace idlegate::handoff

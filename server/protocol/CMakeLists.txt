@@ -11,8 +11,11 @@ else()
   set_target_properties(llhttp PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
+# It stands alone so that any module can use it.
+idlegate_module(utf8 SOURCES utf8.cc)
+
+# Each folder is a protocol, which protocols.inc names.
+file(GLOB protocol_sources CONFIGURE_DEPENDS */*.cc)
 idlegate_module(protocol
-  SOURCES first_frame.cc forwarding.cc heartbeat_matcher.cc http_body.cc http_head.cc length.cc
-          line.cc mqtt.cc mqtt_packet.cc protocol.cc proxy_header.cc raw.cc utf8.cc websocket.cc
-          websocket_frame.cc websocket_upgrade.cc
-  USES idlegate_net llhttp OpenSSL::Crypto)
+  SOURCES first_frame.cc heartbeat_matcher.cc protocol.cc proxy_header.cc ${protocol_sources}
+  USES idlegate_net idlegate_utf8 llhttp OpenSSL::Crypto)

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "server/protocol/client_name.h"
-#include "server/protocol/framers.h"
+#include "server/protocol/framing.h"
 
 namespace idlegate {
 namespace {
@@ -37,7 +37,7 @@ std::optional<std::string> Decode(IdentityEncoding encoding, std::string_view by
   return std::string(bytes.substr(0, bytes.find_last_not_of(std::string_view("\0 ", 2)) + 1));
 }
 
-// Every client sends these same bytes, so they name none.
+// Every client sends these same bytes, so they cannot be one client's name.
 bool IsFixedHeartbeat(const HeartbeatConfig& heartbeat, std::string_view bytes) {
   return (heartbeat.ping && heartbeat.ping->bytes == bytes) ||
          (heartbeat.pong && heartbeat.pong->bytes == bytes);
@@ -45,27 +45,18 @@ bool IsFixedHeartbeat(const HeartbeatConfig& heartbeat, std::string_view bytes) 
 
 }  // namespace
 
-Protocol::Traits FirstFrameTraits(const ListenerConfig& config) {
-  const HeartbeatConfig& heartbeat = config.heartbeat;
-  const bool unframed = config.protocol == ProtocolKind::kRaw;
-  const bool pings = !unframed && heartbeat.ping && !heartbeat.pong_off && !heartbeat.forward;
-  return {.greets = config.identity.from == IdentitySource::kFirstFrame ||
-                    (config.auth && config.dial == Dial::kFirstByte),
-          .forwards_heartbeats = heartbeat.forward,
-          .pings_client = pings,
-          .pings_upstream = pings,
-          .unframed = unframed,
-          .opaque_upstream = !unframed && heartbeat.forward,
-          .fin_ends_message = config.protocol == ProtocolKind::kLine};
+bool NeedsFirstFrame(const ListenerConfig& config) {
+  return config.identity.from == IdentitySource::kFirstFrame ||
+         (config.auth && config.dial == Dial::kFirstByte);
 }
 
-std::optional<std::string> CutIdentity(const IdentityConfig& config, const FirstFrame& frame) {
+std::optional<std::string> ExtractIdentity(const IdentityConfig& config, const FirstFrame& frame) {
   if (config.from != IdentitySource::kFirstFrame) return std::nullopt;
   if (config.size > 0) {
     if (frame.bytes.size() < config.offset + config.size) return std::nullopt;
     return Decode(config.encoding, frame.bytes.substr(config.offset, config.size));
   }
-  std::string_view text = frame.bytes.substr(frame.header);
+  std::string_view text = frame.bytes.substr(frame.header_size);
   if (!text.starts_with(config.prefix)) return std::nullopt;
   text.remove_prefix(config.prefix.size());
   if (!config.separator.empty()) {
@@ -78,13 +69,13 @@ std::optional<std::string> CutIdentity(const IdentityConfig& config, const First
     if (end != std::string_view::npos) return std::string(text.substr(0, end));
   }
   if (!frame.whole) return std::nullopt;
-  // Devices end text as a line or a C string also where the framing has no need of it.
+  // Some devices end the name with a newline or a NUL even where the framing needs neither.
   return std::string(text.substr(0, text.find_last_not_of(std::string_view("\0\r\n", 3)) + 1));
 }
 
-Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame) {
+Opening JudgeFirstFrame(const ListenerConfig& config, const FirstFrame& frame) {
   Opening opening{.status = Opening::Status::kAccepted,
-                  .identity = CutIdentity(config.identity, frame)};
+                  .identity = ExtractIdentity(config.identity, frame)};
   if (!IsClientName(opening.identity.value_or("")) ||
       IsFixedHeartbeat(config.heartbeat, frame.bytes)) {
     opening.identity.reset();
@@ -95,7 +86,7 @@ Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame) {
   if (!config.auth) return opening;
   opening.frame = frame.bytes;
   if (config.messages != Messages::kEvent || frame.is_heartbeat) return opening;
-  // It holds credentials, so it must not become a message, and only a whole one can be left out.
+  // The frame holds credentials, so it must not become an event. Only a whole one can be skipped.
   if (frame.wire_size == 0) return Malformed("the login frame is over 4 KiB");
   opening.size = frame.wire_size;
   return opening;

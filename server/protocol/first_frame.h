@@ -15,20 +15,21 @@ struct FirstFrame {
   static constexpr size_t kMaxSize = IdentityConfig::kMaxFrame;
 
   std::string_view bytes;  // With its length header, and without its delimiter.
-  size_t header = 0;
+  size_t header_size = 0;
   bool whole = false;
-  size_t wire_size = 0;  // With its delimiter, if `bytes` has all of it.
+  size_t wire_size = 0;  // With its delimiter. It is 0 if `bytes` is only part of the frame.
   bool is_heartbeat = false;
 };
 
-// The traits that raw, line and length have in common.
-Protocol::Traits FirstFrameTraits(const ListenerConfig& config);
+// Whether a session must read the first frame before it starts, for a name or for the auth hook.
+bool NeedsFirstFrame(const ListenerConfig& config);
 
-// What stands in the name's place, which may be no name. Nothing if `frame` has no such place yet.
-std::optional<std::string> CutIdentity(const IdentityConfig& config, const FirstFrame& frame);
+// Returns the text where `config` says that the name is, without checking that it is a valid name.
+// Returns nothing if `frame` does not have that part, or not yet.
+std::optional<std::string> ExtractIdentity(const IdentityConfig& config, const FirstFrame& frame);
 
 // Accepts the client on `frame`, or passes over a heartbeat. The frame stays in the stream, unless
 // it is a login that would become an event.
-Opening GreetWith(const ListenerConfig& config, const FirstFrame& frame);
+Opening JudgeFirstFrame(const ListenerConfig& config, const FirstFrame& frame);
 
 }  // namespace idlegate

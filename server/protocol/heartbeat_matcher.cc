@@ -6,15 +6,15 @@
 namespace idlegate {
 namespace {
 
-// A pattern under one way of matching.
-class Template {
+// A configured ping or pong, read as `heartbeat.match` says: exact, a prefix or with wildcards.
+class Pattern {
  public:
-  Template(const BytePattern& pattern, Match match) : pattern_(pattern), match_(match) {}
+  Pattern(const BytePattern& pattern, Match match) : pattern_(pattern), match_(match) {}
 
   [[nodiscard]] size_t size() const { return pattern_.bytes.size(); }
   [[nodiscard]] bool IsStar(size_t at) const { return IsWildcard(at, '*'); }
   [[nodiscard]] bool IsQuestionMark(size_t at) const { return IsWildcard(at, '?'); }
-  [[nodiscard]] bool Takes(size_t at, char byte) const {
+  [[nodiscard]] bool Accepts(size_t at, char byte) const {
     return pattern_.bytes[at] == byte || pattern_.any[at] || IsQuestionMark(at);
   }
 
@@ -22,24 +22,24 @@ class Template {
     for (size_t at = 0; at < start.size(); ++at) {
       if (at == size()) return match_ == Match::kPrefix;
       if (IsStar(at)) return true;
-      if (!Takes(at, start[at])) return false;
+      if (!Accepts(at, start[at])) return false;
     }
     return true;
   }
 
-  // If `starts` is given, it learns where in `body` each element of the pattern matched.
+  // If `starts` is given, it receives the offset in `body` of each element of the pattern.
   bool Matches(std::string_view body, size_t* starts = nullptr) const {
     if (match_ == Match::kPrefix) body = body.substr(0, size());
     size_t at = 0;
     size_t taken = 0;
-    size_t after_star = 0;  // Only the latest star ever needs to take more.
+    size_t after_star = 0;  // Backtracking only ever needs to lengthen the latest star's match.
     size_t star_end = 0;
     while (at < size() || taken < body.size()) {
       if (starts != nullptr) starts[at] = taken;
       if (at < size() && IsStar(at)) {
         after_star = ++at;
         star_end = taken;
-      } else if (at < size() && taken < body.size() && Takes(at, body[taken])) {
+      } else if (at < size() && taken < body.size() && Accepts(at, body[taken])) {
         ++at;
         ++taken;
       } else if (after_star != 0 && star_end < body.size()) {
@@ -104,30 +104,31 @@ HeartbeatMatcher::HeartbeatMatcher(const HeartbeatConfig& config) : config_(conf
 
 bool HeartbeatMatcher::CouldBegin(std::string_view start) const {
   const auto could_be = [&](const std::optional<BytePattern>& pattern) {
-    return pattern && Template(*pattern, config_.match).CouldBegin(start);
+    return pattern && Pattern(*pattern, config_.match).CouldBegin(start);
   };
   return !RulesOut(start) && (could_be(config_.ping) || could_be(config_.pong));
 }
 
 Piece::Kind HeartbeatMatcher::Compare(std::string_view body) const {
   const auto is = [&](const std::optional<BytePattern>& pattern) {
-    return pattern && Template(*pattern, config_.match).Matches(body);
+    return pattern && Pattern(*pattern, config_.match).Matches(body);
   };
   if (is(config_.ping)) return is(config_.pong) ? Piece::Kind::kPingOrPong : Piece::Kind::kPing;
   return is(config_.pong) ? Piece::Kind::kPong : Piece::Kind::kData;
 }
 
 void HeartbeatMatcher::AppendPing(std::string& out) const {
-  Template(*config_.ping, config_.match).Fill({}, {}, out);
+  Pattern(*config_.ping, config_.match).Fill({}, {}, out);
 }
 
 bool HeartbeatMatcher::AppendPong(std::string_view ping, std::string& out) const {
   if (config_.pong_off || !config_.ping || !config_.pong) return false;
-  const Template asked(*config_.ping, config_.match);
+  const Pattern ping_pattern(*config_.ping, config_.match);
   std::vector<std::string_view> captures;
-  if (config_.match == Match::kPattern) captures = asked.Captures(ping);
-  Template(*config_.pong, config_.match).Fill(ping, captures, out);
-  if (config_.match == Match::kPrefix) out += ping.substr(std::min(asked.size(), ping.size()));
+  if (config_.match == Match::kPattern) captures = ping_pattern.Captures(ping);
+  Pattern(*config_.pong, config_.match).Fill(ping, captures, out);
+  if (config_.match == Match::kPrefix)
+    out += ping.substr(std::min(ping_pattern.size(), ping.size()));
   return true;
 }
 

@@ -17,7 +17,7 @@ class HeartbeatMatcher {
 
   [[nodiscard]] bool empty() const { return !config_.ping && !config_.pong; }
 
-  // kPing, kPong, kPingOrPong or kData.
+  // Returns kPing, kPong, kPingOrPong or kData.
   [[nodiscard]] Piece::Kind Classify(std::string_view body) const {
     return RulesOut(body) ? Piece::Kind::kData : Compare(body);
   }
@@ -30,7 +30,7 @@ class HeartbeatMatcher {
   bool AppendPong(std::string_view ping, std::string& out) const;
 
  private:
-  // Most data is known by its first byte.
+  // Most data differs from every heartbeat in its first byte, which saves the comparison.
   [[nodiscard]] bool RulesOut(std::string_view start) const {
     return !start.empty() && !first_bytes_[static_cast<uint8_t>(start.front())];
   }

@@ -1,23 +1,40 @@
 #include "server/protocol/protocol.h"
 
-#include "server/protocol/framers.h"
+#include <stdexcept>
+
+#include "config/names.h"
+#include "server/protocol/framing.h"
+#include "server/protocol/state_members.h"
 
 namespace idlegate {
 
-std::unique_ptr<const Protocol> Protocol::For(const std::shared_ptr<const ListenerConfig>& config) {
-  switch (config->protocol) {
-    case ProtocolKind::kLine:
-      return MakeLine(config);
-    case ProtocolKind::kLength:
-      return MakeLength(config);
-    case ProtocolKind::kWebSocket:
-      return MakeWebSocket(config);
-    case ProtocolKind::kMqtt:
-      return MakeMqtt(config);
-    case ProtocolKind::kRaw:
-      break;
+#define IDLEGATE_PROTOCOL(name)                                             \
+  namespace name {                                                          \
+  std::unique_ptr<const Protocol> Make(const SharedListenerConfig& config); \
   }
-  return MakeRaw(config);
+#include "server/protocol/protocols.inc"
+#undef IDLEGATE_PROTOCOL
+
+std::unique_ptr<const Protocol> Protocol::For(const SharedListenerConfig& config) {
+  const std::string_view wanted = ConfigName(config->protocol);
+#define IDLEGATE_PROTOCOL(name) \
+  if (wanted == #name) return name::Make(config);
+#include "server/protocol/protocols.inc"
+#undef IDLEGATE_PROTOCOL
+  throw std::logic_error("a protocol is missing from protocols.inc");
+}
+
+SavedState Protocol::Save(ProtocolState state) const {
+  StateMembers members;
+  ListMembers(state, members);
+  return members.TakeSaved();
+}
+
+std::optional<ProtocolState> Protocol::Restore(const SavedState& saved) const {
+  ProtocolState state;
+  StateMembers members(&saved);
+  ListMembers(state, members);
+  return members.valid() ? std::optional(state) : std::nullopt;
 }
 
 Opening Protocol::ReadAnswer(ProtocolState&, std::string_view) const {
@@ -75,10 +92,10 @@ std::optional<std::string> Protocol::Goodbye(CloseReason reason) const {
   return text;
 }
 
-bool Protocol::Admits(uint64_t message_size) const {
+bool Protocol::AllowsMessageSize(uint64_t size) const {
   const bool assembled = config_->messages == Messages::kEvent ||
                          (config_->messages == Messages::kEcho && traits_.assembles_echo);
-  return !assembled || message_size <= config_->limits.max_message;
+  return !assembled || size <= config_->limits.max_message;
 }
 
 }  // namespace idlegate

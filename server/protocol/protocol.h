@@ -1,7 +1,6 @@
 // What a session needs to know of a wire protocol: bytes in, frames out, and no I/O.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,33 +12,13 @@
 
 #include "config/config.h"
 #include "server/net/address.h"
+#include "server/net/side.h"
 #include "server/protocol/close_reason.h"
+#include "server/protocol/protocol_state.h"
 
 namespace idlegate {
 
-enum class Side : uint8_t { kClient, kUpstream };
-
-constexpr Side Other(Side side) { return side == Side::kClient ? Side::kUpstream : Side::kClient; }
-
-inline constexpr std::array kSides{Side::kClient, Side::kUpstream};
-
-template <typename T>
-struct PerSide : std::array<T, 2> {
-  constexpr T& operator[](Side side) { return this->data()[static_cast<size_t>(side)]; }
-  constexpr const T& operator[](Side side) const { return this->data()[static_cast<size_t>(side)]; }
-};
-
-// Where a framer stands in one side's stream. It starts as zeros and each protocol gives the
-// fields its own meaning, which is part of the handoff format.
-struct FramerState {
-  uint64_t count = 0;
-  uint32_t word = 0;
-  std::array<uint8_t, 4> flags{};
-};
-
-using ProtocolState = PerSide<FramerState>;
-
-// A place in a stream. A later one admits all that an earlier one does.
+// A place in a stream. Whatever may be inserted at one value may also be at the later values.
 enum class Boundary : uint8_t {
   kMidFrame,
   kFrame,    // Between the fragments of a message, where only control frames may go.
@@ -50,10 +29,10 @@ enum class Fault : uint8_t { kNone, kMalformed, kBadText, kTooBig };
 
 inline constexpr std::string_view kOverMaxMessage = "a message is over limits.max_message";
 
-// The next stretch of a stream. Only kData can be part of a frame.
+// The next bytes of a stream. kData may be part of a frame; a heartbeat is always a whole one.
 struct Piece {
   enum class Kind : uint8_t {
-    kNeedMore,  // Undecided, within a few hundred bytes: offer them again with what follows.
+    kNeedMore,  // Call again with these bytes and more. They are a few hundred at most.
     kData,
     kPing,
     kPong,
@@ -66,35 +45,37 @@ struct Piece {
   Boundary boundary = Boundary::kMessage;  // Where kData ends. kMessage ends a message.
   Fault fault = Fault::kNone;
   uint8_t trim = 0;  // Bytes of delimiter to drop from the end of the joined payloads.
-  size_t size = 0;   // Bytes of the input that it covers; not 0, but for kNeedMore and kError.
-  // Of kData from a client, where the gateway is the server. Of kError, the rule that was broken:
-  // a literal, with nothing of the peer's in it.
+  size_t size = 0;   // Bytes of the input that it covers. Only kNeedMore and kError cover none.
+  // For kData, the client's bytes without framing, where the gateway is the server. For kError, the
+  // rule that was broken: a literal, so that none of the peer's bytes reach the log.
   std::string_view payload;
 };
 
 // A step of a protocol's opening exchange.
 struct Opening {
   enum class Status : uint8_t {
-    kNeedMore,  // Offer the same bytes again with what follows.
+    kNeedMore,  // Call again with these bytes and more.
     kPass,      // `size` bytes are ordinary frames that come before the opening one.
     kAccepted,
-    kRefused,  // For `reason`. From an upstream, see Protocol::ReadAnswer().
+    kRefused,  // `reason` says why. Protocol::ReadAnswer() describes an upstream's refusal.
     kProbe,    // A health check: send `to_client` and report nothing.
   };
 
   Status status = Status::kNeedMore;
   size_t size = 0;  // Bytes consumed. What is left goes through Next().
   CloseReason reason = CloseReason::kProtocolError;
-  std::string_view cause;   // For the log: a literal, with nothing of the client's in it.
+  std::string_view cause;   // A literal, so that none of the client's bytes reach the log.
   std::string to_client;    // If accepted, it is sent once the client is admitted.
   std::string to_upstream;  // Likewise.
-  std::optional<std::string> identity;  // If the listener's source is in these bytes.
+  std::optional<std::string> identity;  // Set if `identity.from` points into these bytes.
   std::optional<Address> address;       // From a trusted X-Forwarded-For.
   // For the auth hook, and filled only where there is one.
   std::string frame;
   std::vector<std::pair<std::string, std::string>> fields;   // Such as "path" and "username".
   std::vector<std::pair<std::string, std::string>> headers;  // With names in lower case.
 };
+
+class StateMembers;
 
 // One listener's protocol. It is immutable and shared by all workers; each session brings its
 // own state. Functions that write a frame append it to `out`; by default they write nothing.
@@ -107,11 +88,11 @@ class Protocol {
     bool forwards_heartbeats = false;  // They pass end to end, and are only watched.
     bool pings_client = false;         // Ping() can be used towards that side.
     bool pings_upstream = false;
-    bool probes_upstream = false;    // Any upstream may be pinged, whatever the settings.
+    bool probes_upstream = false;    // The protocol's own ping needs no setting to be used.
     bool upstream_replaces = false;  // The upstream itself drops a client's older connection.
     bool assembles_echo = false;     // An echo goes through Echo(), not back as it came.
     bool unframed = false;           // Every byte of both sides is data.
-    bool opaque_upstream = false;    // The upstream's bytes are not parsed: kMidFrame says nothing.
+    bool opaque_upstream = false;    // The upstream's bytes are not parsed, and are all kMidFrame.
     bool fin_ends_message = false;   // An unfinished last frame is still a message.
   };
 
@@ -120,23 +101,28 @@ class Protocol {
 
   [[nodiscard]] const Traits& traits() const { return traits_; }
 
-  // `input` is not empty. It is changed, by unmasking, only where the gateway is the server. The
-  // frames found are the same for any split of the stream.
+  // Save() and Restore() carry a state to another process, which may be another release. Restore()
+  // ignores a tag that it does not know, and returns nothing for values that the framer cannot use.
+  [[nodiscard]] SavedState Save(ProtocolState state) const;
+  [[nodiscard]] std::optional<ProtocolState> Restore(const SavedState& saved) const;
+
+  // Finds the piece that `input` starts with. `input` is not empty, and is unmasked in place where
+  // the gateway is the server. The frames found are the same for any split of the stream.
   virtual Piece Next(ProtocolState& state, Side from, std::span<char> input) const = 0;
 
-  // `input` is all that the client has sent and no step has consumed. The cost of a call grows
-  // only with the bytes that are new. `ready` is what a health check is told.
+  // `input` is all that the client has sent and no earlier call has consumed. The cost of a call
+  // grows only with the bytes that are new. `ready` is the answer to a health check.
   virtual Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address& peer,
                                bool ready) const = 0;
-  // Likewise for the upstream. After kRefused for kDenied, send `to_client` and then, unless
-  // RefusalIsWhole(), what Next() finds in the upstream's stream up to a kLast or its end. For any
-  // other reason the answer was malformed, and Refuse() speaks for it.
+  // Reads the upstream's answer in the same way. If it is kRefused for kDenied, the caller sends
+  // `to_client` and then, unless RefusalIsWhole(), relays the upstream's stream up to a kLast or
+  // its end. Any other reason means a malformed answer, and the caller uses Refuse() instead.
   virtual Opening ReadAnswer(ProtocolState& state, std::string_view input) const;
   [[nodiscard]] virtual bool RefusalIsWhole(const ProtocolState& state) const;
   // Turns away a client whose greeting was accepted: an HTTP error, a CONNACK, or `goodbye`.
   virtual void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const;
 
-  // For the log: what is missing of a greeting, or of a frame, that has not ended.
+  // Names, for the log, what an unfinished greeting or frame still lacks.
   [[nodiscard]] virtual std::string_view Awaited(bool greeting) const;
 
   // Whether this session's upstream has ever answered a ping. Needs `probes_upstream`.
@@ -153,12 +139,12 @@ class Protocol {
   virtual void Echo(const ProtocolState& state, std::string_view body, std::string& out) const;
   // Answers the client's whole kLast frame, where the gateway is the server.
   virtual void AnswerLast(std::string_view frame, std::string& out) const;
-  // The last words to a side after a verdict, if any: `goodbye`, a Close, a DISCONNECT. `at` is
-  // kFrame or kMessage.
+  // Writes what a side is sent before the gateway closes it, if anything: `goodbye`, a Close or a
+  // DISCONNECT. `at` is kFrame or kMessage.
   virtual void Farewell(const ProtocolState& state, Side to, Boundary at, CloseReason reason,
                         Fault fault, std::string& out) const;
 
-  // What the opening exchange agreed, where that replaces the configured value.
+  // Each returns the value that the opening exchange negotiated, or else `configured`.
   [[nodiscard]] virtual Duration HeartbeatTimeout(const ProtocolState& state,
                                                   Duration configured) const;
   [[nodiscard]] virtual Duration UpstreamInterval(const ProtocolState& state,
@@ -171,10 +157,13 @@ class Protocol {
   [[nodiscard]] const ListenerConfig& config() const { return *config_; }
   // The `goodbye` text with its reason filled in, if there is one.
   [[nodiscard]] std::optional<std::string> Goodbye(CloseReason reason) const;
-  // Whether a message of this size may be announced. Only one that is assembled has a limit.
-  [[nodiscard]] bool Admits(uint64_t message_size) const;
+  // limits.max_message applies only to a message that the gateway must assemble in memory.
+  [[nodiscard]] bool AllowsMessageSize(uint64_t size) const;
 
  private:
+  // Passes each member of the state through `member`, with its tag.
+  virtual void ListMembers(ProtocolState& state, StateMembers& member) const = 0;
+
   std::shared_ptr<const ListenerConfig> config_;
   Traits traits_;
 };

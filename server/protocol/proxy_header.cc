@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "server/protocol/bytes.h"
+#include "server/net/bytes.h"
 
 namespace idlegate {
 namespace {

@@ -6,7 +6,7 @@
 namespace idlegate {
 namespace {
 
-constexpr Utf8State Follow(Utf8State state, unsigned byte) {
+constexpr Utf8State NextState(Utf8State state, unsigned byte) {
   using enum Utf8State;
   const auto within = [byte](unsigned low, unsigned high, Utf8State next) {
     return byte >= low && byte <= high ? next : kInvalid;
@@ -40,15 +40,15 @@ constexpr Utf8State Follow(Utf8State state, unsigned byte) {
   return kInvalid;
 }
 
-// Each byte's word holds its transitions from all states, and a state is the position of its field
-// in such a word. A step is then one shift, with no load that waits for the step before.
+// The table has one word for each byte, with a field for the transition from each state. A state is
+// kept as the bit offset of its field, so a step is one shift, and no load waits for the last step.
 constexpr unsigned kFieldBits = 6;
 constexpr uint64_t kFieldMask = (1U << kFieldBits) - 1;
 constexpr auto kTransitions = [] {
   std::array<uint64_t, 256> table{};
   for (unsigned byte = 0; byte < table.size(); ++byte) {
     for (unsigned state = 0; state <= static_cast<unsigned>(Utf8State::kInvalid); ++state) {
-      const auto next = static_cast<uint64_t>(Follow(static_cast<Utf8State>(state), byte));
+      const auto next = static_cast<uint64_t>(NextState(static_cast<Utf8State>(state), byte));
       table[byte] |= next * kFieldBits << state * kFieldBits;
     }
   }

@@ -6,7 +6,7 @@
 
 namespace idlegate {
 
-// What the next byte of a text must be.
+// What the next byte of a text must be. A takeover carries these numbers, so they are fixed.
 enum class Utf8State : uint8_t {
   kWhole,
   kOneMore,
@@ -19,7 +19,7 @@ enum class Utf8State : uint8_t {
   kInvalid,
 };
 
-// Goes on with a text that comes in parts. Fails at the first byte that cannot be right.
+// Checks the next part of a text, and returns kInvalid from the first byte that cannot be right.
 Utf8State ScanUtf8(Utf8State state, std::string_view part);
 
 inline bool IsUtf8(std::string_view text) {
@@ -29,7 +29,7 @@ inline bool IsUtf8(std::string_view text) {
 // The character that `text` starts with. Empty if that is not UTF-8.
 std::string_view FirstCharacter(std::string_view text);
 
-// C0, DEL or C1.
+// Whether one whole character is a C0 control, DEL or a C1 control.
 bool IsControlCharacter(std::string_view character);
 
 }  // namespace idlegate

@@ -2,7 +2,8 @@
 add_executable(fuzz main.cc event_targets.cc protocol_targets.cc ../protocol/conversation.cc)
 target_link_libraries(fuzz PRIVATE idlegate_config idlegate_hub idlegate_protocol)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
-foreach(module idlegate_auth idlegate_config idlegate_events idlegate_hub idlegate_presence idlegate_protocol)
+foreach(module idlegate_auth idlegate_config idlegate_events idlegate_hub idlegate_presence
+               idlegate_protocol idlegate_utf8)
   target_compile_options(${module} PRIVATE -fsanitize=fuzzer-no-link)
   target_link_options(${module} INTERFACE -fsanitize=fuzzer-no-link)
 endforeach()

@@ -13,7 +13,7 @@ namespace {
 using testing::Conversation;
 using testing::Hex;
 using testing::Splitter;
-using testing::Transcript;
+using testing::Streams;
 
 // The input's first bytes make the choices, and the rest is the stream.
 class Choices {
@@ -50,49 +50,11 @@ class Choices {
   std::string_view rest_;
 };
 
-struct Streams {
-  std::string client;
-  std::string upstream;
-};
-
-bool NoteOpening(const Opening& opening, Transcript& notes) {
-  notes.insert(notes.end(), {std::to_string(static_cast<int>(opening.status)), opening.to_client,
-                             opening.to_upstream, opening.identity.value_or("none")});
-  return opening.status == Opening::Status::kAccepted;
-}
-
-Transcript Converse(const ListenerConfig& config, const Streams& streams, const Splitter& split) {
-  Conversation talk(config);
-  Transcript notes;
-  const auto read = [&](Side from, std::string_view stream) {
-    for (std::string& entry : talk.Read(from, stream, split)) {
-      // A frame towards a WebSocket upstream has a random mask.
-      if (from == Side::kUpstream && entry.starts_with("ping:")) entry.resize(7);
-      if (from == Side::kUpstream && entry.starts_with("either:")) entry.resize(9);
-      notes.push_back(entry);
-    }
-  };
-  std::string_view client = streams.client;
-  std::string_view upstream = streams.upstream;
-  const Protocol::Traits& traits = talk.protocol->traits();
-  if (traits.greets && !NoteOpening(talk.Greet(client, split), notes)) return notes;
-  if (traits.awaits_answer) {
-    const Opening answer = talk.Answer(upstream, split);
-    if (!NoteOpening(answer, notes)) {
-      if (!talk.protocol->RefusalIsWhole(talk.state)) read(Side::kUpstream, upstream);
-      return notes;
-    }
-  }
-  read(Side::kClient, client);
-  if (config.relayed()) read(Side::kUpstream, upstream);
-  notes.insert(notes.end(), {talk.passed, talk.Message(client),
-                             talk.Farewell(Side::kClient, CloseReason::kShutdown)});
-  return notes;
-}
-
 void Compare(const ListenerConfig& config, const Streams& streams, const Splitter& split) {
-  Require(Converse(config, streams, testing::InOneRead) == Converse(config, streams, split),
-          "the result is the same for any split");
+  Conversation whole(config);
+  Conversation parts = whole;
+  parts.restores_each_read = true;
+  Require(whole.Run(streams) == parts.Run(streams, split), "the result is the same for any split");
 }
 
 ListenerConfig AnyListener(ProtocolKind protocol, Choices& choices) {
@@ -152,6 +114,7 @@ void WebSocket(std::string_view input) {
   const std::string frames = choices.Rest();
   Conversation whole = testing::Upgraded("", config);
   Conversation parts = whole;
+  parts.restores_each_read = true;
   Require(whole.Read(Side::kClient, frames) == parts.Read(Side::kClient, frames, split),
           "the frames are the same for any split");
 }

@@ -66,7 +66,7 @@ TEST_CASE("this release reads the stored sample of version 1") {
   CHECK(session.state.phase == Phase::kClaiming);
   CHECK(session.state.heard.time() == TimePoint(1002s));
   CHECK(session.extra->upstream_asked == kNever);
-  CHECK(session.state.framing[Side::kClient].count == 70'000);
+  CHECK(Protocol::For(session.listener)->Save(session.state.framing).at(1) == 70'000);
   CHECK(session.extra->sides[Side::kClient].held == "PI");
   CHECK(session.extra->overrides->at(1) == kOff);
   CHECK(session.sockets[Side::kClient].unsent == std::string("a\0b", 3));
@@ -123,7 +123,6 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<SessionSnapshot::Socket>() == 4);
   CHECK(FieldCount<SessionState>() == 23);
   CHECK(FieldCount<Link>() == 12);
-  CHECK(FieldCount<FramerState>() == 3);
   CHECK(FieldCount<SessionExtra>() == 16);  // Its header says what becomes of the other four.
   CHECK(FieldCount<SessionExtra::Side>() == 6);
   CHECK(FieldCount<OutputWatch>() == 6);

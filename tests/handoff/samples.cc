@@ -19,7 +19,7 @@ SessionState SampleState() {
                      .awaits_room = true,
                      .bytes_in = 420,
                      .bytes_out = uint64_t{1} << 40,
-                     .framing = {{{{70'000, 3, {1, 2, 3, 4}}, {5, 6, {7, 8, 9, 255}}}}},
+                     .framing = *Protocol::For(SampleListener())->Restore({{1, 70'000}, {2, 5}}),
                      .round_trip = RoughDuration::Of(1500us),
 
                      .address = Host(50312)};

@@ -22,6 +22,12 @@ void AddData(std::string_view bytes, Transcript& transcript) {
   transcript.back() += bytes;
 }
 
+bool NoteOpening(const Opening& opening, Transcript& notes) {
+  notes.insert(notes.end(), {std::to_string(static_cast<int>(opening.status)), opening.to_client,
+                             opening.to_upstream, opening.identity.value_or("none")});
+  return opening.status == Opening::Status::kAccepted;
+}
+
 }  // namespace
 
 Conversation::Conversation(const ListenerConfig& listener)
@@ -46,6 +52,7 @@ Opening Conversation::Open(std::string_view& stream, const Splitter& split,
       // A copy of the exact size lets the sanitizer see a read past its end.
       const std::vector<char> input(stream.begin(), stream.begin() + have);
       Opening opening = step({input.data(), input.size()});
+      AfterRead();
       if (opening.status == Opening::Status::kNeedMore) break;
       Expect(opening.size <= have, "an opening takes no more than it was given");
       const std::string_view taken = stream.substr(0, opening.size);
@@ -79,9 +86,47 @@ Transcript Conversation::Read(Side from, std::string_view stream, const Splitter
     }
     held.assign(input.data() + at, input.size() - at);
     Expect(held.size() <= kMostHeld, "only a header or a heartbeat is held back");
+    AfterRead();
   }
   if (config->relayed()) AddData(held, transcript);
   return transcript;
+}
+
+Transcript Conversation::Run(const Streams& streams, const Splitter& split) {
+  Transcript notes;
+  const auto read = [&](Side from, std::string_view stream) {
+    for (std::string& entry : Read(from, stream, split)) {
+      // A frame towards a WebSocket upstream has a random mask.
+      if (from == Side::kUpstream && entry.starts_with("ping:")) entry.resize(7);
+      if (from == Side::kUpstream && entry.starts_with("either:")) entry.resize(9);
+      notes.push_back(entry);
+    }
+    AfterRead();
+  };
+  std::string_view client = streams.client;
+  std::string_view upstream = streams.upstream;
+  const Protocol::Traits& traits = protocol->traits();
+  if (traits.greets && !NoteOpening(Greet(client, split), notes)) return notes;
+  if (traits.awaits_answer && !NoteOpening(Answer(upstream, split), notes)) {
+    if (!protocol->RefusalIsWhole(state)) read(Side::kUpstream, upstream);
+    return notes;
+  }
+  read(Side::kClient, client);
+  if (config->relayed()) read(Side::kUpstream, upstream);
+  notes.insert(notes.end(),
+               {passed, Message(client), Farewell(Side::kClient, CloseReason::kShed),
+                std::to_string(traits.pings_upstream ? Ping(Side::kUpstream).size() : 0),
+                std::to_string(protocol->HeartbeatTimeout(state, kOff).count()),
+                std::to_string(protocol->UpstreamInterval(state, kOff).count()),
+                protocol->UpstreamAnswersPings(state) ? "answers" : "silent"});
+  return notes;
+}
+
+void Conversation::AfterRead() {
+  if (!restores_each_read) return;
+  const std::optional<ProtocolState> restored = protocol->Restore(protocol->Save(state));
+  Expect(restored.has_value(), "a saved state can be restored");
+  state = *restored;
 }
 
 bool Conversation::Record(Side from, const Piece& piece, std::string_view bytes,

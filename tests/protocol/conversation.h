@@ -22,6 +22,11 @@ using Splitter = std::function<size_t()>;
 
 inline size_t InOneRead() { return std::string::npos; }
 
+struct Streams {
+  std::string client;
+  std::string upstream;
+};
+
 class Conversation {
  public:
   explicit Conversation(const ListenerConfig& listener);
@@ -32,6 +37,8 @@ class Conversation {
   // Reads `stream` to its end, a last frame or an error. On a relay, what is still held is data.
   // Throws std::logic_error if the framer breaks its contract.
   Transcript Read(Side from, std::string_view stream, const Splitter& split = InOneRead);
+  // Reads both streams from their openings on, and adds what the gateway would then send.
+  Transcript Run(const Streams& streams, const Splitter& split = InOneRead);
 
   Piece Next(Side from, std::string bytes) { return protocol->Next(state, from, bytes); }
   [[nodiscard]] std::string Ping(Side to) const;
@@ -46,9 +53,11 @@ class Conversation {
   ProtocolState state{};
   Address peer = *Address::Parse("192.0.2.1", 4711);
   bool ready = true;
-  std::string passed;  // What came before the opening frame.
+  bool restores_each_read = false;  // The state is saved and restored, as in a takeover.
+  std::string passed;               // What came before the opening frame.
 
  private:
+  void AfterRead();
   Opening Open(std::string_view& stream, const Splitter& split,
                const std::function<Opening(std::string_view)>& step);
   // Returns false if the stream ends with this piece.

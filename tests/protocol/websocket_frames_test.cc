@@ -1,5 +1,5 @@
 // The framing rules of RFC 6455. Numbers are its sections.
-#include "server/protocol/websocket_frame.h"
+#include "server/protocol/websocket/frame.h"
 #include "tests/protocol/any_split.h"
 #include "tests/protocol/websocket_samples.h"
 

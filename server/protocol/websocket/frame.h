@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/protocol/bytes.h"
+#include "server/net/bytes.h"
 
 namespace idlegate {
 
@@ -57,7 +57,7 @@ struct WebSocketHeader {
   bool reserved = false;
   bool masked = false;
   bool shortest = false;  // The length is stated in as few bytes as it can be.
-  uint32_t mask = 0;      // Its bytes lie in memory as they do on the wire.
+  uint32_t mask = 0;      // Its bytes are in wire order, whatever the host's.
   size_t size = 0;
   uint64_t payload = 0;
 };

@@ -1,4 +1,4 @@
-#include "server/protocol/http_body.h"
+#include "server/protocol/websocket/http_body.h"
 
 #include <algorithm>
 #include <charconv>
@@ -45,12 +45,12 @@ size_t HttpBody::Skip(std::string_view input) {
   while (at < input.size() && phase != Phase::kDone) {
     if (phase == Phase::kUntilClose) return input.size();
     if (phase == Phase::kSized || phase == Phase::kChunkData) {
-      const size_t taken = std::min<uint64_t>(count, input.size() - at);
+      const size_t taken = std::min<uint64_t>(remaining, input.size() - at);
       at += taken;
-      count -= taken;
-      if (count == 0) phase = phase == Phase::kSized ? Phase::kDone : Phase::kChunkEnding;
+      remaining -= taken;
+      if (remaining == 0) phase = phase == Phase::kSized ? Phase::kDone : Phase::kChunkEnding;
     } else {
-      phase = AfterChunkSyntax(phase, input[at++], count);
+      phase = AfterChunkSyntax(phase, input[at++], remaining);
     }
   }
   return at;

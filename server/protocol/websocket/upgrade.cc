@@ -1,4 +1,4 @@
-#include "server/protocol/websocket_upgrade.h"
+#include "server/protocol/websocket/upgrade.h"
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
@@ -7,8 +7,8 @@
 #include <array>
 
 #include "config/load.h"
-#include "server/protocol/forwarding.h"
-#include "server/protocol/framers.h"
+#include "server/protocol/framing.h"
+#include "server/protocol/websocket/forwarding.h"
 
 namespace idlegate {
 namespace {
@@ -18,7 +18,7 @@ constexpr std::string_view kUpgradeRequired = "426 Upgrade Required";
 constexpr std::string_view kUpgradeOffer =
     "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n";
 
-// Sixteen bytes in base64.
+// A key is sixteen bytes in base64.
 bool IsNonce(std::string_view key) {
   constexpr std::string_view kAlphabet =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -37,7 +37,7 @@ Opening RefusePlainRequest() {
   return RefuseUpgrade(kUpgradeRequired, "the request is not a WebSocket upgrade", kUpgradeOffer);
 }
 
-// Only a GET that asks for WebSocket, and of which the head is all, may reach an upstream.
+// Only a GET that asks for WebSocket and has no body may reach an upstream.
 std::optional<Opening> FindUnsafeRequest(const HttpHead& request) {
   if (request.method != "GET") {
     return RefuseUpgrade("405 Method Not Allowed", "a WebSocket opens with GET", "Allow: GET\r\n");
@@ -82,7 +82,7 @@ bool IsSameOrigin(std::string_view origin, std::string_view host) {
   return origin == host;
 }
 
-// An entry with no scheme is a device's own word, or a site under either of the web's schemes.
+// An entry with no scheme matches that exact text, which some devices send, or an http(s) site.
 bool ListsOrigin(const std::vector<std::string>& allowed, const std::string& origin) {
   return std::ranges::any_of(allowed, [&](const std::string& entry) {
     return entry == "*" || entry == origin || "https://" + entry == origin ||

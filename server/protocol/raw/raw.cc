@@ -1,13 +1,16 @@
 // `raw`: a stream with no frames, in which every byte is data.
 #include "server/protocol/first_frame.h"
-#include "server/protocol/framers.h"
+#include "server/protocol/framing.h"
 
-namespace idlegate {
+namespace idlegate::raw {
 namespace {
 
 class Raw final : public Protocol {
  public:
-  explicit Raw(const SharedListenerConfig& config) : Protocol(config, FirstFrameTraits(*config)) {}
+  explicit Raw(const SharedListenerConfig& config)
+      : Protocol(config, {.greets = NeedsFirstFrame(*config),
+                          .forwards_heartbeats = config->heartbeat.forward,
+                          .unframed = true}) {}
 
   Piece Next(ProtocolState&, Side, std::span<char> input) const override {
     return {.kind = Piece::Kind::kData, .size = input.size(), .payload = View(input)};
@@ -19,22 +22,22 @@ class Raw final : public Protocol {
     frame.wire_size = frame.bytes.size();
     if (input.empty()) return {};
     const IdentityConfig& identity = config().identity;
-    if (identity.from != IdentitySource::kFirstFrame) return GreetWith(config(), frame);
+    if (identity.from != IdentitySource::kFirstFrame) return JudgeFirstFrame(config(), frame);
 
     const bool full = frame.bytes.size() == FirstFrame::kMaxSize;
-    bool hopeless = false;
+    bool settled = false;  // More bytes could not change the name, or the lack of one.
     if (identity.size > 0) {
-      hopeless = frame.bytes.size() >= identity.offset + identity.size;
+      settled = frame.bytes.size() >= identity.offset + identity.size;
     } else {
-      // With no frames, only the end of a line can end a name that no separator does.
+      // The stream has no frames, so a name ends at a separator or at the end of a line.
       const size_t end = frame.bytes.find_first_of("\r\n");
       frame = {.bytes = frame.bytes.substr(0, end), .whole = end != std::string_view::npos};
       frame.wire_size = frame.bytes.size();
-      hopeless =
+      settled =
           frame.whole || !identity.prefix.starts_with(input.substr(0, identity.prefix.size()));
     }
-    return hopeless || full || CutIdentity(identity, frame) ? GreetWith(config(), frame)
-                                                            : Opening{};
+    return settled || full || ExtractIdentity(identity, frame) ? JudgeFirstFrame(config(), frame)
+                                                               : Opening{};
   }
 
   std::string_view Message(const ProtocolState&, std::string_view body,
@@ -43,12 +46,15 @@ class Raw final : public Protocol {
     out += body;
     return {};
   }
+
+ private:
+  void ListMembers(ProtocolState&, StateMembers&) const override {}
 };
 
 }  // namespace
 
-std::unique_ptr<const Protocol> MakeRaw(const SharedListenerConfig& config) {
+std::unique_ptr<const Protocol> Make(const SharedListenerConfig& config) {
   return std::make_unique<Raw>(config);
 }
 
-}  // namespace idlegate
+}  // namespace idlegate::raw

@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <string_view>
 
-#include "server/protocol/http_head.h"
+#include "server/protocol/websocket/http_head.h"
 
 namespace idlegate {
 
 struct HttpBody {
+  // A takeover carries these numbers, so they are fixed.
   enum class Phase : uint8_t {
     kDone,
     kSized,
@@ -28,7 +29,7 @@ struct HttpBody {
   size_t Skip(std::string_view input);
 
   Phase phase = Phase::kDone;
-  uint64_t count = 0;
+  uint64_t remaining = 0;  // Of the body or the chunk. In kChunkSize, the size read so far.
 };
 
 }  // namespace idlegate

@@ -9,14 +9,14 @@
 
 #include "config/config.h"
 #include "server/net/address.h"
-#include "server/protocol/http_head.h"
+#include "server/protocol/websocket/http_head.h"
 
 namespace idlegate {
 
 // Whether some backend would read a header of this name as one of them.
 bool IsForwardingHeader(std::string_view name);
 
-// How one request must change, so that none of them is a client's own word.
+// How one request must change, so that a client cannot forge any of these headers.
 struct Forwarding {
   Forwarding(const ListenerConfig& config, const HttpHead& request, const Address& peer);
 

@@ -1,4 +1,4 @@
-#include "server/protocol/forwarding.h"
+#include "server/protocol/websocket/forwarding.h"
 
 #include <algorithm>
 #include <array>
@@ -26,7 +26,7 @@ constexpr auto kForwardingNames = std::to_array<std::string_view>(
      "x-envoy-external-address", "x-envoy-internal", "x-host", "x-originating-ip", "x-proxyuser-ip",
      "x-scheme", "x-url-scheme"});
 
-// CGI and its heirs turn every mark in a name into an underscore, so X_Real_IP is X-Real-IP there.
+// CGI-style backends turn punctuation in a name into underscores, so X_Real_IP equals X-Real-IP.
 std::string WithHyphens(std::string name) {
   std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
   return name;
@@ -52,8 +52,9 @@ std::optional<Address> ForwardedAddress(const HttpHead& request, const Address& 
   return address;
 }
 
-// A load balancer writes hyphens, so any other spelling has only passed through it.
-bool IsLoadBalancersWord(std::string_view name) {
+// A load balancer spells its headers with hyphens, so any other spelling came from the client.
+// X-Forwarded-For never passes, since the gateway writes its own.
+bool MayPassFromLoadBalancer(std::string_view name) {
   const std::string lower = AsciiLower(name);
   return lower == WithHyphens(lower) && lower != AsciiLower(kForwardedFor);
 }
@@ -72,7 +73,7 @@ Forwarding::Forwarding(const ListenerConfig& config, const HttpHead& request, co
       kept(request.fields) {
   const bool trusted = peer.In(config.websocket.forwarded_from);
   std::erase_if(kept, [&](const HttpHead::Field& field) {
-    return IsForwardingHeader(field.name) && !(trusted && IsLoadBalancersWord(field.name));
+    return IsForwardingHeader(field.name) && !(trusted && MayPassFromLoadBalancer(field.name));
   });
 
   const auto vouched = [&](std::string_view name) { return trusted && request.Count(name) != 0; };

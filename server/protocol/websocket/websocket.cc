@@ -1,36 +1,12 @@
 // `websocket`: RFC 6455, as a relay or as the server.
-//
-// FramerState::count is what is left of a frame's payload, and `word` its mask. During the opening
-// exchange they are the bytes searched for the end of a head and where that head starts. During a
-// refusal `count` is HttpBody's.
-#include "server/protocol/framers.h"
+#include "server/protocol/framing.h"
 #include "server/protocol/heartbeat_matcher.h"
-#include "server/protocol/http_body.h"
-#include "server/protocol/utf8.h"
-#include "server/protocol/websocket_frame.h"
-#include "server/protocol/websocket_upgrade.h"
+#include "server/protocol/websocket/frame.h"
+#include "server/protocol/websocket/state.h"
+#include "server/protocol/websocket/upgrade.h"
 
-namespace idlegate {
+namespace idlegate::websocket {
 namespace {
-
-// Indexes of FramerState::flags.
-enum WebSocketFlag : uint8_t { kBits, kTextState, kRefusalPhase };
-
-enum WebSocketBit : uint8_t {
-  kUpgraded = 1 << 0,
-  kRefusing = 1 << 1,
-  kExtended = 1 << 2,    // An extension was agreed, and may use the reserved bits.
-  kFragmented = 1 << 3,  // The latest data frame is not its message's last.
-  kTextMessage = 1 << 4,
-  kSentClose = 1 << 5,
-  kSentPong = 1 << 6,
-};
-
-bool Has(const FramerState& state, WebSocketBit bit) { return (state.flags[kBits] & bit) != 0; }
-
-void Set(FramerState& state, WebSocketBit bit, bool value = true) {
-  state.flags[kBits] = static_cast<uint8_t>((state.flags[kBits] & ~bit) | (value ? bit : 0));
-}
 
 // Section 7.4, with the codes that IANA has registered since.
 std::optional<Piece> FindCloseFault(std::string_view payload) {
@@ -74,27 +50,30 @@ struct HeadSearch {
   std::optional<HttpHead> head;
 };
 
-HeadSearch SearchHead(FramerState& state, HttpHead::Kind kind, std::string_view input) {
+HeadSearch SearchHead(State& state, HttpHead::Kind kind, std::string_view input) {
   using enum HeadSearch::Outcome;
-  // A peer that speaks some other protocol is known by its first bytes, and need not be waited for.
-  constexpr size_t kTelling = 64;
-  input = input.substr(0, HttpHead::kMaxSize).substr(state.word);
-  if (state.count < kTelling && !HttpHead::CouldBegin(kind, input.substr(0, kTelling))) {
+  // The first bytes show that a peer speaks some other protocol, so it is refused without waiting.
+  constexpr size_t kSniffSize = 64;
+  input = input.substr(0, HttpHead::kMaxSize);
+  // A restored offset comes from another process, and may lie beyond the input.
+  const size_t start = std::min<size_t>(state.head.start, input.size());
+  input.remove_prefix(start);
+  if (state.head.searched < kSniffSize &&
+      !HttpHead::CouldBegin(kind, input.substr(0, kSniffSize))) {
     return {kMalformed};
   }
-  const size_t size = HttpHead::FindEnd(input, state.count);
-  state.count = size == 0 ? input.size() : 0;
-  if (size == 0) return {state.word + input.size() < HttpHead::kMaxSize ? kNeedMore : kTooLarge};
+  const size_t size = HttpHead::FindEnd(input, state.head.searched);
+  state.head.searched = static_cast<uint16_t>(size == 0 ? input.size() : 0);
+  if (size == 0) return {start + input.size() < HttpHead::kMaxSize ? kNeedMore : kTooLarge};
   std::optional<HttpHead> head = HttpHead::Parse(kind, input.substr(0, size));
-  return {head ? kFound : kMalformed, state.word + size, std::move(head)};
+  return {head ? kFound : kMalformed, start + size, std::move(head)};
 }
 
-Piece NextOfRefusal(FramerState& state, std::string_view input) {
-  HttpBody body{static_cast<HttpBody::Phase>(state.flags[kRefusalPhase]), state.count};
+Piece NextOfRefusal(State& state, std::string_view input) {
+  HttpBody body{state.refusal_phase, state.remaining[Side::kUpstream]};
   if (body.phase == HttpBody::Phase::kDone) return ErrorPiece("bytes follow a whole refusal");
   const size_t size = body.Skip(input);
-  state.flags[kRefusalPhase] = static_cast<uint8_t>(body.phase);
-  state.count = body.count;
+  state.SetRefusalBody(body);
   return {.kind = body.phase == HttpBody::Phase::kDone ? Piece::Kind::kLast : Piece::Kind::kData,
           .boundary = Boundary::kMidFrame,
           .size = size};
@@ -112,17 +91,20 @@ class WebSocket final : public Protocol {
                           .assembles_echo = true}),
         text_heartbeats_(config->heartbeat) {}
 
-  Piece Next(ProtocolState& state, Side from, std::span<char> input) const override {
-    if (Has(state[from], kRefusing)) return NextOfRefusal(state[from], View(input));
-    if (!config().relayed()) return Serve(state[from], input);
-    return JoinMessages(state[from], View(input), [&](FramerState& side, std::string_view rest) {
-      return Step(side, from, rest);
-    });
+  Piece Next(ProtocolState& opaque, Side from, std::span<char> input) const override {
+    auto& state = opaque.Edit<State>();
+    if (state.stage == Stage::kRefusing && from == Side::kUpstream) {
+      return NextOfRefusal(state, View(input));
+    }
+    if (!config().relayed()) return Serve(state, input);
+    return JoinMessages(state, View(input),
+                        [&](std::string_view rest) { return Step(state, from, rest); });
   }
 
-  Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address& peer,
+  Opening ReadGreeting(ProtocolState& opaque, std::string_view input, const Address& peer,
                        bool ready) const override {
-    const HeadSearch search = SearchHead(state[Side::kClient], HttpHead::Kind::kRequest, input);
+    auto& state = opaque.Edit<State>();
+    const HeadSearch search = SearchHead(state, HttpHead::Kind::kRequest, input);
     if (search.outcome == HeadSearch::Outcome::kNeedMore) return {};
     if (search.outcome == HeadSearch::Outcome::kTooLarge) {
       return RefuseUpgrade("431 Request Header Fields Too Large", "the request is over 32 KiB");
@@ -130,17 +112,18 @@ class WebSocket final : public Protocol {
     if (!search.head) return RefuseUpgrade("400 Bad Request", "the request is not valid HTTP");
     Opening opening = JudgeUpgradeRequest(config(), *search.head, peer, ready);
     opening.size = search.end;
-    Set(state[Side::kClient], kUpgraded,
-        opening.status == Opening::Status::kAccepted && !config().relayed());
+    if (opening.status == Opening::Status::kAccepted && !config().relayed()) {
+      state.stage = Stage::kOpen;
+    }
     return opening;
   }
 
-  Opening ReadAnswer(ProtocolState& state, std::string_view input) const override {
-    FramerState& upstream = state[Side::kUpstream];
-    HeadSearch search = SearchHead(upstream, HttpHead::Kind::kResponse, input);
+  Opening ReadAnswer(ProtocolState& opaque, std::string_view input) const override {
+    auto& state = opaque.Edit<State>();
+    HeadSearch search = SearchHead(state, HttpHead::Kind::kResponse, input);
     while (search.head && search.head->status / 100 == 1 && search.head->status != 101) {
-      upstream.word = static_cast<uint32_t>(search.end);
-      search = SearchHead(upstream, HttpHead::Kind::kResponse, input);
+      state.head.start = static_cast<uint16_t>(search.end);
+      search = SearchHead(state, HttpHead::Kind::kResponse, input);
     }
     if (search.outcome == HeadSearch::Outcome::kNeedMore) return {};
     if (!search.head) return Malformed("the upstream's answer is not HTTP, or is over 32 KiB");
@@ -148,22 +131,19 @@ class WebSocket final : public Protocol {
     Opening opening = JudgeUpgradeResponse(config(), *search.head);
     if (opening.to_client.empty()) return opening;
     opening.size = search.end;
-    opening.to_client.insert(0, input.substr(0, std::exchange(upstream.word, 0)));
+    opening.to_client.insert(0, input.substr(0, std::exchange(state.head.start, 0)));
     if (opening.status == Opening::Status::kRefused) {
-      const HttpBody body = HttpBody::After(*search.head);
-      upstream = {.count = body.count, .flags = {kRefusing, 0, static_cast<uint8_t>(body.phase)}};
-      return opening;
-    }
-    for (FramerState& side : state) {
-      Set(side, kUpgraded);
-      Set(side, kExtended, !search.head->List("Sec-WebSocket-Extensions").empty());
+      state.stage = Stage::kRefusing;
+      state.SetRefusalBody(HttpBody::After(*search.head));
+    } else {
+      state.stage = Stage::kOpen;
+      state.has_extension = !search.head->List("Sec-WebSocket-Extensions").empty();
     }
     return opening;
   }
 
   [[nodiscard]] bool RefusalIsWhole(const ProtocolState& state) const override {
-    return static_cast<HttpBody::Phase>(state[Side::kUpstream].flags[kRefusalPhase]) ==
-           HttpBody::Phase::kDone;
+    return state.Get<State>().refusal_phase == HttpBody::Phase::kDone;
   }
 
   void Refuse(const ProtocolState&, CloseReason reason, std::string& out) const override {
@@ -182,7 +162,7 @@ class WebSocket final : public Protocol {
   }
 
   [[nodiscard]] bool UpstreamAnswersPings(const ProtocolState& state) const override {
-    return Has(state[Side::kUpstream], kSentPong);
+    return state.Get<State>().upstream_sent_pong;
   }
 
   void Ping(const ProtocolState& state, Side to, std::string& out) const override {
@@ -205,13 +185,13 @@ class WebSocket final : public Protocol {
 
   std::string_view Message(const ProtocolState& state, std::string_view body,
                            std::string& out) const override {
-    if (Closed(state, Side::kClient)) return "the WebSocket is closing";
+    if (WasSentClose(state.Get<State>(), Side::kClient)) return "the WebSocket is closing";
     Write(state, Side::kClient, IsUtf8(body) ? Opcode::kText : Opcode::kBinary, body, out);
     return {};
   }
 
   void Echo(const ProtocolState& state, std::string_view body, std::string& out) const override {
-    const bool text = Has(state[Side::kClient], kTextMessage);
+    const bool text = state.Get<State>().is_text;
     Write(state, Side::kClient, text ? Opcode::kText : Opcode::kBinary, body, out);
   }
 
@@ -221,7 +201,8 @@ class WebSocket final : public Protocol {
 
   void Farewell(const ProtocolState& state, Side to, Boundary at, CloseReason reason, Fault fault,
                 std::string& out) const override {
-    if (!Has(state[to], kUpgraded)) return;
+    if (state.Get<State>().stage != Stage::kOpen) return;
+    if (to == Side::kUpstream && !config().relayed()) return;
     Protocol::Farewell(state, to, at, reason, fault, out);
     std::string payload;
     AppendBigEndian(CloseCode(reason, fault), 2, payload);
@@ -229,20 +210,27 @@ class WebSocket final : public Protocol {
   }
 
  private:
-  // Whether a Close has gone to that side: the other side's, or the server's answer.
-  [[nodiscard]] bool Closed(const ProtocolState& state, Side to) const {
-    return Has(state[config().relayed() ? Other(to) : to], kSentClose);
+  void ListMembers(ProtocolState& state, StateMembers& member) const override {
+    state.Edit<State>().ListMembers(member);
   }
 
-  void Write(const ProtocolState& state, Side to, Opcode opcode, std::string_view payload,
+  // A relay has passed on the other side's Close, and a server has answered the client's.
+  [[nodiscard]] bool WasSentClose(const State& state, Side to) const {
+    return state.senders[config().relayed() ? Other(to) : to].sent_close;
+  }
+
+  void Write(const ProtocolState& opaque, Side to, Opcode opcode, std::string_view payload,
              std::string& out) const {
-    // A side that has sent its Close waits only for the other's.
-    if (Closed(state, to) || (Has(state[to], kSentClose) && opcode != Opcode::kClose)) return;
+    const auto state = opaque.Get<State>();
+    // No frame may follow a Close, and a side that has sent one expects only a Close in return.
+    if (WasSentClose(state, to) || (state.senders[to].sent_close && opcode != Opcode::kClose))
+      return;
     AppendWebSocketFrame(opcode, payload, to == Side::kUpstream, out);
   }
 
-  // Empty if none is. A relay leaves to the receiver what does not bear on framing.
-  [[nodiscard]] std::string_view BrokenRule(const FramerState& state, Side from,
+  // Returns the rule that `header` breaks, or an empty view. A relay checks only what bears on
+  // framing, and leaves the rest to the receiver.
+  [[nodiscard]] std::string_view BrokenRule(const State& state, Side from,
                                             const WebSocketHeader& header) const {
     if (header.masked != (from == Side::kClient)) {
       return header.masked ? "a server's frame is masked" : "a frame is not masked";
@@ -252,7 +240,7 @@ class WebSocket final : public Protocol {
     if (header.opcode > (control ? Opcode::kPong : Opcode::kBinary)) {
       return "a frame has a reserved opcode";
     }
-    if (header.reserved && (control || !Has(state, kExtended))) {
+    if (header.reserved && (control || !state.has_extension)) {
       return "a frame has a reserved bit that no extension allows";
     }
     if (!header.shortest && (control || !config().relayed())) {
@@ -263,52 +251,57 @@ class WebSocket final : public Protocol {
       if (header.payload <= WebSocketHeader::kMaxControlPayload) return {};
       return "a control frame is over 125 bytes";
     }
-    if ((header.opcode == Opcode::kContinuation) == Has(state, kFragmented)) return {};
-    return Has(state, kFragmented) ? "a message begins inside a fragmented one"
-                                   : "a continuation frame continues no message";
+    if ((header.opcode == Opcode::kContinuation) == state.senders[from].fragmented) return {};
+    return state.senders[from].fragmented ? "a message begins inside a fragmented one"
+                                          : "a continuation frame continues no message";
   }
 
-  Piece Step(FramerState& state, Side from, std::string_view input) const {
+  Piece Step(State& state, Side from, std::string_view input) const {
+    uint64_t& remaining = state.remaining[from];
     size_t header_size = 0;
-    if (state.count == 0) {
+    if (remaining == 0) {
       const std::optional<WebSocketHeader> header = WebSocketHeader::Read(input);
       if (!header) return {};
-      if (const auto rule = BrokenRule(state, from, *header); !rule.empty())
+      if (const auto rule = BrokenRule(state, from, *header); !rule.empty()) {
         return ErrorPiece(rule);
-      if (header->is_control()) return Control(state, from, *header, input);
+      }
+      if (header->is_control()) return ControlFrame(state, from, *header, input);
       if (const std::optional<Piece> heartbeat = TextHeartbeat(*header, input)) return *heartbeat;
-      if (!config().relayed() && !Admits(header->payload))
-        return ErrorPiece(kOverMaxMessage, Fault::kTooBig);
-      if (!Has(state, kFragmented)) Set(state, kTextMessage, header->opcode == Opcode::kText);
-      Set(state, kFragmented, !header->final);
-      state.count = header->payload;
-      state.word = header->mask;
+      if (!config().relayed()) {
+        if (!AllowsMessageSize(header->payload)) return ErrorPiece(kOverMaxMessage, Fault::kTooBig);
+        if (!state.senders[from].fragmented) state.is_text = header->opcode == Opcode::kText;
+        state.mask = header->mask;
+      }
+      state.senders[from].fragmented = !header->final;
+      remaining = header->payload;
       header_size = header->size;
     }
-    Piece piece = TakePayload(state.count, input, header_size);
-    if (state.count == 0 && Has(state, kFragmented)) piece.boundary = Boundary::kFrame;
+    Piece piece = TakePayload(remaining, input, header_size);
+    if (remaining == 0 && state.senders[from].fragmented) piece.boundary = Boundary::kFrame;
     return piece;
   }
 
-  static Piece Control(FramerState& state, Side from, const WebSocketHeader& header,
-                       std::string_view input) {
+  static Piece ControlFrame(State& state, Side from, const WebSocketHeader& header,
+                            std::string_view input) {
     const size_t size = header.size + header.payload;
     if (input.size() < size) return {};
-    const Boundary boundary = Has(state, kFragmented) ? Boundary::kFrame : Boundary::kMessage;
+    const Boundary boundary =
+        state.senders[from].fragmented ? Boundary::kFrame : Boundary::kMessage;
     Piece piece{.kind = Piece::Kind::kLast, .boundary = boundary, .size = size};
     if (header.opcode != Opcode::kClose) {
       piece.kind = header.opcode == Opcode::kPing ? Piece::Kind::kPing : Piece::Kind::kPong;
-      if (piece.kind == Piece::Kind::kPong) Set(state, kSentPong);
+      if (piece.kind == Piece::Kind::kPong && from == Side::kUpstream)
+        state.upstream_sent_pong = true;
       return piece;
     }
     if (from == Side::kClient) {
       if (const std::optional<Piece> fault = FindCloseFault(header.Payload(input))) return *fault;
     }
-    Set(state, kSentClose);
+    state.senders[from].sent_close = true;
     return piece;
   }
 
-  // Returns nothing for data.
+  // Returns nothing if the frame is data, and kNeedMore while it could still be a heartbeat.
   [[nodiscard]] std::optional<Piece> TextHeartbeat(const WebSocketHeader& header,
                                                    std::string_view input) const {
     if (text_heartbeats_.empty() || header.opcode != Opcode::kText || !header.final ||
@@ -326,15 +319,15 @@ class WebSocket final : public Protocol {
     return Piece{.kind = kind, .size = header.size + text.size()};
   }
 
-  Piece Serve(FramerState& state, std::span<char> input) const {
+  // As the server, the gateway also unmasks the payload and checks that text is UTF-8.
+  Piece Serve(State& state, std::span<char> input) const {
     const Piece piece = Step(state, Side::kClient, View(input));
     if (piece.kind != Piece::Kind::kData) return piece;
-    state.word = ApplyMask(state.word, input.first(piece.size).last(piece.payload.size()));
-    if (!Has(state, kTextMessage)) return piece;
-    const auto text = ScanUtf8(static_cast<Utf8State>(state.flags[kTextState]), piece.payload);
-    state.flags[kTextState] = static_cast<uint8_t>(text);
-    const bool valid = piece.boundary == Boundary::kMessage ? text == Utf8State::kWhole
-                                                            : text != Utf8State::kInvalid;
+    state.mask = ApplyMask(state.mask, input.first(piece.size).last(piece.payload.size()));
+    if (!state.is_text) return piece;
+    state.utf8 = ScanUtf8(state.utf8, piece.payload);
+    const bool valid = piece.boundary == Boundary::kMessage ? state.utf8 == Utf8State::kWhole
+                                                            : state.utf8 != Utf8State::kInvalid;
     return valid ? piece : ErrorPiece("a text message is not UTF-8", Fault::kBadText);
   }
 
@@ -343,8 +336,8 @@ class WebSocket final : public Protocol {
 
 }  // namespace
 
-std::unique_ptr<const Protocol> MakeWebSocket(const SharedListenerConfig& config) {
+std::unique_ptr<const Protocol> Make(const SharedListenerConfig& config) {
   return std::make_unique<WebSocket>(config);
 }
 
-}  // namespace idlegate
+}  // namespace idlegate::websocket

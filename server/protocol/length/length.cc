@@ -1,23 +1,30 @@
-// `length`: frames that state their size in a header. FramerState::count is what is left of one.
-#include "server/protocol/bytes.h"
+// `length`: frames that state their size in a header.
+#include "server/net/bytes.h"
 #include "server/protocol/framed_protocol.h"
 
-namespace idlegate {
+namespace idlegate::length {
 namespace {
 
 constexpr std::string_view kImpossibleSize = "the length field gives an impossible frame size";
 
-class Length final : public FramedProtocol<Length> {
- public:
-  explicit Length(const SharedListenerConfig& config)
-      : FramedProtocol(config), field_(config->length), header_(field_.offset + field_.size) {}
+struct State {
+  PerSide<uint64_t> remaining;  // Bytes to come of the current frame.
+};
 
-  Piece Step(FramerState& state, std::string_view input) const {
-    if (state.count > 0) return TakePayload(state.count, input, 0);
-    if (input.size() < header_) return {};
+class Length final : public FramedProtocol<Length, State> {
+ public:
+  static constexpr bool kFinEndsMessage = false;
+
+  explicit Length(const SharedListenerConfig& config)
+      : FramedProtocol(config), field_(config->length), header_size_(field_.offset + field_.size) {}
+
+  Piece Step(State& state, Side from, std::string_view input) const {
+    uint64_t& remaining = state.remaining[from];
+    if (remaining > 0) return TakePayload(remaining, input, 0);
+    if (input.size() < header_size_) return {};
     const std::optional<uint64_t> body = ReadBodySize(input);
     if (!body) return ErrorPiece(kImpossibleSize);
-    if (const uint64_t size = header_ + *body; size <= HeartbeatConfig::kMaxFrame) {
+    if (const uint64_t size = header_size_ + *body; size <= HeartbeatConfig::kMaxFrame) {
       if (input.size() < size) {
         if (heartbeats().CouldBegin(input)) return {};
       } else if (const auto kind = heartbeats().Classify(input.substr(0, size));
@@ -25,15 +32,16 @@ class Length final : public FramedProtocol<Length> {
         return {.kind = kind, .size = size};
       }
     }
-    if (!config().relayed() && !Admits(*body)) return ErrorPiece(kOverMaxMessage, Fault::kTooBig);
-    state.count = *body;
-    return TakePayload(state.count, input, header_);
+    if (!config().relayed() && !AllowsMessageSize(*body))
+      return ErrorPiece(kOverMaxMessage, Fault::kTooBig);
+    remaining = *body;
+    return TakePayload(remaining, input, header_size_);
   }
 
-  std::string_view Frame(const ProtocolState&, std::string_view body, std::string& out) const {
+  std::string_view Frame(const State&, std::string_view body, std::string& out) const {
     const std::optional<std::string> field = FieldFor(body.size());
     if (!field) return "the length field cannot state the size of the message";
-    // What comes before the field is most often a constant, which a configured ping shows.
+    // The bytes before the length field are usually constant, so they are copied from the ping.
     std::string lead;
     if (config().heartbeat.ping) heartbeats().AppendPing(lead);
     lead.resize(field_.offset);
@@ -43,20 +51,20 @@ class Length final : public FramedProtocol<Length> {
 
   Opening ReadGreeting(ProtocolState&, std::string_view input, const Address&,
                        bool) const override {
-    if (input.size() < header_) return {};
+    if (input.size() < header_size_) return {};
     const std::optional<uint64_t> body = ReadBodySize(input);
     if (!body) return Malformed(kImpossibleSize);
-    const uint64_t size = header_ + *body;
+    const uint64_t size = header_size_ + *body;
     const size_t wanted = std::min<uint64_t>(size, FirstFrame::kMaxSize);
     if (input.size() < wanted) return {};
     const std::string_view bytes = input.substr(0, wanted);
     const bool is_heartbeat =
         size <= HeartbeatConfig::kMaxFrame && heartbeats().Classify(bytes) != Piece::Kind::kData;
-    return GreetWith(config(), {.bytes = bytes,
-                                .header = header_,
-                                .whole = wanted == size,
-                                .wire_size = wanted == size ? size : 0,
-                                .is_heartbeat = is_heartbeat});
+    return JudgeFirstFrame(config(), {.bytes = bytes,
+                                      .header_size = header_size_,
+                                      .whole = wanted == size,
+                                      .wire_size = wanted == size ? size : 0,
+                                      .is_heartbeat = is_heartbeat});
   }
 
   [[nodiscard]] std::string_view Awaited(bool) const override {
@@ -77,7 +85,12 @@ class Length final : public FramedProtocol<Length> {
   }
 
  private:
-  // What follows the header that `frame` starts with. Nothing if that is negative or overflows.
+  void ListMembers(ProtocolState& opaque, StateMembers& member) const override {
+    auto& state = opaque.Edit<State>();
+    state.remaining = member({1, 2}, state.remaining, INT64_MAX);
+  }
+
+  // Returns the size of what follows the header, or nothing if that is negative or overflows.
   [[nodiscard]] std::optional<uint64_t> ReadBodySize(std::string_view frame) const {
     uint64_t value = ReadBigEndian({frame.data() + field_.offset, field_.size});
     if (!field_.big_endian) value = __builtin_bswap64(value) >> (64 - 8 * field_.size);
@@ -100,20 +113,20 @@ class Length final : public FramedProtocol<Length> {
 
   // A wildcard or a copied tail may have left the heartbeat at `start` with the wrong length.
   void CorrectField(size_t start, std::string& out) const {
-    if (out.size() - start < header_) return;
-    if (const auto field = FieldFor(out.size() - start - header_)) {
+    if (out.size() - start < header_size_) return;
+    if (const auto field = FieldFor(out.size() - start - header_size_)) {
       out.replace(start + field_.offset, field_.size, *field);
     }
   }
 
   LengthConfig field_;
-  size_t header_;
+  size_t header_size_;
 };
 
 }  // namespace
 
-std::unique_ptr<const Protocol> MakeLength(const SharedListenerConfig& config) {
+std::unique_ptr<const Protocol> Make(const SharedListenerConfig& config) {
   return std::make_unique<Length>(config);
 }
 
-}  // namespace idlegate
+}  // namespace idlegate::length

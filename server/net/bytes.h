@@ -1,4 +1,4 @@
-// Unsigned integers as they stand on the wire.
+// Reads and writes unsigned integers in network byte order.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@ constexpr uint8_t ByteAt(std::string_view bytes, size_t index) {
   return static_cast<uint8_t>(bytes[index]);
 }
 
-// `bytes` has at most eight.
+// `bytes` is at most eight bytes long.
 constexpr uint64_t ReadBigEndian(std::string_view bytes) {
   uint64_t value = 0;
   for (const char byte : bytes) value = value << 8 | static_cast<uint8_t>(byte);

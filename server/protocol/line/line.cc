@@ -1,17 +1,16 @@
 // `line`: frames that end in a delimiter.
 #include "server/protocol/framed_protocol.h"
 
-namespace idlegate {
+namespace idlegate::line {
 namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
 constexpr std::string_view kCrLf = "\r\n";
 
-// Indexes of FramerState::flags.
-enum LineFlag : uint8_t {
-  kMidLine,     // The start of this line has passed as data.
-  kMatched,     // How many bytes of the delimiter ended the last piece.
-  kEndingSize,  // Of the last line's delimiter, which tells LF from CRLF. 0 before any line.
+struct State {
+  PerSide<bool> mid_line;        // The start of the current line has passed as data.
+  PerSide<uint8_t> matched;      // The last piece ended with so many bytes of the delimiter.
+  PerSide<uint8_t> ending_size;  // Tells whether the last line ended in LF or CRLF. 0 before any.
 };
 
 struct LineEnd {
@@ -19,34 +18,37 @@ struct LineEnd {
   uint8_t delimiter_size = 0;
 };
 
-class Line final : public FramedProtocol<Line> {
+class Line final : public FramedProtocol<Line, State> {
  public:
+  static constexpr bool kFinEndsMessage = true;
+
   explicit Line(const SharedListenerConfig& config)
       : FramedProtocol(config),
         lf_or_crlf_(config->line_delimiter.empty()),
         delimiter_(lf_or_crlf_ ? kCrLf : config->line_delimiter) {}
 
-  Piece Step(FramerState& state, std::string_view input) const {
-    const LineEnd found = FindEnd(state.flags[kMatched], input);
-    const bool starts_line = state.flags[kMidLine] == 0;
+  Piece Step(State& state, Side from, std::string_view input) const {
+    const LineEnd found = FindEnd(state.matched[from], input);
+    const bool starts_line = !state.mid_line[from];
     if (found.end == kNotFound) {
       if (starts_line && CouldBeHeartbeat(input)) return {};
-      state.flags[kMidLine] = 1;
-      state.flags[kMatched] = MatchedAfter(state.flags[kMatched], input);
+      state.mid_line[from] = true;
+      state.matched[from] = MatchedAtEnd(state.matched[from], input);
       return {.kind = Piece::Kind::kData,
               .boundary = Boundary::kMidFrame,
               .size = input.size(),
               .payload = input};
     }
-    state.flags = {0, 0, found.delimiter_size, 0};
+    state.mid_line[from] = false;
+    state.matched[from] = 0;
+    state.ending_size[from] = found.delimiter_size;
     return {.kind = starts_line ? Classify(input, found) : Piece::Kind::kData,
             .trim = found.delimiter_size,
             .size = found.end,
             .payload = {input.data(), found.end}};
   }
 
-  std::string_view Frame(const ProtocolState& state, std::string_view body,
-                         std::string& out) const {
+  std::string_view Frame(const State& state, std::string_view body, std::string& out) const {
     std::string line(body);
     if (FindEnd(0, line).end == kNotFound) line += Ending(state, Side::kClient);
     if (FindEnd(0, line).end != line.size()) return "the message has a line delimiter inside it";
@@ -60,14 +62,15 @@ class Line final : public FramedProtocol<Line> {
     const LineEnd found = FindEnd(0, input);
     if (found.end == kNotFound) {
       return input.size() < FirstFrame::kMaxSize ? Opening{}
-                                                 : GreetWith(config(), {.bytes = input});
+                                                 : JudgeFirstFrame(config(), {.bytes = input});
     }
-    // Step() may never see this line.
-    state[Side::kClient].flags[kEndingSize] = found.delimiter_size;
-    return GreetWith(config(), {.bytes = Body(input, found),
-                                .whole = true,
-                                .wire_size = found.end,
-                                .is_heartbeat = Classify(input, found) != Piece::Kind::kData});
+    // A login line is consumed here, so Step() may never learn its ending.
+    state.Edit<State>().ending_size[Side::kClient] = found.delimiter_size;
+    return JudgeFirstFrame(config(),
+                           {.bytes = Body(input, found),
+                            .whole = true,
+                            .wire_size = found.end,
+                            .is_heartbeat = Classify(input, found) != Piece::Kind::kData});
   }
 
   [[nodiscard]] std::string_view Awaited(bool) const override {
@@ -76,16 +79,26 @@ class Line final : public FramedProtocol<Line> {
 
   void Ping(const ProtocolState& state, Side to, std::string& out) const override {
     heartbeats().AppendPing(out);
-    out += Ending(state, to);
+    out += Ending(state.Get<State>(), to);
   }
 
   Boundary Pong(const ProtocolState& state, Side to, std::string_view ping,
                 std::string& out) const override {
-    if (heartbeats().AppendPong(Body(ping, FindEnd(0, ping)), out)) out += Ending(state, to);
+    if (heartbeats().AppendPong(Body(ping, FindEnd(0, ping)), out))
+      out += Ending(state.Get<State>(), to);
     return Boundary::kMessage;
   }
 
  private:
+  void ListMembers(ProtocolState& opaque, StateMembers& member) const override {
+    auto& state = opaque.Edit<State>();
+    const auto size = static_cast<uint8_t>(delimiter_.size());
+    state.mid_line = member({1, 2}, state.mid_line);
+    state.matched = member({3, 4}, state.matched, static_cast<uint8_t>(size - 1));
+    state.ending_size = member({5, 6}, state.ending_size, size);
+    for (const Side side : kSides) member.Require(state.mid_line[side] || state.matched[side] == 0);
+  }
+
   static std::string_view Body(std::string_view line, LineEnd found) {
     return line.substr(0, found.end - found.delimiter_size);
   }
@@ -107,7 +120,7 @@ class Line final : public FramedProtocol<Line> {
   [[nodiscard]] LineEnd FindDelimiter(size_t matched, std::string_view input) const {
     const auto size = static_cast<uint8_t>(delimiter_.size());
     if (matched > 0) {
-      const std::string seam = Join(matched, input.substr(0, size - 1));
+      const std::string seam = AfterMatched(matched, input.substr(0, size - 1));
       if (const size_t at = seam.find(delimiter_); at != kNotFound) {
         return {at + size - matched, size};
       }
@@ -116,15 +129,15 @@ class Line final : public FramedProtocol<Line> {
     return at == kNotFound ? LineEnd{} : LineEnd{at + size, size};
   }
 
-  [[nodiscard]] uint8_t MatchedAfter(size_t matched, std::string_view input) const {
-    const std::string tail =
-        Join(matched, input.substr(input.size() - std::min(input.size(), delimiter_.size() - 1)));
+  [[nodiscard]] uint8_t MatchedAtEnd(size_t matched, std::string_view input) const {
+    const std::string tail = AfterMatched(
+        matched, input.substr(input.size() - std::min(input.size(), delimiter_.size() - 1)));
     size_t size = delimiter_.size() - 1;
     while (!tail.ends_with(delimiter_.substr(0, size))) --size;
     return static_cast<uint8_t>(size);
   }
 
-  [[nodiscard]] std::string Join(size_t matched, std::string_view more) const {
+  [[nodiscard]] std::string AfterMatched(size_t matched, std::string_view more) const {
     return std::string(delimiter_.substr(0, matched)).append(more);
   }
 
@@ -140,10 +153,10 @@ class Line final : public FramedProtocol<Line> {
     return heartbeats().CouldBegin(start);
   }
 
-  // The ending that `to` last used, else the client's.
-  [[nodiscard]] std::string_view Ending(const ProtocolState& state, Side to) const {
-    const Side model = state[to].flags[kEndingSize] != 0 ? to : Side::kClient;
-    return lf_or_crlf_ && state[model].flags[kEndingSize] == 1 ? "\n" : delimiter_;
+  // A side is sent the line ending that it last used, or the client's if it has sent no line.
+  [[nodiscard]] std::string_view Ending(const State& state, Side to) const {
+    const Side model = state.ending_size[to] != 0 ? to : Side::kClient;
+    return lf_or_crlf_ && state.ending_size[model] == 1 ? "\n" : delimiter_;
   }
 
   bool lf_or_crlf_;
@@ -152,8 +165,8 @@ class Line final : public FramedProtocol<Line> {
 
 }  // namespace
 
-std::unique_ptr<const Protocol> MakeLine(const SharedListenerConfig& config) {
+std::unique_ptr<const Protocol> Make(const SharedListenerConfig& config) {
   return std::make_unique<Line>(config);
 }
 
-}  // namespace idlegate
+}  // namespace idlegate::line

@@ -1,4 +1,4 @@
-#include "server/protocol/websocket_frame.h"
+#include "server/protocol/websocket/frame.h"
 
 #include <openssl/rand.h>
 

@@ -33,11 +33,13 @@ enum class MqttVersion : uint8_t { kUnknown, k31 = 3, k311 = 4, k5 = 5 };
 struct MqttHeader {
   enum class Status : uint8_t { kNeedMore, kDone, kMalformed };
 
+  static constexpr uint32_t kMaxRemaining = (1U << 28) - 1;
+
   // `input` is not empty. `type` and `flags` are always set.
   static MqttHeader Read(std::string_view input);
 
   // Whether a client that has sent its CONNECT may send this.
-  [[nodiscard]] bool SuitsClient(MqttVersion version) const;
+  [[nodiscard]] bool IsAllowedFromClient(MqttVersion version) const;
 
   Status status = Status::kNeedMore;
   MqttType type = MqttType::kReserved;
@@ -48,7 +50,7 @@ struct MqttHeader {
 
 // The views of both structs point into the body that was parsed.
 struct MqttConnect {
-  // Returns nothing if it is malformed. Of an unknown version, nothing more is read.
+  // Returns nothing if it is malformed. Parsing stops at an unknown version.
   static std::optional<MqttConnect> Parse(std::string_view body);
 
   MqttVersion version = MqttVersion::kUnknown;
@@ -59,10 +61,10 @@ struct MqttConnect {
 };
 
 struct MqttConnack {
-  // Returns nothing if it is malformed. Of a refusal, nothing more is read.
+  // Returns nothing if it is malformed. Parsing stops at a code that refuses the client.
   static std::optional<MqttConnack> Parse(std::string_view body, MqttVersion version);
 
-  // The whole packet, less the Server Keep Alive that it has.
+  // Rebuilds the packet without its Server Keep Alive property, which it must have.
   [[nodiscard]] std::string WithoutKeepAlive() const;
 
   std::string_view flags_and_code;

@@ -1,29 +1,29 @@
 // `mqtt`: versions 3.1, 3.1.1 and 5, in front of a broker.
-//
-// FramerState::count is what is left of a packet, and `word` the keep-alive in seconds that is in
-// force between that side and the gateway.
-#include "server/protocol/bytes.h"
-#include "server/protocol/framers.h"
-#include "server/protocol/mqtt_packet.h"
+#include "server/net/bytes.h"
+#include "server/protocol/framing.h"
+#include "server/protocol/mqtt/packet.h"
+#include "server/protocol/state_members.h"
 
-namespace idlegate {
+namespace idlegate::mqtt {
 namespace {
 
-// The most that a CONNECT, or a packet up to the CONNACK, may declare.
+// The largest CONNECT, CONNACK or AUTH that the opening exchange holds in memory.
 constexpr size_t kMaxOpeningPacket = size_t{256} << 10;
 
-// Indexes of FramerState::flags.
-enum MqttFlag : uint8_t {
-  kVersion,
-  kStage,
-  kOwnKeepAlive,  // The broker was given the gateway's keep-alive, and not the client's.
+enum class Stage : uint8_t { kConnecting, kConnected, kDisconnecting };
+
+struct State {
+  [[nodiscard]] bool disconnecting() const {
+    return stage[Side::kClient] == Stage::kDisconnecting ||
+           stage[Side::kUpstream] == Stage::kDisconnecting;
+  }
+
+  PerSide<uint32_t> remaining;   // Bytes to come of the current packet.
+  PerSide<uint16_t> keep_alive;  // The seconds in force between that side and the gateway.
+  PerSide<Stage> stage;
+  MqttVersion version;
+  bool replaced_keep_alive;  // The broker was given the gateway's keep-alive, not the client's.
 };
-
-enum MqttStage : uint8_t { kConnecting, kConnected, kDisconnecting };
-
-MqttVersion VersionOf(const FramerState& state) {
-  return static_cast<MqttVersion>(state.flags[kVersion]);
-}
 
 void AppendPacket(MqttType type, std::initializer_list<uint8_t> body, std::string& out) {
   out += static_cast<char>(static_cast<int>(type) << 4);
@@ -86,13 +86,13 @@ class Mqtt final : public Protocol {
                           .pings_upstream = true,
                           .upstream_replaces = true}) {}
 
-  Piece Next(ProtocolState& state, Side from, std::span<char> input) const override {
-    return JoinMessages(state[from], View(input), [from](FramerState& side, std::string_view rest) {
-      return Step(side, from, rest);
-    });
+  Piece Next(ProtocolState& opaque, Side from, std::span<char> input) const override {
+    auto& state = opaque.Edit<State>();
+    return JoinMessages(state, View(input),
+                        [&](std::string_view rest) { return Step(state, from, rest); });
   }
 
-  Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address&,
+  Opening ReadGreeting(ProtocolState& opaque, std::string_view input, const Address&,
                        bool) const override {
     if (input.empty()) return {};
     const OpeningPacket packet(input);
@@ -108,35 +108,33 @@ class Mqtt final : public Protocol {
       AppendPacket(MqttType::kConnack, {0, 0x01}, refusal.to_client);
       return refusal;
     }
-    for (FramerState& side : state) {
-      side.flags[kVersion] = static_cast<uint8_t>(connect->version);
-      side.word = static_cast<uint32_t>(ReadBigEndian(connect->keep_alive));
-    }
-    Opening opening = Describe(*connect, packet.bytes);
+    auto& state = opaque.Edit<State>();
+    state.version = connect->version;
+    state.keep_alive.fill(static_cast<uint16_t>(ReadBigEndian(connect->keep_alive)));
+    Opening opening = Accept(*connect, packet.bytes);
     if (const Duration interval = config().heartbeat.upstream_interval; interval != kOff) {
-      FramerState& broker = state[Side::kUpstream];
-      broker.flags[kOwnKeepAlive] = 1;
-      broker.word = static_cast<uint32_t>(std::clamp<int64_t>(
+      state.replaced_keep_alive = true;
+      state.keep_alive[Side::kUpstream] = static_cast<uint16_t>(std::clamp<int64_t>(
           std::chrono::ceil<std::chrono::seconds>(interval).count(), 1, UINT16_MAX));
       std::string field;
-      AppendBigEndian(broker.word, 2, field);
+      AppendBigEndian(state.keep_alive[Side::kUpstream], 2, field);
       opening.to_upstream.replace(connect->keep_alive.data() - input.data(), field.size(), field);
     }
     return opening;
   }
 
-  Opening ReadAnswer(ProtocolState& state, std::string_view input) const override {
+  Opening ReadAnswer(ProtocolState& opaque, std::string_view input) const override {
     if (input.empty()) return {};
-    const MqttVersion version = VersionOf(state[Side::kUpstream]);
+    auto& state = opaque.Edit<State>();
     const OpeningPacket packet(input);
-    const bool is_auth = packet.header.type == MqttType::kAuth && version == MqttVersion::k5;
+    const bool is_auth = packet.header.type == MqttType::kAuth && state.version == MqttVersion::k5;
     if (packet.header.type != MqttType::kConnack && !is_auth) {
       return Malformed("the broker did not answer with CONNACK");
     }
     if (packet.too_large()) return Malformed("the broker's answer is over 256 KiB");
     if (packet.bytes.empty()) return {};
     if (is_auth) return {.status = Opening::Status::kPass, .size = packet.bytes.size()};
-    const std::optional<MqttConnack> connack = MqttConnack::Parse(packet.body(), version);
+    const std::optional<MqttConnack> connack = MqttConnack::Parse(packet.body(), state.version);
     if (!connack) return Malformed("the broker's CONNACK is malformed");
 
     Opening opening{.status = Opening::Status::kAccepted,
@@ -148,28 +146,27 @@ class Mqtt final : public Protocol {
       opening.cause = "the broker refused the client";
       return opening;
     }
-    for (FramerState& side : state) {
-      if (side.flags[kStage] == kConnecting) side.flags[kStage] = kConnected;
-    }
-    if (config().identity.from == IdentitySource::kClientId)
+    std::ranges::replace(state.stage, Stage::kConnecting, Stage::kConnected);
+    if (config().identity.from == IdentitySource::kClientId) {
       opening.identity = connack->assigned_id;
+    }
     if (connack->keep_alive) {
-      FramerState& broker = state[Side::kUpstream];
-      broker.word = static_cast<uint32_t>(ReadBigEndian(*connack->keep_alive));
-      if (broker.flags[kOwnKeepAlive] != 0) {
-        // It overrides what the gateway asked for, which the client knows nothing of.
+      const auto seconds = static_cast<uint16_t>(ReadBigEndian(*connack->keep_alive));
+      state.keep_alive[Side::kUpstream] = seconds;
+      if (state.replaced_keep_alive) {
+        // The broker is overriding the gateway's keep-alive, so the client must keep its own.
         opening.to_client = connack->WithoutKeepAlive();
       } else {
-        state[Side::kClient].word = broker.word;
+        state.keep_alive[Side::kClient] = seconds;
       }
     }
     return opening;
   }
 
   void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const override {
-    // Not authorized, or else Server unavailable.
+    // The codes are "Not authorized" for a denial, and otherwise "Server unavailable".
     const bool denied = reason == CloseReason::kDenied;
-    if (VersionOf(state[Side::kClient]) == MqttVersion::k5) {
+    if (state.Get<State>().version == MqttVersion::k5) {
       AppendPacket(MqttType::kConnack, {0, static_cast<uint8_t>(denied ? 0x87 : 0x88), 0}, out);
     } else {
       AppendPacket(MqttType::kConnack, {0, static_cast<uint8_t>(denied ? 0x05 : 0x03)}, out);
@@ -181,49 +178,56 @@ class Mqtt final : public Protocol {
   }
 
   void Ping(const ProtocolState& state, Side, std::string& out) const override {
-    if (!Disconnecting(state)) AppendPacket(MqttType::kPingreq, {}, out);
+    if (!state.Get<State>().disconnecting()) AppendPacket(MqttType::kPingreq, {}, out);
   }
 
   Boundary Pong(const ProtocolState& state, Side, std::string_view,
                 std::string& out) const override {
-    if (!Disconnecting(state)) AppendPacket(MqttType::kPingresp, {}, out);
+    if (!state.Get<State>().disconnecting()) AppendPacket(MqttType::kPingresp, {}, out);
     return Boundary::kMessage;
   }
 
   // The broker gets no DISCONNECT, which would keep it from publishing the client's will.
-  void Farewell(const ProtocolState& state, Side to, Boundary, CloseReason reason, Fault,
+  void Farewell(const ProtocolState& opaque, Side to, Boundary, CloseReason reason, Fault,
                 std::string& out) const override {
-    if (to == Side::kClient && VersionOf(state[to]) == MqttVersion::k5 &&
-        state[to].flags[kStage] == kConnected && !Disconnecting(state)) {
+    const auto state = opaque.Get<State>();
+    if (to == Side::kClient && state.version == MqttVersion::k5 &&
+        state.stage[to] == Stage::kConnected && !state.disconnecting()) {
       AppendPacket(MqttType::kDisconnect, {DisconnectCode(reason)}, out);
     }
   }
 
   [[nodiscard]] Duration HeartbeatTimeout(const ProtocolState& state,
                                           Duration configured) const override {
-    const uint32_t keep_alive = state[Side::kClient].word;
+    const uint32_t keep_alive = state.Get<State>().keep_alive[Side::kClient];
     return keep_alive == 0 ? configured : keep_alive * std::chrono::milliseconds(1500);
   }
 
-  // A promise to the broker outlasts a reload that lengthens the interval or turns it off.
-  [[nodiscard]] Duration UpstreamInterval(const ProtocolState& state,
+  // The broker holds the session to the keep-alive that it agreed, even after a reload has
+  // lengthened the interval or turned it off.
+  [[nodiscard]] Duration UpstreamInterval(const ProtocolState& opaque,
                                           Duration configured) const override {
-    const FramerState& broker = state[Side::kUpstream];
-    if (broker.word == 0 || (configured == kOff && broker.flags[kOwnKeepAlive] == 0)) {
-      return configured;
-    }
-    return std::min<Duration>(configured, std::chrono::seconds(broker.word));
+    const auto state = opaque.Get<State>();
+    const uint16_t keep_alive = state.keep_alive[Side::kUpstream];
+    if (keep_alive == 0 || (configured == kOff && !state.replaced_keep_alive)) return configured;
+    return std::min<Duration>(configured, std::chrono::seconds(keep_alive));
   }
 
  private:
-  static bool Disconnecting(const ProtocolState& state) {
-    return state[Side::kClient].flags[kStage] == kDisconnecting ||
-           state[Side::kUpstream].flags[kStage] == kDisconnecting;
+  void ListMembers(ProtocolState& opaque, StateMembers& member) const override {
+    auto& state = opaque.Edit<State>();
+    state.remaining = member({1, 2}, state.remaining, MqttHeader::kMaxRemaining);
+    state.keep_alive = member({3, 4}, state.keep_alive);
+    state.stage = member({5, 6}, state.stage, Stage::kDisconnecting);
+    state.version = member(7, state.version, MqttVersion::k5);
+    state.replaced_keep_alive = member(8, state.replaced_keep_alive);
+    member.Require(state.version == MqttVersion::kUnknown || state.version >= MqttVersion::k31);
   }
 
-  static Piece Step(FramerState& state, Side from, std::string_view input) {
+  static Piece Step(State& state, Side from, std::string_view input) {
+    uint32_t& remaining = state.remaining[from];
     size_t header_size = 0;
-    if (state.count == 0) {
+    if (remaining == 0) {
       const MqttHeader header = MqttHeader::Read(input);
       if (header.status == MqttHeader::Status::kNeedMore) return {};
       const bool from_client = from == Side::kClient;
@@ -231,7 +235,7 @@ class Mqtt final : public Protocol {
         return ErrorPiece("a Remaining Length is malformed");
       }
       if (header.type == MqttType::kReserved) return ErrorPiece("packet type 0 is reserved");
-      if (from_client && !header.SuitsClient(VersionOf(state))) {
+      if (from_client && !header.IsAllowedFromClient(state.version)) {
         return ErrorPiece(header.type == MqttType::kConnect
                               ? "a connection has only one CONNECT"
                               : "a packet's type, flags or length are not allowed from a client");
@@ -240,16 +244,18 @@ class Mqtt final : public Protocol {
         if (header.remaining != 0) return ErrorPiece("a PINGRESP has a body");
         return {.kind = from_client ? Piece::Kind::kPing : Piece::Kind::kPong, .size = header.size};
       }
-      if (header.type == MqttType::kDisconnect) state.flags[kStage] = kDisconnecting;
-      state.count = header.remaining;
+      if (header.type == MqttType::kDisconnect) state.stage[from] = Stage::kDisconnecting;
+      remaining = header.remaining;
       header_size = header.size;
     }
-    Piece piece = TakePayload(state.count, input, header_size);
-    if (state.count == 0 && state.flags[kStage] == kDisconnecting) piece.kind = Piece::Kind::kLast;
+    Piece piece = TakePayload(remaining, input, header_size);
+    if (remaining == 0 && state.stage[from] == Stage::kDisconnecting) {
+      piece.kind = Piece::Kind::kLast;
+    }
     return piece;
   }
 
-  [[nodiscard]] Opening Describe(const MqttConnect& connect, std::string_view packet) const {
+  [[nodiscard]] Opening Accept(const MqttConnect& connect, std::string_view packet) const {
     Opening opening{.status = Opening::Status::kAccepted,
                     .size = packet.size(),
                     .to_upstream = std::string(packet)};
@@ -266,8 +272,8 @@ class Mqtt final : public Protocol {
 
 }  // namespace
 
-std::unique_ptr<const Protocol> MakeMqtt(const SharedListenerConfig& config) {
+std::unique_ptr<const Protocol> Make(const SharedListenerConfig& config) {
   return std::make_unique<Mqtt>(config);
 }
 
-}  // namespace idlegate
+}  // namespace idlegate::mqtt

@@ -1,6 +1,6 @@
-#include "server/protocol/mqtt_packet.h"
+#include "server/protocol/mqtt/packet.h"
 
-#include "server/protocol/bytes.h"
+#include "server/net/bytes.h"
 #include "server/protocol/utf8.h"
 
 namespace idlegate {
@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kMaxVarintSize = 4;
 
-// Takes fields from the front of a packet. Past its end they are empty, and it has failed.
+// Takes fields from the front of a packet. A read past the end is empty, and sets failed().
 class FieldReader {
  public:
   explicit FieldReader(std::string_view bytes) : rest_(bytes) {}
@@ -116,7 +116,7 @@ MqttHeader MqttHeader::Read(std::string_view input) {
   return header;
 }
 
-bool MqttHeader::SuitsClient(MqttVersion version) const {
+bool MqttHeader::IsAllowedFromClient(MqttVersion version) const {
   // Version 3.1 leaves the flags of most packets unused rather than reserved.
   const auto flags_are = [&](uint8_t required) {
     return flags == required || version == MqttVersion::k31;
