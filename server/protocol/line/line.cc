@@ -7,11 +7,14 @@ namespace {
 constexpr size_t kNotFound = std::string_view::npos;
 constexpr std::string_view kCrLf = "\r\n";
 
-struct State {
-  PerSide<bool> mid_line;        // The start of the current line has passed as data.
-  PerSide<uint8_t> matched;      // The last piece ended with so many bytes of the delimiter.
-  PerSide<uint8_t> ending_size;  // Tells whether the last line ended in LF or CRLF. 0 before any.
+// Four bytes, so that the end of a line resets it with one store.
+struct alignas(4) Stream {
+  bool mid_line;        // The start of the current line has passed as data.
+  uint8_t matched;      // The last piece ended with so many bytes of the delimiter.
+  uint8_t ending_size;  // Tells whether the last line ended in LF or CRLF. It is 0 before any.
 };
+
+using State = PerSide<Stream>;
 
 struct LineEnd {
   size_t end = kNotFound;  // Just past the delimiter.
@@ -28,20 +31,19 @@ class Line final : public FramedProtocol<Line, State> {
         delimiter_(lf_or_crlf_ ? kCrLf : config->line_delimiter) {}
 
   Piece Step(State& state, Side from, std::string_view input) const {
-    const LineEnd found = FindEnd(state.matched[from], input);
-    const bool starts_line = !state.mid_line[from];
+    Stream& stream = state[from];
+    const LineEnd found = FindEnd(stream.matched, input);
+    const bool starts_line = !stream.mid_line;
     if (found.end == kNotFound) {
       if (starts_line && CouldBeHeartbeat(input)) return {};
-      state.mid_line[from] = true;
-      state.matched[from] = MatchedAtEnd(state.matched[from], input);
+      stream.mid_line = true;
+      stream.matched = MatchedAtEnd(stream.matched, input);
       return {.kind = Piece::Kind::kData,
               .boundary = Boundary::kMidFrame,
               .size = input.size(),
               .payload = input};
     }
-    state.mid_line[from] = false;
-    state.matched[from] = 0;
-    state.ending_size[from] = found.delimiter_size;
+    stream = {.ending_size = found.delimiter_size};
     return {.kind = starts_line ? Classify(input, found) : Piece::Kind::kData,
             .trim = found.delimiter_size,
             .size = found.end,
@@ -65,7 +67,7 @@ class Line final : public FramedProtocol<Line, State> {
                                                  : JudgeFirstFrame(config(), {.bytes = input});
     }
     // A login line is consumed here, so Step() may never learn its ending.
-    state.Edit<State>().ending_size[Side::kClient] = found.delimiter_size;
+    state.Edit<State>()[Side::kClient].ending_size = found.delimiter_size;
     return JudgeFirstFrame(config(),
                            {.bytes = Body(input, found),
                             .whole = true,
@@ -93,10 +95,14 @@ class Line final : public FramedProtocol<Line, State> {
   void ListMembers(ProtocolState& opaque, StateMembers& member) const override {
     auto& state = opaque.Edit<State>();
     const auto size = static_cast<uint8_t>(delimiter_.size());
-    state.mid_line = member({1, 2}, state.mid_line);
-    state.matched = member({3, 4}, state.matched, static_cast<uint8_t>(size - 1));
-    state.ending_size = member({5, 6}, state.ending_size, size);
-    for (const Side side : kSides) member.Require(state.mid_line[side] || state.matched[side] == 0);
+    for (const Side side : kSides) {
+      Stream& stream = state[side];
+      const bool client = side == Side::kClient;
+      stream.mid_line = member(client ? 1 : 2, stream.mid_line);
+      stream.matched = member(client ? 3 : 4, stream.matched, static_cast<uint8_t>(size - 1));
+      stream.ending_size = member(client ? 5 : 6, stream.ending_size, size);
+      member.Require(stream.mid_line || stream.matched == 0);
+    }
   }
 
   static std::string_view Body(std::string_view line, LineEnd found) {
@@ -155,8 +161,8 @@ class Line final : public FramedProtocol<Line, State> {
 
   // A side is sent the line ending that it last used, or the client's if it has sent no line.
   [[nodiscard]] std::string_view Ending(const State& state, Side to) const {
-    const Side model = state.ending_size[to] != 0 ? to : Side::kClient;
-    return lf_or_crlf_ && state.ending_size[model] == 1 ? "\n" : delimiter_;
+    const Side model = state[to].ending_size != 0 ? to : Side::kClient;
+    return lf_or_crlf_ && state[model].ending_size == 1 ? "\n" : delimiter_;
   }
 
   bool lf_or_crlf_;
