@@ -1,6 +1,5 @@
 """The rows for the event log: its rates and its cost with `state`, and its effect on clients."""
 
-import os
 import socket
 import subprocess
 import tempfile
@@ -18,7 +17,7 @@ from .rig import Bench, Rig
 from .sinks import STDOUT, WEBHOOK, Counter, repeating, rig_with_sinks
 from .subjects import IDLEGATE, Job
 
-RELEASED, RELEASED_COMMIT = "0.1", "a857a44"
+RELEASED = "0.1"
 WITH_ROOM, FULL = "room in the log", "full log"
 LARGE_BACKLOG = "460 MB"
 BACKLOGS = {"no backlog": 0, LARGE_BACKLOG: 4600}  # In messages of 100 kB.
@@ -85,22 +84,8 @@ def backlog(bench: Bench, _: str) -> Measurements:
 
 
 def _released_binary(bench: Bench) -> Path:
-    """The one that IDLEGATE_0_1 names, or an optimised build from the repository's history."""
-    if named := os.environ.get("IDLEGATE_0_1"):
-        return Path(named).resolve()
-    source = bench.build / f"bench-released-{RELEASED_COMMIT}"
-    binary = source / "build" / "idlegate"
-    if not binary.exists():
-        source.mkdir(exist_ok=True)
-        root = Path(__file__).resolve().parents[3]
-        for command in (
-            ["git", "-C", str(root), "archive", f"--output={source}/source.tar", RELEASED_COMMIT],
-            ["tar", "-xf", "source.tar"],
-            ["cmake", "--preset", "release", "-DBUILD_TESTING=OFF"],
-            ["cmake", "--build", "build", "--target", "idlegate"],
-        ):
-            subprocess.run(command, cwd=source, check=True, stdout=subprocess.DEVNULL)
-    return binary
+    command = [Path(__file__).resolve().parents[2] / "released.py", bench.build]
+    return Path(subprocess.check_output([*command, "--optimised"], text=True).strip())
 
 
 def session_events(bench: Bench, column: str) -> Measurements:
