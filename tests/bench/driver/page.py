@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 
 from .chart import chart
-from .results import Results
+from .results import Line, Results
 from .tables import table
 
 # A generated part names the rows that it shows: <!-- bench: reap idle --> ... <!-- end -->
@@ -29,20 +29,29 @@ def describe_machine() -> str:
 
 
 def _part(results: Results, names: list[str]) -> str:
+    """Empty unless there are results for all that the part shows."""
     if names == ["machine"]:
         return results["machine"]
     if names[0] in results["programs"]:
         return results["programs"][names[0]]
-    rows = {name: results["rows"][name] for name in names if name in results["rows"]}
-    return table(rows) if rows else "Not measured."
+    if not results["rows"].keys() >= set(names):
+        return ""
+    return table({name: results["rows"][name] for name in names})
 
 
 def rewrite(results: Results, page: Path) -> None:
-    def replace(match: re.Match[str]) -> str:
-        return f"{match[1]}\n{_part(results, match[2].split())}\n\n{match[3]}"
+    """Leaves a part as it is, and the chart with it, if one of its rows has not been measured."""
+    charted: list[Line] = []
 
-    text = page.read_text()
-    page.write_text(_PART.sub(replace, text))
-    shown = [name for part in _PART.finditer(text) for name in part[2].split()]
-    charted = [line for name in shown for line in results["rows"].get(name, []) if line["charted"]]
-    page.with_suffix(".svg").write_text(chart(charted))
+    def replace(match: re.Match[str]) -> str:
+        names = match[2].split()
+        if not (part := _part(results, names)):
+            print(f"Left as it is, for lack of results: {match[2]}")
+            return match[0]
+        lines = [line for name in names for line in results["rows"].get(name, [])]
+        charted.extend(line for line in lines if line["charted"])
+        return f"{match[1]}\n{part}\n\n{match[3]}"
+
+    page.write_text(_PART.sub(replace, page.read_text()))
+    if charted:
+        page.with_suffix(".svg").write_text(chart(charted))
