@@ -1,6 +1,7 @@
 """Two gateways that share events and presence through a real Redis."""
 
 import json
+import os
 import signal
 import time
 
@@ -304,10 +305,27 @@ def test_tls_password_database_and_prefix(gateway, redis, certs):
         assert online(g) == ["ann"]
 
 
+def load_sample(server, name):
+    """Each character in the sample stands for one byte."""
+    for command in json.loads((ROOT / "tests/events/samples" / name).read_text()):
+        server.cli(*(os.fsdecode(word.encode("latin-1")) for word in command))
+
+
+def test_the_stored_layout_of_what_a_node_has_yet_to_stream_is_understood(gateway, redis):
+    server = redis()
+    load_sample(server, "redis-1.json")
+    load_sample(server, "redis-1-unstreamed.json")
+    gateway(member(server.url, "b"))
+    for name in "meter-8", "meter-9":
+        wait_transitions(server, name, ["offline"])
+    assert any((event["type"], event["boot"]) == ("gap", "6f1c9a2e") for event in stream(server))
+    keys = [f"idlegate:{key}" for key in ("unstreamed", "owed:6f1c9a2e", "debtors", "unsaid")]
+    wait_until(lambda: server.cli("EXISTS", *keys) == "0", "the keys to be cleared")
+
+
 def test_the_stored_layout_of_version_1_is_understood_and_no_other(gateway, redis):
     server = redis()
-    for command in json.loads((ROOT / "tests/events/samples/redis-1.json").read_text()):
-        server.cli(*command)
+    load_sample(server, "redis-1.json")
     server.cli("HSET", "idlegate:meta", "version", 2)
     g = gateway(member(server.url, "b"))
     g.wait_log("layout version 2")
