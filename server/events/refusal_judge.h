@@ -14,9 +14,9 @@ class RefusalJudge {
  public:
   enum class Step : uint8_t {
     kWait,      // Send the batch again, after the usual back-off.
-    kProbe,     // At once.
-    kHalve,     // At once.
-    kSetAside,  // Its one event.
+    kProbe,     // Send a probe at once.
+    kHalve,     // Send the first half of the batch at once.
+    kSetAside,  // Give up the batch's only event.
   };
 
   void Accepted() { refusals_ = contrasts_ = 0; }

@@ -18,7 +18,7 @@ class WebhookProbes {
   // Call it before the feed pops that many.
   void Delivered(size_t count);
 
-  // For the batch at the front. Nothing if none has been accepted yet.
+  // An accepted event to send again, as a probe for the batch at the front. Empty if there is none.
   std::optional<Event> Repeat(size_t batch);
   [[nodiscard]] bool repeated() const { return repeated_; }
 
@@ -29,9 +29,13 @@ class WebhookProbes {
   // First a gap for that event with the one that follows it; then each later one alone, so that it
   // overtakes only what was refused. Empty if there is none to try.
   std::vector<Event> NextNew(long status);
+  // After one of those was refused: whether the next may follow with no back-off.
+  [[nodiscard]] bool MayGoOnAtOnce() const { return repeated_ && tried_ % kTriesInARow != 0; }
   void NewAccepted() { overtaken_ = tried_; }
 
  private:
+  static constexpr size_t kTriesInARow = 32;
+
   Feed& feed_;
   std::optional<Event> last_;
   std::optional<Event> last_message_;

@@ -21,7 +21,7 @@ constexpr Duration kLongestRetryAfter = 1h;
 constexpr long kConflict = 409;
 constexpr long kContentTooLarge = 413;
 
-// Of batches at a lowered limit, before it is doubled.
+// A lowered limit on the size of batches is doubled after this many are accepted.
 constexpr int kAcceptedBeforeGrowing = 8;
 
 HttpPost SignedPost(const std::string& key, const std::vector<Event>& events) {
@@ -84,7 +84,9 @@ void WebhookSink::SendRepeat() {
   const std::optional<Event> repeat = probes_.Repeat(batch_);
   if (!repeat) return Take(judge_.Probed(true, batch_));
   Post({*repeat}, [this](const HttpAnswer& answer) {
-    Take(judge_.Probed(answer.succeeded() || answer.status == kConflict, batch_));
+    const bool accepted = answer.succeeded() || answer.status == kConflict;
+    if (!accepted) run_.End();
+    Take(judge_.Probed(accepted, batch_));
   });
 }
 
@@ -94,7 +96,12 @@ void WebhookSink::SendNew() {
   if (events.empty()) return BackOff();
   const size_t count = events.size();
   Post(std::move(events), [this, count](const HttpAnswer& answer) {
-    if (!answer.succeeded()) return BackOff();
+    if (!answer.succeeded()) {
+      const bool same_refusal = answer.status == refusal_ && MayBeAboutTheEvents(answer);
+      if (!same_refusal) run_.End();
+      if (!same_refusal || !(InRun() || probes_.MayGoOnAtOnce())) BackOff();
+      return;
+    }
     // The refused event is then tried once more, in case the receiver has just recovered.
     if (count == 1) return probes_.NewAccepted();
     SetAside();
@@ -118,12 +125,14 @@ void WebhookSink::OnAnswer(const HttpAnswer& answer) {
   if (answer.succeeded()) return OnAccepted();
   ++stats_.failures;
   if (answer.status == kContentTooLarge && batch_ > 1) return Halve();
-  OnFailure(answer);
   if (MayBeAboutTheEvents(answer)) {
     refusal_ = answer.status;
+    if (!InRun()) OnFailure(answer);
     return Take(judge_.Refused(batch_));
   }
+  OnFailure(answer);
   judge_ = {};
+  run_.End();
   BackOff(std::min(answer.retry_after, kLongestRetryAfter));
 }
 
@@ -131,12 +140,13 @@ void WebhookSink::OnAccepted() {
   if (key_.Accepted())
     spdlog::info("the webhook takes its secret for base64, so the decoded bytes sign");
   probes_.Delivered(batch_);
-  // What is refused must be in the rest of the batch that was halved.
+  // In a search, the refused event must be in the rest of the batch that was halved.
   suspects_ -= std::min(suspects_, batch_);
   stats_.delivered += batch_;
   feed_.Pop(std::exchange(batch_, 0));
   back_off_ = {};
   judge_.Accepted();
+  run_.Accepted(context_.loop.Now());
   if (suspects_ == 0) {
     judge_ = {};
     if (!std::exchange(stats_.up, true)) spdlog::info("the webhook accepts events again");
@@ -162,7 +172,7 @@ void WebhookSink::OnFailure(const HttpAnswer& answer) {
 void WebhookSink::Take(RefusalJudge::Step step) {
   using enum RefusalJudge::Step;
   if (step == kProbe) next_ = Next::kRepeat;
-  if (step == kWait) BackOff();
+  if (step == kWait && !InRun()) BackOff();
   if (step == kSetAside) {
     next_ = probes_.Proven(refusal_) ? Next::kBatch : Next::kNew;
     if (next_ == Next::kBatch) SetAside();
@@ -185,6 +195,7 @@ void WebhookSink::SetAside() {
   const Event& event = feed_[0];
   if (event.type == EventType::kGap) {
     spdlog::warn("the webhook refuses a gap with status {}, so it is not told of it", refusal_);
+    run_.End();
     probes_.Delivered(batch_);
     feed_.Pop(std::exchange(batch_, 0));
   } else {
@@ -194,6 +205,7 @@ void WebhookSink::SetAside() {
         "`idlegate events --undelivered` prints it",
         event.origin->boot, event.seq, refusal_);
     feed_.SetAside();
+    run_.SetAside(refusal_);
   }
   judge_ = {};
   suspects_ = 0;
@@ -203,7 +215,7 @@ void WebhookSink::SetAside() {
 
 void WebhookSink::BackOff(Duration asked) {
   back_off_ = flushing_ ? kFirstBackOff : std::clamp(back_off_ * 2, kFirstBackOff, kLongestBackOff);
-  // So that nodes that failed together do not come back together.
+  // The jitter keeps nodes that failed together from retrying together.
   std::random_device random;
   const Duration delay(
       std::uniform_int_distribution(back_off_.count() / 2, back_off_.count())(random));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/events/refusal_judge.h"
+#include "server/events/refusal_run.h"
 #include "server/events/sink.h"
 #include "server/events/webhook_key.h"
 #include "server/events/webhook_probes.h"
@@ -29,6 +30,7 @@ class WebhookSink final : public Sink {
   void OnAccepted();
   void OnFailure(const HttpAnswer& answer);
   void Take(RefusalJudge::Step step);
+  [[nodiscard]] bool InRun() const { return run_.Includes(refusal_, context_.loop.Now()); }
   void Halve();
   void SetAside();
   void SendRepeat();
@@ -37,12 +39,13 @@ class WebhookSink final : public Sink {
 
   WebhookKey key_;
   size_t max_batch_bytes_;
-  int accepted_since_ = 0;  // Batches, since that limit last changed.
+  int accepted_since_ = 0;  // Batches accepted since that limit last changed.
   size_t batch_ = 0;  // Events tried and not yet accepted. A retry has the same, under the same id.
   RefusalJudge judge_;
+  RefusalRun run_;
   size_t suspects_ = 0;  // In a search, the events at the front among which one is refused.
   enum class Next : uint8_t { kBatch, kRepeat, kNew } next_ = Next::kBatch;
-  long refusal_ = 0;  // The status of the latest.
+  long refusal_ = 0;  // The status of the latest refusal.
   WebhookProbes probes_{feed_};
   Duration back_off_{};
   TimePoint retry_at_;

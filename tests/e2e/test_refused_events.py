@@ -51,16 +51,22 @@ def test_one_refused_event_gives_a_gap_and_batches_grow_back(gateway, own, any_s
     assert max(len(request.json) for request in hook.accepted[before:]) >= 100
 
 
-def test_refused_events_side_by_side_are_all_set_aside(gateway, own):
-    hook = own(Hook(refusing(400)))
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_run_of_refused_events_is_set_aside_without_a_wait_for_each(gateway, own, status):
+    hook = own(Hook(refusing(status)))
     g = gateway(publishing(hook))
-    poisons = [f"poison {number}" for number in range(3)]
+    # With a back-off for each, these would take longer than the test waits.
+    poisons = [f"poison {number}" for number in range(30)]
     publish(own(g.connect()), ["before", *poisons, "after"])
     wait_text(hook, "after")
     wait_delivered(g)
     assert texts(distinct(hook.events())) == ["before", "after"]
     assert texts(undelivered(g)) == poisons
-    assert_complete(distinct(hook.events()))
+    events = distinct(hook.events())
+    if status == 500:
+        # The last message was the probe, and so overtook those that were refused.
+        events.sort(key=lambda event: event.get("seq") or event["from"])
+    assert_complete(events)
 
 
 def test_what_was_set_aside_outlasts_a_restart(gateway, own, tmp_path):
@@ -103,6 +109,26 @@ class Deduplicating:
         if answer.status == 200:
             self.seen |= keys
         return answer
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_receiver_that_fails_during_a_run_loses_nothing_more(gateway, own, status):
+    hook = own(Hook(refusing(status)))
+    g = gateway(publishing(hook))
+    client = own(g.connect())
+    publish(client, ["before", "poison", "after"])
+    wait_text(hook, "after")
+    hook.answer = lambda _: Answer(status)
+    requests, lines = len(hook.requests), numbered(4)
+    publish(client, lines)
+    wait_until(lambda: len(hook.requests) >= requests + 8, "several probes")
+    hook.answer = refusing(status)
+    wait_delivered(g)
+    assert texts(distinct(hook.events())) == ["before", "after", *lines]
+    assert texts(undelivered(g)) == ["poison"]
+    # The fourth request was the probe, and its refusal brought the back-off back.
+    probe, retry = hook.requests[requests + 3], hook.requests[requests + 4]
+    assert retry.arrived - probe.arrived >= 0.125
 
 
 def test_a_receiver_that_accepts_only_repeats_loses_nothing(gateway, own):

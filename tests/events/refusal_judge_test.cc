@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include "server/events/refusal_run.h"
+
 namespace idlegate {
 namespace {
 
@@ -42,6 +44,34 @@ TEST_CASE("an event is set aside only after four accepted probes in a row") {
   }
   CHECK(judge.Refused(1) == kProbe);
   CHECK(judge.Probed(true, 1) == kSetAside);
+}
+
+TEST_CASE("a run of refusals lasts only while the receiver accepts something new after each") {
+  const TimePoint now{std::chrono::hours(1)};
+  RefusalRun run;
+  run.Accepted(now);
+  CHECK(!run.Includes(400, now));
+  run.SetAside(400);
+  CHECK(!run.Includes(400, now));
+  run.Accepted(now);
+  CHECK(run.Includes(400, now));
+  CHECK(!run.Includes(500, now));
+
+  SUBCASE("the next event is set aside") { run.SetAside(400); }
+  SUBCASE("a probe fails") {
+    run.End();
+    run.Accepted(now);
+  }
+  CHECK(!run.Includes(400, now));
+}
+
+TEST_CASE("a run of refusals ends in a lull, however much is accepted") {
+  const TimePoint now{std::chrono::hours(1)};
+  RefusalRun run;
+  run.SetAside(400);
+  run.Accepted(now);
+  run.Accepted(now + RefusalRun::kLongestLull / 2);
+  CHECK(!run.Includes(400, now + RefusalRun::kLongestLull));
 }
 
 }  // namespace
