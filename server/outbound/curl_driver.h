@@ -54,7 +54,7 @@ class Transfer {
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer();
 
-  // Starts one of these, once. Neither follows redirects or uses a proxy.
+  // Call PostJson() or Connect(), once. Neither follows redirects or uses a proxy.
   // `post` must outlive the transfer. `on_connected` runs inside libcurl, so must not use it.
   void PostJson(const HttpPost& post, std::function<void()> on_connected);
   // An https URL adds TLS. The connection is then used through handle().

@@ -72,7 +72,7 @@ class HttpClient::Sender {
     }
     const size_t window = std::max(kFirstConnections, connected);
     size_t room = std::max(window - std::min(window, connecting), freed);
-    // The newest have the most time left.
+    // The newest requests go first, since they have the most time left.
     for (; room > 0 && !waiting.empty(); waiting.pop_back()) {
       if (Start(waiting.back())) --room;
     }

@@ -7,7 +7,7 @@
 namespace idlegate {
 namespace {
 
-// Well within a node's lease in Redis.
+// A Redis that has moved is then found well before this node's lease ends.
 constexpr Duration kLookUpEvery = std::chrono::seconds(1);
 
 }  // namespace

@@ -88,7 +88,7 @@ class StreamClient::Sockets {
   void Connect(StreamId id) {
     std::optional<Transfer>& transfer = streams_.at(id).transfer;
     try {
-      // A pool for each, since libcurl takes an idle connection in one for dead when data arrives.
+      // Each stream has its own pool, since libcurl closes a pooled connection that receives data.
       transfer.emplace(std::make_shared<CurlDriver>(loop_), destination_.Target(),
                        [this, id](const HttpAnswer& outcome) { OnConnected(id, outcome.failure); });
       transfer->Connect(kConnectTimeout);
@@ -109,7 +109,7 @@ class StreamClient::Sockets {
     std::string input;
     CURLcode code = ReadSome(stream, input);
     if (code == CURLE_AGAIN) code = WriteSome(stream);
-    // What the peer said before it closed is worth more than the closing.
+    // The peer's last bytes are passed on before the close, since they may say why it closed.
     client_.Post(&StreamClient::OnProgress, id, std::move(input));
     if (code == CURLE_AGAIN) return WatchSocket(id, stream);
     End(id, code == CURLE_GOT_NOTHING ? kClosedByPeer : stream.transfer->Describe(code));
@@ -140,7 +140,7 @@ class StreamClient::Sockets {
   }
 
   static CURLcode ReadSome(const Stream& stream, std::string& input) {
-    // To the end, since TLS may hold bytes that epoll cannot see.
+    // It reads until nothing is left, since TLS may buffer bytes that epoll cannot see.
     std::array<char, 16384> bytes;
     while (true) {
       size_t count = 0;
@@ -181,7 +181,7 @@ void StreamClient::Close(StreamId id) {
 void StreamClient::OnProgress(StreamId id, const std::string& bytes) {
   const auto stream = streams_.find(id);
   if (stream == streams_.end()) return;
-  // A copy, since the handler may close the stream.
+  // The handler is copied, since it may close the stream.
   const auto on_progress = stream->second.on_progress;
   on_progress(bytes);
 }

@@ -20,7 +20,7 @@ class StreamClient {
   using StreamId = uint64_t;
 
   struct Handlers {
-    // Gets what has arrived. With no bytes, the connection was made or has sent some that waited.
+    // Gets what has arrived. No bytes mean that it has connected, or has sent queued output.
     std::function<void(std::string_view bytes)> on_progress;
     // The last call. A stream also ends when the host's name moves away from its address.
     std::function<void(const std::string& cause)> on_end;

@@ -14,7 +14,7 @@ std::string EncodeBroadcast(const Broadcast& broadcast);
 BroadcastPtr DecodeBroadcast(std::string_view bytes);
 
 std::string EncodeReaches(const Reaches& reaches);
-// Of so many messages, on `node`. Empty if the bytes are damaged.
+// Reads what `count` messages reached on `node`. Empty if the bytes are damaged.
 std::optional<Reaches> DecodeReaches(std::string_view bytes, size_t count, const std::string& node);
 
 }  // namespace idlegate

@@ -40,7 +40,7 @@ void ChangeQueue::BeginReview() {
 void ChangeQueue::BeginRestore() { restore_ = Restore(); }
 
 size_t ChangeQueue::RestoreBatch(size_t max_changes) {
-  // After an overflow, nobody knows what the node held.
+  // After an overflow, what the node held before the queued changes cannot be worked out.
   if (overflowed_) restore_.reset();
   std::vector<Change> held;
   while (restore_ && held.size() < max_changes) {

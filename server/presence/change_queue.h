@@ -25,15 +25,15 @@ class ChangeQueue {
   void BeginReview();
   // For a Redis that has lost data: first restates what the node held before the queued changes.
   void BeginRestore();
-  // Changes were dropped, and all from before them are out. BeginReview() takes new ones again.
+  // The queue overflowed and has since drained. It takes no changes until BeginReview().
   [[nodiscard]] bool needs_review() const { return overflowed_ && changes_.empty(); }
 
   // How many changes from the front make the next batch of the restore, or 0 once that is over.
   size_t RestoreBatch(size_t max_changes);
-  // Likewise, of all that follows it.
+  // How many make the next ordinary batch. A review adds its changes to the queue here.
   size_t Batch(size_t max_changes);
   [[nodiscard]] bool EndsReview(size_t count) const { return review_end_ && count >= *review_end_; }
-  // Appends them as the verb `sync` takes them.
+  // Appends the first `count` changes, as arguments of the script's verb `sync`.
   void Write(size_t count, const ClockOffset& redis_clock, RedisWords& out) const;
   void Pop(size_t count);
 
@@ -55,9 +55,9 @@ class ChangeQueue {
   };
 
   struct Restore {
-    size_t scanned = 0;                         // Of the queued changes.
-    std::set<std::string, std::less<>> queued;  // Their identities.
-    Identity through;                           // Of presence.
+    size_t scanned = 0;                         // How many queued changes have been examined.
+    std::set<std::string, std::less<>> queued;  // The identities of those changes.
+    Identity through;                           // The last held identity that was examined.
   };
 
   [[nodiscard]] Change Describe(Presence::Change kind, const Identity& identity, TimePoint time,
@@ -69,7 +69,7 @@ class ChangeQueue {
   bool overflowed_ = false;
   std::optional<Restore> restore_;
   std::optional<Identity> reviewed_through_;  // Set while a review has identities left to queue.
-  std::optional<size_t> review_end_;          // Then: how many changes are left of it.
+  std::optional<size_t> review_end_;  // Once all are queued, how many changes end the review.
   uint64_t dropped_ = 0;
 };
 

@@ -13,7 +13,7 @@ namespace {
 constexpr const char* kRedisAway = "Redis is unavailable";
 constexpr Duration kErrandTimeout = std::chrono::seconds(3);
 constexpr Duration kErrandRetry = std::chrono::milliseconds(100);
-// For a node that has said that it is sending. The admin API waits 30 s for an answer.
+// How long a node that has begun a broadcast may take. The admin API waits 30 s for an answer.
 constexpr Duration kBroadcastTimeout = std::chrono::seconds(25);
 constexpr const char* kNodeSilent = "the node did not answer";
 
@@ -33,7 +33,7 @@ Reach ReachOf(const IdentityResult& result, const std::string& node) {
   return reach;
 }
 
-// Says `unreached` of each message that goes to a prefix, a listener or one of `identities`.
+// Adds `unreached` to the result of each message for a prefix, a listener or one of `identities`.
 Reaches Missed(const Broadcast& broadcast, const std::vector<std::string_view>& identities,
                const Reach::Unreached& unreached) {
   Reaches reaches(broadcast.messages().size());
@@ -224,7 +224,7 @@ void ClusterDirectory::TellErrand(uint64_t id) {
   RedisLink* link = redis_.link();
   if (link == nullptr) return errand.retry->SetIn(kErrandRetry);
   link->Tell(errand.boot, errand.message, [this, id](const RedisReply* heard) {
-    // Nobody listens for a moment during a handoff. What nobody heard is safe to repeat.
+    // A node has no subscriber for a moment in a takeover. An unheard command is safe to repeat.
     const auto waiting = errands_.find(id);
     if (waiting != errands_.end() && heard != nullptr && heard->number == 0) {
       waiting->second.retry->SetIn(kErrandRetry);

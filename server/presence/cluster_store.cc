@@ -12,7 +12,7 @@ namespace {
 // A batch keeps Redis busy for a few milliseconds.
 constexpr size_t kRedisBatchChanges = 512;
 constexpr Duration kRenewalInterval = std::chrono::seconds(1);
-// Within it every node has noticed a loss, reconnected, and put its identities back.
+// In this time every node notices a loss of data, reconnects, and puts its identities back.
 constexpr Duration kRestoreTime = std::chrono::seconds(2);
 
 }  // namespace
@@ -55,7 +55,7 @@ void ClusterStore::Pump() {
   // An identity that arrives here may be online through a node that Redis has forgotten.
   if (others_restoring_.armed() && !flushing_) return;
   if (changes_.needs_review()) {
-    // Nobody knows what the dropped changes would have caused.
+    // The dropped changes may have caused events, so consumers get a gap.
     log_.Skip(1);
     progress_.restoring = false;
     progress_.lost_at = 0;
@@ -133,7 +133,7 @@ void ClusterStore::Renew() {
              if (reply == nullptr) return;
              MarkUp();
              renewal_.SetIn(kRenewalInterval);
-             // Each renewal sends one, which shows that the subscription still works.
+             // Each renewal publishes to this node, which shows that the subscription still works.
              link_.ExpectMessage(RedisLink::kLease);
              sweep_due_ =
                  sweep_due_ || (*reply)[1].number > 0 || ((*reply)[2].number > 0 && MaySweep());

@@ -34,8 +34,8 @@ class ClusterStore {
     // a loss. While it is set, a holding in Redis that this node lacks has already been announced.
     uint64_t confirmed_at = 0;
     uint64_t lost_at = 0;
-    uint64_t swept_batch = 0;  // The last that announced what a sweep found.
-    // Of the last announcement.
+    uint64_t swept_batch = 0;  // The last batch that took stale or lost holdings offline.
+    // The `order` and `seq` of the last `online` or `offline` that went into the log.
     uint64_t logged_order = 0;
     uint64_t logged_seq = 0;
   };
@@ -83,7 +83,7 @@ class ClusterStore {
   void BeginReview();
   void Send(const Batch& batch);
   void OnSynced(const Batch& batch, const RedisReply& reply);
-  // For a reply of `hello` or `sync` which shows that the last batch ran.
+  // Logs the events of the last batch, once a reply to `hello` or `sync` shows that it ran.
   void Confirm(const RedisReply& reply);
   void Leave();
   void MarkUp();
@@ -109,8 +109,8 @@ class ClusterStore {
   bool sweep_due_ = false;
   bool flushing_ = false;
   bool left_ = false;
-  uint64_t review_batch_ = 0;  // The first of the latest review.
-  uint64_t stale_below_ = 0;   // That batch, once the review is complete.
+  uint64_t review_batch_ = 0;  // The first batch of the latest review.
+  uint64_t stale_below_ = 0;   // After a review, holdings from earlier batches are stale.
 
   bool up_ = false;
   uint64_t failures_ = 0;

@@ -41,7 +41,7 @@ struct IdentityCommand {
 };
 
 struct IdentityResult {
-  // In rising rank: the result for several sessions is the highest of theirs.
+  // The order matters: the status for several sessions is the highest of theirs.
   enum class Status : uint8_t { kNotFound, kRefused, kBusy, kUnavailable, kDone };
 
   Status status = Status::kNotFound;

@@ -25,13 +25,13 @@ struct RedisServer {
 
   const ServiceUrl url;
   const bool has_certificate;
-  // Its own, so that a burst of handshakes with a hook cannot delay the lease.
+  // Redis has its own thread, so that a burst of handshakes with a hook cannot delay the lease.
   LoopThread thread{"redis"};
   StreamClient streams;
 };
 
 struct RedisReply {
-  // An empty reply where there is none, so that an odd answer does no harm.
+  // An index past the end gives an empty reply, so that a malformed answer does no harm.
   const RedisReply& operator[](size_t index) const;
 
   std::string text;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Duration kReconnectDelay = std::chrono::milliseconds(500);
 
-// Those of the connections, and those that the scripts call.
+// The commands that the connections send, and those that the scripts call.
 constexpr std::string_view kCommandRights =
     "+select +subscribe +publish +script|load +evalsha +time +info +memory|usage +exists +expire "
     "+persist +del +get +set +hget +hmget +hset +hdel +hexists +sadd +sismember +zadd +zrem "

@@ -33,7 +33,7 @@ class RedisLink {
   void Stop();
   void Fail(const std::string& cause);
 
-  // The calls that follow need it.
+  // The calls below may be made only while it is up.
   [[nodiscard]] bool up() const { return up_; }
 
   // Runs a verb of the script.
@@ -41,7 +41,7 @@ class RedisLink {
   // See RedisConnection::SendLong().
   void RunLong(std::string_view verb, RedisWords arguments, LongWord last,
                RedisConnection::Handler done);
-  // The reply is how many heard it.
+  // The reply is the number of subscribers that received it.
   void Tell(std::string_view boot, std::string message, RedisConnection::Handler done);
   void ExpectMessage(Duration limit) { subscriber_.Expect(limit); }
 

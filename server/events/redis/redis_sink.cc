@@ -59,8 +59,8 @@ void RedisSink::Pump() {
   Send({must_ask ? Verb::kAsk : verb_, batch});
 }
 
-// Other nodes make up for an announcement that a crash keeps from the stream. They would not know
-// of one that reached the stream and no other sink.
+// An `online` or `offline` enters the stream only once it is on disk. After a crash, other nodes
+// repeat one that is missing from the stream, but cannot know of one that only the webhook missed.
 size_t RedisSink::SafePart(size_t batch) {
   const LogStorage& storage = context_.log.storage();
   const LogIndex& index = context_.log.index();

@@ -50,7 +50,7 @@ class RedisSink final : public Sink {
   Alarm back_off_;
   Alarm idle_;  // A sink with nothing to send still trims, and looks for loss and silent nodes.
 
-  Mark unstored_;  // Where the log ended when its store was last seen to catch up.
+  Mark unstored_;  // The next end of the log that the store must reach for `stored_seq_` to rise.
   uint64_t stored_seq_ = 0;
   TimePoint connected_at_;
   Verb verb_ = Verb::kAsk;
