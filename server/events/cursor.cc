@@ -74,7 +74,7 @@ bool Cursor::Enter(const Segment& segment) {
     const std::shared_ptr<Loading> loading = weak.lock();
     if (!loading) return;
     loading->under_way = false;
-    // Until this cursor comes back for it.
+    // This keeps the segment in memory until the cursor enters it.
     loading->bytes = std::move(bytes);
     loading->on_ready();
   });

@@ -16,21 +16,21 @@ class Cursor {
   struct Piece : Record {
     OriginPtr origin;
     std::shared_ptr<const std::string> owner;  // Of `json`.
-    uint64_t lost = 0;                         // Of a gap that this cursor made: how many events.
+    uint64_t lost = 0;                         // How many events a gap of this cursor's covers.
   };
 
   // `on_ready` is called when a segment that had to be loaded is there.
   Cursor(EventLog& log, std::function<void()> on_ready);
 
   void MoveTo(Place place);
-  // To the events of this boot that follow `seq`, as far as they are history.
+  // Goes to this boot's event after `seq`. If the history no longer has it, a gap comes first.
   void MoveAfter(uint64_t seq);
 
   // Null at the end of the log, and while a segment is being loaded. Good until the next call. An
   // event's pieces come in a row, but one that begins may come before the last has ended: that
   // event is lost.
   const Piece* Next();
-  // After the last whole event.
+  // The place after the last whole event that Next() gave.
   [[nodiscard]] Place place() const { return place_; }
 
  private:
@@ -42,7 +42,7 @@ class Cursor {
 
   // Returns false if it has to be loaded first.
   bool Enter(const Segment& segment);
-  // Returns whether that makes a gap.
+  // Skips a segment that is gone. Returns whether `piece_` then holds a gap for it.
   bool PassOver(const SegmentInfo& missing);
   void MakeGap(const OriginPtr& origin, uint64_t from, uint64_t to);
 

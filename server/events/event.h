@@ -32,7 +32,14 @@ struct Event {
   uint64_t seq = 0;  // Of a gap: the last one lost.
   OriginPtr origin;
   std::string_view json;                     // One line, without its ending.
-  std::shared_ptr<const std::string> owner;  // Of `json`, which any thread may read through it.
+  std::shared_ptr<const std::string> owner;  // Keeps `json` alive, on any thread.
 };
+
+// Gives the event its own copy of its JSON, so that it keeps no segment of the log in memory.
+inline Event Detached(Event event) {
+  event.owner = std::make_shared<const std::string>(event.json);
+  event.json = *event.owner;
+  return event;
+}
 
 }  // namespace idlegate

@@ -1,5 +1,6 @@
 #include "server/events/event_format.h"
 
+#include <fmt/compile.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -8,6 +9,24 @@
 #include <random>
 
 namespace idlegate {
+namespace {
+
+constexpr size_t kMaxHexDigits = 2 * sizeof(SessionId);
+
+// Address::ToString() goes through sprintf, which costs as much as the rest of an event.
+void WriteAddress(JsonWriter& json, const Address& address) {
+  if (!address.is_v4()) {
+    json.Text("address", address.ToString());
+    return;
+  }
+  std::array<char, sizeof "255.255.255.255:65535"> text{};
+  const IpBytes& ip = address.ip;
+  const char* end = fmt::format_to(text.data(), FMT_COMPILE("{}.{}.{}.{}:{}"), ip[12], ip[13],
+                                   ip[14], ip[15], address.port);
+  json.Text("address", {text.data(), end});
+}
+
+}  // namespace
 
 EventFormat::EventFormat(EventLoop& loop, std::string node) : loop_(loop) {
   SetOrigin(std::move(node), fmt::format("{:08x}", std::random_device()()));
@@ -16,14 +35,18 @@ EventFormat::EventFormat(EventLoop& loop, std::string node) : loop_(loop) {
 
 void EventFormat::SetOrigin(std::string node, std::string boot) {
   own_ = std::make_shared<Origin>(Origin{std::move(node), std::move(boot)});
+  session_id_ = own_->boot + '-' + std::string(kMaxHexDigits, '0');
   origin_.clear();
   JsonWriter(origin_).Text("node", own_->node).Text("boot", own_->boot);
 }
 
 std::string EventFormat::FormatSessionId(SessionId id) const {
-  std::array<char, 17> tail{'-'};
-  char* end = std::to_chars(tail.begin() + 1, tail.end(), id, 16).ptr;
-  return std::string(own_->boot).append(tail.data(), end);
+  return std::string(SessionIdText(id));
+}
+
+std::string_view EventFormat::SessionIdText(SessionId id) const {
+  char* digits = session_id_.data() + own_->boot.size() + 1;
+  return {session_id_.data(), std::to_chars(digits, digits + kMaxHexDigits, id, 16).ptr};
 }
 
 std::optional<SessionId> EventFormat::ParseSessionId(std::string_view text) const {
@@ -59,21 +82,21 @@ std::string_view EventFormat::TimeText(TimePoint time) const {
   return cached_time_;
 }
 
-void EventFormat::WriteSession(JsonWriter& json, SessionId session, std::string_view listener,
-                               const Address& address, std::string_view identity) const {
-  json.Text("session", FormatSessionId(session))
-      .Text("listener", listener)
-      .Text("address", address.ToString());
-  if (!identity.empty()) json.Text("identity", identity);
+void EventFormat::WriteSession(const SessionEvent& event, std::string& out) const {
+  JsonWriter json(out);
+  json.Text("session", SessionIdText(event.session)).Text("listener", event.listener->name);
+  WriteAddress(json, event.address);
+  if (const std::string_view name = event.identity.text(); !name.empty())
+    json.Text("identity", name);
 }
 
 JsonWriter EventFormat::StartBody(EventType type, TimePoint time, std::string& out) const {
   return JsonWriter(out).Text("time", TimeText(time)).Members(origin_).Text("type", Name(type));
 }
 
-void EventFormat::WriteBody(EventType type, const SessionEvent& event, std::string& out) const {
-  JsonWriter json = StartBody(type, event.time, out);
-  WriteSession(json, event.session, event.listener->name, event.address, event.identity.text());
+void EventFormat::WriteBody(EventType type, const SessionEvent& event, std::string_view session,
+                            std::string& out) const {
+  JsonWriter json = StartBody(type, event.time, out).Members(session);
   if (type != EventType::kClose) return;
   json.Text("reason", Name(event.reason))
       .Number("duration_ms", std::chrono::floor<std::chrono::milliseconds>(event.duration).count())

@@ -34,27 +34,30 @@ class EventFormat {
   [[nodiscard]] std::string FormatTime(TimePoint time) const;
 
   // The members `session`, `listener`, `address` and, unless it is empty, `identity`.
-  void WriteSession(JsonWriter& json, SessionId session, std::string_view listener,
-                    const Address& address, std::string_view identity) const;
+  void WriteSession(const SessionEvent& event, std::string& out) const;
 
   // A body is all of an event's members but `seq` and a message's payload. These append one to
   // `out`.
   JsonWriter StartBody(EventType type, TimePoint time, std::string& out) const;
-  void WriteBody(EventType type, const SessionEvent& event, std::string& out) const;
+  // `session` is what WriteSession() wrote for this event.
+  void WriteBody(EventType type, const SessionEvent& event, std::string_view session,
+                 std::string& out) const;
 
   [[nodiscard]] std::string Gap(const Origin& origin, uint64_t from, uint64_t to) const;
 
  private:
-  // Valid until the next call.
+  // Each result is valid until the next call.
   std::string_view TimeText(TimePoint time) const;
+  std::string_view SessionIdText(SessionId id) const;
 
   EventLoop& loop_;
   OriginPtr own_;
   std::string origin_;
   ClockOffset clock_;
-  // The calendar is slow, and most events share their second with the one before.
+  // Calendar arithmetic is slow, and most events share their second with the one before.
   mutable std::time_t cached_second_ = -1;
   mutable std::string cached_time_;
+  mutable std::string session_id_;
 };
 
 }  // namespace idlegate

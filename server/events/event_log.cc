@@ -7,9 +7,9 @@
 namespace idlegate {
 namespace {
 
-// Of messages, on their way to the store.
+// Senders of messages are paused while this many bytes wait for the store.
 constexpr int64_t kMaxUnstoredMessages = int64_t{8} << 20;
-// Of all events, while the store takes none.
+// While the store fails, events other than messages are dropped past this many bytes.
 constexpr uint64_t kMaxUnstored = uint64_t{16} << 20;
 // A large message is written this much in each turn of the loop.
 constexpr size_t kWrittenPerTurn = size_t{512} << 10;
@@ -60,7 +60,8 @@ void EventLog::ReadStore() {
   const Place end{index_.end(), contents.segments.empty() ? 0 : contents.segments.back().last_seq};
   for (Consumer* consumer : consumers_) {
     const auto stored = contents.places.extract(consumer->name);
-    consumer->MoveTo(stored && stored.mapped().position < end.position ? stored.mapped() : end);
+    const bool behind = stored && stored.mapped().position < end.position;
+    consumer->Resume(behind ? stored.mapped() : SinkPlace{end});
   }
   for (const auto& [sink, place] : contents.places) {
     if (place.position >= end.position) continue;
@@ -69,7 +70,7 @@ void EventLog::ReadStore() {
   }
 }
 
-// Origins are compared by address, so equal ones must be one.
+// Origins are compared by address, so equal ones must share one object.
 void EventLog::Adopt(SegmentInfo info, std::shared_ptr<std::string> bytes) {
   const auto& segments = index_.segments();
   if (*info.origin == *format_.own_origin()) {
@@ -88,16 +89,15 @@ void EventLog::Settle() {
   }
   const uint64_t taken = SlowestPosition(false);
   // On a full disk the history gives way to what is yet to be delivered.
-  const uint64_t history =
-      store_works ? std::max(config_.history, followed_ ? kFollowedEvents : 0) : 0;
+  const uint64_t history = store_works ? HistoryLength() : 0;
   index_.Trim({.taken = taken,
                .messages_from = SlowestPosition(true),
                .origin = format_.own_origin(),
-               .history_from = last_seq() + 1 - std::min(history, last_seq()),
+               .history_from = last_seq() + 1 - history,
                .max_bytes = max_bytes(),
                .max_unstored = store_works ? UINT64_MAX : kMaxUnstored});
   index_.Evict(taken);
-  storage_.Schedule();
+  storage_.Schedule(taken);
 
   // A sink that takes a little at a time must not make readiness flap.
   const bool full = RoomInLog() <= (full_ ? static_cast<int64_t>(max_bytes() / 16) : 0);
@@ -112,7 +112,7 @@ uint64_t EventLog::Finish() {
   writer_.Continue(SIZE_MAX);
   const uint64_t undelivered_from = SlowestPosition(true);
   if (!storage_.durable()) return MessagesAfter(undelivered_from);
-  if (storage_.WriteNow()) return 0;
+  if (storage_.WriteNow(LogStorage::History::kLeftOut)) return 0;
   for (const uint64_t begin : index_.in_memory()) {
     const Segment& segment = index_.segments().at(begin);
     if (segment.stored < segment.end)
@@ -171,9 +171,12 @@ std::string_view EventLog::Obstacle() const {
   return full_ ? "the event log is full" : "";
 }
 
+uint64_t EventLog::HistoryLength() const {
+  return std::min<uint64_t>(std::max(config_.history, followed_ ? kFollowedEvents : 0), last_seq());
+}
+
 uint64_t EventLog::HistoryFloor() const {
-  const uint64_t history = std::max(config_.history, followed_ ? kFollowedEvents : 0);
-  uint64_t floor = last_seq() - std::min(history, last_seq());
+  const uint64_t floor = last_seq() - HistoryLength();
   for (const auto& [begin, segment] : index_.segments()) {
     if (segment.origin != format_.own_origin()) continue;
     return std::max(floor, segment.dropped ? segment.last_seq : segment.first_seq - 1);
@@ -213,11 +216,14 @@ uint64_t EventLog::EventsAfter(Place place) const {
 
 Places EventLog::CurrentPlaces() const {
   Places places;
-  for (const Consumer* consumer : consumers_) places[consumer->name] = consumer->place;
+  for (const Consumer* consumer : consumers_)
+    places[consumer->name] = {consumer->place, consumer->types};
   return places;
 }
 
 LogImage EventLog::ExportAhead() {
+  // Storing the history here keeps it out of the pause. Export() reports a failure that lasts.
+  if (storage_.durable()) storage_.WriteNow(LogStorage::History::kStored);
   LogImage image = Image(0);
   sent_ahead_ = index_.end();
   return image;
@@ -226,7 +232,9 @@ LogImage EventLog::ExportAhead() {
 LogImage EventLog::Export() {
   writer_.Continue(SIZE_MAX);
   storage_.set_paused(true);
-  if (storage_.durable() && !storage_.WriteNow()) throw std::runtime_error(storage_.trouble());
+  if (storage_.durable() && !storage_.WriteNow(LogStorage::History::kStored)) {
+    throw std::runtime_error(storage_.trouble());
+  }
   return Image(sent_ahead_);
 }
 
@@ -240,7 +248,7 @@ LogImage EventLog::Image(uint64_t bytes_from) {
   return image;
 }
 
-// They go behind whatever the directory holds from earlier runs.
+// The imported events go behind whatever the directory holds from earlier runs.
 void EventLog::Import(LogImage image) {
   Prepare(image.directory);
   writer_.set_last_seq(image.last_seq);
@@ -262,11 +270,12 @@ void EventLog::Import(LogImage image) {
   for (Consumer* consumer : consumers_) {
     if (consumer->place.position < own_end) continue;
     const auto given = image.places.find(consumer->name);
-    Place place{index_.end(), last_seq()};
+    SinkPlace place{{index_.end(), last_seq()}};
     if (given != image.places.end() && given->second.position - first < index_.end() - own_end) {
-      place = {given->second.position - first + own_end, given->second.seq};
+      place = given->second;
+      place.position += own_end - first;
     }
-    consumer->MoveTo(place);
+    consumer->Resume(place);
   }
 }
 

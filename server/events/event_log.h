@@ -19,7 +19,7 @@ struct LogImage {
     std::shared_ptr<const std::string> bytes;  // Null if it is dropped, or was sent ahead.
   };
 
-  std::string directory;    // The id of the one that has it all. Empty: it is in `parts`.
+  std::string directory;    // The id of the state directory. Empty: the log is in `parts`.
   std::vector<Part> parts;  // In order.
   Places places;
   uint64_t last_seq = 0;
@@ -29,15 +29,17 @@ struct LogImage {
 class EventLog {
  public:
   static constexpr uint64_t kMaxBytesInMemory = uint64_t{32} << 20;
-  // What the history keeps at least while it is followed.
+  // The history keeps at least this many events while a reader is connected.
   static constexpr size_t kFollowedEvents = 65536;
 
-  // A sink's claim on the log.
+  // A sink, as the log sees it: events after its place are kept for it.
   class Consumer {
    public:
-    virtual void MoveTo(Place to) = 0;
+    // Goes on from where the sink was in the previous process.
+    virtual void Resume(const SinkPlace& from) = 0;
 
     std::string name;
+    EventTypes types;
     bool keeps_messages = false;
     Place place;  // It has delivered all before this.
 
@@ -60,7 +62,7 @@ class EventLog {
 
   // Opens `state`, or else logs why not and takes no messages. Throws only if it is in use.
   void Open();
-  // From here on it is written. For a fresh start, and at the commit of a takeover.
+  // Begins writing to the store: after Open(), or when a takeover is committed or given up.
   void Start();
   // Stores what is left. Returns how many messages are lost, as neither delivered nor stored.
   uint64_t Finish();
@@ -85,9 +87,9 @@ class EventLog {
 
   // Readers may ask for the events of this boot that follow this number.
   [[nodiscard]] uint64_t HistoryFloor() const;
-  // Of the segments that hold them.
+  // The size of the segments that hold those events.
   [[nodiscard]] uint64_t HistoryBytes() const;
-  // At or shortly before the event of this boot that follows `seq`.
+  // A position at or shortly before the event of this boot that follows `seq`.
   [[nodiscard]] uint64_t PositionNear(uint64_t seq) const;
   void set_followed(bool followed) { followed_ = followed; }
   [[nodiscard]] uint64_t EventsAfter(Place place) const;
@@ -101,12 +103,14 @@ class EventLog {
   // The second throws std::runtime_error; it stops all writing until Start().
   LogImage ExportAhead();
   LogImage Export();
-  // In the new one. Each throws std::runtime_error.
+  // A takeover, in the new process. Each throws std::runtime_error.
   void Prepare(const std::string& directory);
   void Import(LogImage image);
 
  private:
   [[nodiscard]] uint64_t max_bytes() const;
+  // How many of the latest events readers may ask for.
+  [[nodiscard]] uint64_t HistoryLength() const;
   [[nodiscard]] uint64_t SlowestPosition(bool of_keepers) const;
   [[nodiscard]] int64_t RoomInLog() const;
   [[nodiscard]] Places CurrentPlaces() const;
@@ -132,7 +136,7 @@ class EventLog {
   bool followed_ = false;
   bool full_ = false;
   LogLimiter full_log_;
-  uint64_t sent_ahead_ = 0;  // A position.
+  uint64_t sent_ahead_ = 0;  // ExportAhead() gave the log up to this position.
 };
 
 }  // namespace idlegate

@@ -5,7 +5,8 @@
 namespace idlegate {
 namespace {
 
-// An escape is six times its byte, and the piece must still fit a record. Base64 needs threes.
+// Escaping can make a piece six times as long, and it must still fit a record. The size is a
+// multiple of three, so that the pieces' base64 can be joined.
 constexpr size_t kPayloadPiece = size_t{15} << 10;
 
 }  // namespace

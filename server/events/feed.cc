@@ -1,22 +1,40 @@
 #include "server/events/feed.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 namespace idlegate {
 
-Feed::Feed(EventLog& log, std::string its_name, EventTypes types, bool keeps,
+Feed::Feed(EventLog& log, std::string its_name, EventTypes its_types, bool keeps,
            std::function<void()> on_ready)
-    : log_(log), types_(types), cursor_(log, std::move(on_ready)) {
+    : log_(log), cursor_(log, std::move(on_ready)) {
   name = std::move(its_name);
+  types = its_types;
   keeps_messages = keeps && types.Has(EventType::kMessage);
   log_.Add(*this);
 }
 
-Feed::~Feed() { log_.Remove(*this); }
+Feed::~Feed() {
+  ReportSkipped();
+  log_.Remove(*this);
+}
 
-void Feed::MoveTo(Place to) {
-  place = to;
-  cursor_.MoveTo(to);
+void Feed::Resume(const SinkPlace& from) {
+  place = from;
+  cursor_.MoveTo(from);
+  given_up_ = {from.types.bits & ~types.bits};
+  inherited_end_ = log_.index().end();
+  std::string names;
+  for (size_t i = 0; i < kEnumNames<EventType>.size(); ++i) {
+    const auto type = static_cast<EventType>(i);
+    if (type == EventType::kGap || !given_up_.Has(type)) continue;
+    names.append(names.empty() ? "" : ", ").append(Name(type));
+  }
+  if (names.empty()) return;
+  // The exact count comes later, when the sink has got that far.
+  spdlog::warn("{} no longer takes events of type {}, and will skip any among the {} that wait",
+               name, names, waiting_events());
 }
 
 void Feed::ReadAhead(size_t batch_bytes, size_t batch_events) {
@@ -38,9 +56,11 @@ size_t Feed::Batch(size_t max_events, size_t max_bytes) {
 
 bool Feed::ReadNext() {
   const Cursor::Piece* piece = cursor_.Next();
+  if (piece != nullptr && piece->ends && given_up_.Has(piece->type)) CountSkipped(*piece);
+  if (cursor_.place().position >= inherited_end_) ReportSkipped();
   if (piece == nullptr) return false;
   if (piece->begins && !large_.empty()) std::string().swap(large_);
-  if (piece->type != EventType::kGap && !types_.Has(piece->type)) return true;
+  if (piece->type != EventType::kGap && !types.Has(piece->type)) return true;
   dropped_ += piece->lost;
   Event event{piece->type, piece->seq, piece->origin, piece->json, piece->owner};
   if (!piece->begins || !piece->ends) {
@@ -48,14 +68,25 @@ bool Feed::ReadNext() {
     if (!piece->ends) return true;
     event.owner = std::make_shared<const std::string>(std::exchange(large_, {}));
     event.json = *event.owner;
-  } else if (types_ != EventTypes()) {
+  } else if (types != EventTypes()) {
     // A few events of a rare type must not hold a whole segment each.
-    event.owner = std::make_shared<const std::string>(event.json);
-    event.json = *event.owner;
+    event = Detached(std::move(event));
   }
   ready_bytes_ += event.json.size();
   ready_.push_back({std::move(event), cursor_.place()});
   return true;
+}
+
+void Feed::CountSkipped(const Cursor::Piece& piece) {
+  if (piece.type == EventType::kGap || cursor_.place().position > inherited_end_) return;
+  ++skipped_;
+  ++dropped_;
+}
+
+void Feed::ReportSkipped() {
+  if (skipped_ == 0) return;
+  spdlog::warn("{} skipped {} waiting events, of types that it no longer takes", name,
+               std::exchange(skipped_, 0));
 }
 
 void Feed::Pop(size_t count) {

@@ -11,6 +11,8 @@
 namespace idlegate {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr auto kNeedsEscape = [](char c) {
   return static_cast<uint8_t>(c) < 0x20 || c == '"' || c == '\\';
 };
@@ -31,6 +33,14 @@ size_t PlainPrefixSize(std::string_view text) {
   }
   while (size < text.size() && !kNeedsEscape(text[size])) ++size;
   return size;
+}
+
+// Growing the string once is much faster than appending each short part.
+void AppendAll(std::string& out, const auto&... parts) {
+  const size_t size = out.size();
+  out.resize(size + (parts.size() + ...));
+  char* at = out.data() + size;
+  ((at = std::copy(parts.begin(), parts.end(), at)), ...);
 }
 
 void AppendEscape(uint8_t c, std::string& out) {
@@ -67,17 +77,21 @@ void AppendJsonEscaped(std::string_view utf8, std::string& out) {
 }
 
 JsonWriter& JsonWriter::Text(std::string_view key, std::string_view text) {
-  Key(key);
-  out_ += '"';
+  Separate();
+  if (PlainPrefixSize(text) == text.size()) {
+    AppendAll(out_, "\""sv, key, "\":\""sv, text, "\""sv);
+    return *this;
+  }
+  AppendAll(out_, "\""sv, key, "\":\""sv);
   AppendJsonEscaped(text, out_);
   out_ += '"';
   return *this;
 }
 
 JsonWriter& JsonWriter::Number(std::string_view key, uint64_t value) {
-  Key(key);
+  Separate();
   const fmt::format_int digits(value);
-  out_.append(digits.data(), digits.size());
+  AppendAll(out_, "\""sv, key, "\":"sv, std::string_view(digits.data(), digits.size()));
   return *this;
 }
 
@@ -99,10 +113,7 @@ JsonWriter& JsonWriter::End() {
 
 JsonWriter& JsonWriter::Key(std::string_view key) {
   Separate();
-  out_ += '"';
-  out_ += key;
-  out_ += '"';
-  out_ += ':';
+  AppendAll(out_, "\""sv, key, "\":"sv);
   return *this;
 }
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,7 +18,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Breaks a blocked write. It is ignored by default, so nobody else means anything by it.
+// Interrupts a blocked write. The signal is ignored by default, and the gateway has no other use
+// for it.
 constexpr int kInterruptSignal = SIGURG;
 // Only a hung file system keeps a write from being interrupted for this long.
 constexpr int kInterruptTries = 200;
@@ -37,6 +39,11 @@ void ListenOnlyForInterrupts() {
 std::string_view AtomicPart(std::string_view lines) {
   const size_t end = lines.rfind('\n', PIPE_BUF - 1);
   return lines.substr(0, (end != std::string_view::npos ? end : lines.find('\n')) + 1);
+}
+
+bool IsRegularFile(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 uint64_t CountLines(std::string_view text) {
@@ -71,7 +78,9 @@ struct LineWriter::Shared {
   }
 
   void WriteSome(std::unique_lock<std::mutex>& lock) {
-    const std::string_view part = AtomicPart(std::string_view(current).substr(done));
+    const std::string_view rest = std::string_view(current).substr(done);
+    // Linux does not interleave writes to a regular file, whatever their size.
+    const std::string_view part = regular_file ? rest : AtomicPart(rest);
     writing = true;
     lock.unlock();
     const ssize_t count = write(fd, part.data(), part.size());
@@ -109,6 +118,7 @@ struct LineWriter::Shared {
   }
 
   const int fd;
+  const bool regular_file = IsRegularFile(fd);
   const size_t capacity;
   std::mutex mutex;
   std::condition_variable work;

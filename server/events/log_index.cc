@@ -32,6 +32,7 @@ void LogIndex::Append(const OriginPtr& origin, uint64_t first_seq, const Record&
 void LogIndex::Adopt(const SegmentInfo& info, std::shared_ptr<std::string> bytes) {
   Segment& segment = segments_.insert_or_assign(segments_.end(), info.begin, Segment{info})->second;
   segment.stored = bytes ? info.begin : info.end;
+  segment.has_rows = !bytes;
   end_ = info.end;
   open_ = false;
   if (info.dropped) {
@@ -55,7 +56,7 @@ void LogIndex::Trim(const Needs& needs) {
     const bool taken = segment.end <= needs.taken;
     if (segment.dropped && taken && segment.origin != needs.origin &&
         std::next(at) != segments_.end()) {
-      edits.erased.emplace_back(segment.begin, segment.end);
+      if (segment.has_rows) edits.erased.emplace_back(segment.begin, segment.end);
       holes_.erase(segment.begin);
       at = segments_.erase(at);
     } else if (segment.dropped) {
@@ -85,11 +86,11 @@ void LogIndex::Trim(const Needs& needs) {
 LogIndex::Iterator LogIndex::Drop(Iterator at) {
   Segment& segment = at->second;
   bytes_ -= segment.size();
-  unstored_bytes_ -= segment.end - segment.stored;
+  if (cached_history_.erase(segment.begin) == 0) unstored_bytes_ -= segment.end - segment.stored;
   with_messages_.erase(segment.begin);
   in_memory_.erase(segment.begin);
   holes_.insert(segment.begin);
-  edits.erased.emplace_back(segment.begin, segment.end);
+  if (segment.has_rows) edits.erased.emplace_back(segment.begin, segment.end);
   edits.changed.insert(segment.begin);
   segment.dropped = true;
   segment.messages = 0;
@@ -103,14 +104,14 @@ LogIndex::Iterator LogIndex::Drop(Iterator at) {
   return segments_.upper_bound(begin);
 }
 
-// So that a reader gets one gap for all that it missed.
+// Adjacent holes are merged, so that a reader gets one gap for all that it missed.
 void LogIndex::Join(Iterator earlier, Iterator later) {
   Segment& first = earlier->second;
   const Segment& second = later->second;
   if (!first.dropped || !second.dropped || first.origin != second.origin) return;
   first.stored = first.end = second.end;
   first.last_seq = second.last_seq;
-  edits.erased.emplace_back(second.begin, second.begin + 1);
+  if (second.has_rows) edits.erased.emplace_back(second.begin, second.begin + 1);
   edits.changed.insert(first.begin);
   edits.changed.erase(second.begin);
   holes_.erase(second.begin);
@@ -120,16 +121,32 @@ void LogIndex::Join(Iterator earlier, Iterator later) {
 void LogIndex::MarkStored(uint64_t begin, uint64_t through) {
   const auto at = segments_.find(begin);
   if (at == segments_.end() || at->second.stored >= through) return;
-  unstored_bytes_ -= through - std::exchange(at->second.stored, through);
+  const uint64_t before = std::exchange(at->second.stored, through);
+  if (!cached_history_.contains(begin)) unstored_bytes_ -= through - before;
 }
 
 void LogIndex::Evict(uint64_t taken) {
   for (auto next = in_memory_.begin(); next != in_memory_.end(); next = in_memory_.erase(next)) {
     Segment& segment = segments_.at(*next);
-    const bool wanted = segment.end > taken && segment.end + kTailInMemory > end_;
-    if (wanted || segment.stored < segment.end || IsOpen(segment)) return;
-    segment.held.reset();
+    if (IsOpen(segment)) return;
+    if (segment.stored < segment.end) {
+      const bool has_room = cached_history_.size() < kMaxCachedHistory / Segment::kMaxSize;
+      if (segment.end > taken || !has_room) return;
+      cached_history_.insert(segment.begin);
+      unstored_bytes_ -= segment.end - segment.stored;
+    } else {
+      if (segment.end > taken && segment.end + kTailInMemory > end_) return;
+      segment.held.reset();
+    }
   }
+}
+
+void LogIndex::UncacheHistory() {
+  for (const uint64_t begin : cached_history_) {
+    const Segment& segment = segments_.at(begin);
+    unstored_bytes_ += segment.end - segment.stored;
+  }
+  in_memory_.merge(cached_history_);
 }
 
 Segment* LogIndex::Find(uint64_t position) {

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <future>
 
@@ -39,16 +40,14 @@ void LogStorage::Attach(const std::string& path, const std::string& predecessor,
     }
     directory.Lock(!predecessor.empty());
     const std::string file = directory.File("events.db");
-    const Opener open = [file, max_bytes] {
-      return std::make_unique<LogStore>(file, max_bytes / 8);
-    };
+    const Opener open = [file, max_bytes] { return LogStore::Open(file, max_bytes / 8); };
     empty_ = predecessor.empty() && std::filesystem::file_size(file) == 0;
     std::unique_ptr<LogStore> store;
     try {
       store = open();
       store->Read();
     } catch (const Database::Error&) {
-      // A new file has nothing to read, so on a full disk its making can wait.
+      // An empty file has nothing to read, so on a full disk its tables can be made later.
       if (!empty_) throw;
     }
     thread_.loop().Post([this, open, store = std::move(store)]() mutable {
@@ -64,7 +63,7 @@ void LogStorage::Attach(const std::string& path, const std::string& predecessor,
   }
 }
 
-// The lock goes last, so that nobody else comes while the file is still open.
+// The lock is released last, so that no other gateway starts while the file is still open.
 void LogStorage::Detach() {
   paused_ = true;
   const auto directory = std::make_shared<std::optional<StateDirectory>>(std::move(directory_));
@@ -79,6 +78,7 @@ LogStorage::Failure LogStorage::Call(const std::function<void(LogStore&)>& call)
   try {
     if (!store_) store_ = open_();
     call(*store_);
+    if (store_->ShouldBeReopened()) store_.reset();
     return std::nullopt;
   } catch (const Database::Error& error) {
     return error;
@@ -112,6 +112,7 @@ LogStore::Contents LogStorage::ReadNow() {
     return {};
   }
   stored_places_ = contents->places;
+  if (!contents->segments.empty()) scheduled_end_ = stored_end_ = contents->segments.back().end;
   return std::move(*contents);
 }
 
@@ -123,26 +124,58 @@ LogStorage::Bytes LogStorage::LoadNow(const Segment& segment) {
   return failure || bytes->size() != segment.size() ? nullptr : bytes;
 }
 
-// In memory there is nothing to gain from writing early.
-bool LogStorage::HasWork() const {
-  if (!undelivered_.empty() || !index_.edits.erased.empty()) return true;
-  if (!durable()) return index_.unstored_bytes() >= kWriteAtOnce;
-  return index_.unstored_bytes() != 0 || hooks_.places() != stored_places_;
+void LogStorage::Schedule(uint64_t taken) {
+  taken_ = taken;
+  if (damaged_) return;
+  UpdateDeadlines();
+  if (writing_ || paused_) return;
+  const TimePoint now = loop_.Now();
+  if (!trouble_.empty()) {
+    if (!write_.armed()) write_.SetIn(kRetryDelay);
+    return;
+  }
+  edits_due_ = HasEdits() ? std::min(edits_due_, now + kWriteDelay) : kNever;
+  const TimePoint due = std::min(RecordsDue(), edits_due_);
+  if (due <= now) return Write();
+  due == kNever ? write_.Cancel() : write_.SetAt(due);
 }
 
-void LogStorage::Schedule() {
-  // A gateway with few events need never open a store in memory.
-  if (!durable() && !written_) index_.edits = {};
-  if (writing_ || paused_ || damaged_) return;
-  if (trouble_.empty() && index_.unstored_bytes() >= kWriteAtOnce) return Write();
-  if (!write_.armed() && HasWork()) write_.SetIn(trouble_.empty() ? kWriteDelay : kRetryDelay);
+void LogStorage::UpdateDeadlines() {
+  const uint64_t end = index_.end();
+  if (std::exchange(scheduled_end_, end) != end && durable()) {
+    const TimePoint now = loop_.Now();
+    // While a write is overdue, later events share one deadline, which bounds the queue.
+    if (!deadlines_.empty() && deadlines_.front().due <= now) {
+      deadlines_.back().end = end;
+    } else {
+      deadlines_.push_back({end, now + kWriteDelay});
+    }
+  }
+  while (!deadlines_.empty() && deadlines_.front().end <= taken_) deadlines_.pop_front();
+}
+
+TimePoint LogStorage::RecordsDue() const {
+  if (!trouble_.empty() || index_.unstored_bytes() >= kWriteAtOnce) return TimePoint::min();
+  return deadlines_.empty() ? kNever : deadlines_.front().due;
+}
+
+bool LogStorage::HasEdits() const {
+  if (!undelivered_.empty() || !index_.edits.erased.empty()) return true;
+  // A place matters only if a restart would deliver stored events from it.
+  const auto has_events_left = [this](const auto& sink) {
+    return sink.second.position < stored_end_;
+  };
+  return durable() && std::ranges::any_of(stored_places_, has_events_left) &&
+         hooks_.places() != stored_places_;
 }
 
 void LogStorage::Write() {
   write_.Cancel();
-  // In memory, the sinks have often taken it all since the write was scheduled.
-  if (writing_ || paused_ || damaged_ || (!durable() && !HasWork())) return;
-  writing_ = Gather();
+  if (writing_ || paused_ || damaged_) return;
+  // A hole that a sink has yet to reach must not be stored ahead of the events before it.
+  const auto& holes = index_.edits.changed;
+  const Segment* last_hole = holes.empty() ? nullptr : index_.Find(*holes.rbegin());
+  writing_ = Gather(RecordsDue() <= loop_.Now() || (last_hole && last_hole->end > taken_));
   Ask([changes = writing_](LogStore& store) { store.Write(*changes); },
       [this, changes = writing_](const Failure& failure) {
         if (changes != writing_) return;
@@ -151,23 +184,29 @@ void LogStorage::Write() {
       });
 }
 
-LogStorage::Changes LogStorage::Gather() {
-  written_ = true;
+LogStorage::Changes LogStorage::Gather(bool with_records) {
   auto changes = std::make_shared<LogStore::Changes>();
   const LogIndex::Edits edits = std::exchange(index_.edits, {});
   changes->erased = edits.erased;
   for (const uint64_t begin : edits.changed) {
     const auto hole = index_.segments().find(begin);
-    if (hole != index_.segments().end()) changes->holes.push_back(hole->second);
+    if (hole == index_.segments().end()) continue;
+    changes->holes.push_back(hole->second);
+    index_.MarkHasRows(begin);
   }
+  changes->undelivered = std::exchange(undelivered_, {});
+  changes->places = hooks_.places();
+  edits_due_ = kNever;
+  if (!with_records) return changes;
+
+  deadlines_.clear();
   for (const uint64_t begin : index_.in_memory()) {
     const Segment& segment = index_.segments().at(begin);
     if (segment.stored == segment.end || (!durable() && index_.IsOpen(segment))) continue;
     const std::string_view fresh = std::string_view(*segment.held).substr(segment.stored - begin);
     changes->records.push_back({segment, fresh, segment.held});
+    index_.MarkHasRows(begin);
   }
-  changes->undelivered = std::exchange(undelivered_, {});
-  changes->places = hooks_.places();
   return changes;
 }
 
@@ -176,6 +215,7 @@ void LogStorage::Written(const Changes& changes, const Failure& failure) {
   if (!failure) {
     for (const auto& records : changes->records) {
       index_.MarkStored(records.segment.begin, records.segment.end);
+      stored_end_ = std::max(stored_end_, records.segment.end);
     }
     stored_places_ = changes->places;
     if (!damaged_ && !std::exchange(trouble_, {}).empty())
@@ -193,11 +233,12 @@ void LogStorage::TakeBack(const LogStore::Changes& changes) {
   undelivered_.insert(undelivered_.begin(), changes.undelivered.begin(), changes.undelivered.end());
 }
 
-bool LogStorage::WriteNow() {
+bool LogStorage::WriteNow(History history) {
   if (damaged_) return false;
+  if (history == History::kStored) index_.UncacheHistory();
   // The outcome of a write under way is not known here, and to do it again does no harm.
   if (const Changes unknown = std::exchange(writing_, nullptr)) TakeBack(*unknown);
-  const Changes changes = Gather();
+  const Changes changes = Gather(true);
   const Failure failure = AskNow([changes](LogStore& store) { store.Write(*changes); });
   Written(changes, failure);
   return !failure;

@@ -23,8 +23,22 @@ constexpr uint64_t kKeptFreeOnDisk = uint64_t{4} << 20;
 
 }  // namespace
 
-LogStore::LogStore(const std::string& path, uint64_t max_undelivered_bytes)
-    : path_(path), database_(path), max_undelivered_bytes_(max_undelivered_bytes) {
+std::unique_ptr<LogStore> LogStore::Open(const std::string& path, uint64_t max_undelivered_bytes) {
+  try {
+    return std::make_unique<LogStore>(path, max_undelivered_bytes);
+  } catch (const Database::Error& error) {
+    if (error.damage) throw;
+    return std::make_unique<LogStore>(path, max_undelivered_bytes, true);
+  }
+}
+
+LogStore::LogStore(const std::string& path, uint64_t max_undelivered_bytes, bool exclusive)
+    : path_(path),
+      database_(path),
+      max_undelivered_bytes_(max_undelivered_bytes),
+      exclusive_(exclusive) {
+  // SQLite then keeps the index of the write-ahead file in memory, and not in a file of its own.
+  if (exclusive) database_.Run("PRAGMA locking_mode = EXCLUSIVE");
   database_.Run("PRAGMA cache_size = -512");
   const bool fresh = database_.Number("SELECT count(*) FROM sqlite_schema") == 0;
   if (fresh) {
@@ -66,7 +80,8 @@ void LogStore::CreateTables() {
   database_.Run(
       "CREATE TABLE segments (position INTEGER PRIMARY KEY, size INTEGER, node BLOB, boot BLOB, "
       "first_seq INTEGER, last_seq INTEGER, messages INTEGER, dropped INTEGER)");
-  database_.Run("CREATE TABLE places (sink BLOB PRIMARY KEY, position INTEGER, seq INTEGER)");
+  database_.Run(
+      "CREATE TABLE places (sink BLOB PRIMARY KEY, position INTEGER, seq INTEGER, types INTEGER)");
   // JSON lines, in parts. `line` is the position of the line that a part belongs to.
   database_.Run(
       "CREATE TABLE undelivered (position INTEGER PRIMARY KEY, line INTEGER, bytes BLOB NOT NULL)");
@@ -89,7 +104,8 @@ LogStore::Contents LogStore::Read() {
     contents.segments.push_back(last = next);
   });
   database_.Run("SELECT * FROM places", {}, [&](const Row& row) {
-    contents.places[std::string(row.Bytes(0))] = {row.Number(1), row.Number(2)};
+    contents.places[std::string(row.Bytes(0))] = {{row.Number(1), row.Number(2)},
+                                                  {static_cast<uint32_t>(row.Number(3))}};
   });
   return contents;
 }
@@ -116,13 +132,16 @@ void LogStore::Write(const Changes& changes) {
   }
 }
 
-// New records are written twice: ahead, and then into the database.
+// New records are written twice: to the write-ahead file, and then into the database.
+bool LogStore::DiskHasRoomFor(uint64_t bytes) const {
+  std::error_code unknown;
+  return std::filesystem::space(path_, unknown).available >= 2 * bytes + kKeptFreeOnDisk;
+}
+
 void LogStore::CheckRoom(const Changes& changes) const {
   uint64_t bytes = 0;
   for (const auto& records : changes.records) bytes += records.bytes.size();
-  if (bytes == 0 || path_ == kInMemory) return;
-  std::error_code unknown;
-  if (std::filesystem::space(path_, unknown).available < 2 * bytes + kKeptFreeOnDisk) {
+  if (bytes != 0 && path_ != kInMemory && !DiskHasRoomFor(bytes)) {
     throw Database::Error("the disk is full", false);
   }
 }
@@ -131,7 +150,7 @@ void LogStore::MakeRoom(const Changes& changes) {
   database_.Run("PRAGMA wal_checkpoint");
   database_.Transaction([&] {
     Free(changes);
-    // A sink's place moves only together with what it has set aside.
+    // A sink's place must not pass an event that it set aside until that event is stored.
     if (changes.undelivered.empty()) Put(changes.places);
   });
   for (uint64_t left = database_.Number("PRAGMA freelist_count") / kKeptFreePages + 1; left > 0;
@@ -153,7 +172,8 @@ void LogStore::Free(const Changes& changes) {
 void LogStore::Put(const Places& places) {
   database_.Run("DELETE FROM places");
   for (const auto& [sink, place] : places) {
-    database_.Run("INSERT INTO places VALUES (?, ?, ?)", {sink, place.position, place.seq});
+    database_.Run("INSERT INTO places VALUES (?, ?, ?, ?)",
+                  {sink, place.position, place.seq, uint64_t{place.types.bits}});
   }
 }
 

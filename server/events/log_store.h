@@ -24,7 +24,7 @@ class LogStore {
 
   struct Changes {
     struct Records {
-      SegmentInfo segment;  // They end where it does.
+      SegmentInfo segment;  // `bytes` are its last bytes.
       std::string_view bytes;
       std::shared_ptr<const std::string> owner;
     };
@@ -43,7 +43,12 @@ class LogStore {
   };
 
   // Writes nothing to a file that it cannot use.
-  LogStore(const std::string& path, uint64_t max_undelivered_bytes);
+  static std::unique_ptr<LogStore> Open(const std::string& path, uint64_t max_undelivered_bytes);
+  // With `exclusive` it needs no room on the disk to read, but locks other processes out.
+  LogStore(const std::string& path, uint64_t max_undelivered_bytes, bool exclusive = false);
+
+  // It is exclusive, which would fail a takeover, and the disk has room again.
+  [[nodiscard]] bool ShouldBeReopened() const { return exclusive_ && DiskHasRoomFor(0); }
 
   Contents Read();
   // All or nothing; but if it fails, it still tries to free what was erased.
@@ -54,6 +59,7 @@ class LogStore {
  private:
   void Examine();
   void CreateTables();
+  [[nodiscard]] bool DiskHasRoomFor(uint64_t bytes) const;
   void CheckRoom(const Changes& changes) const;
   void MakeRoom(const Changes& changes);
   void Free(const Changes& changes);
@@ -64,6 +70,7 @@ class LogStore {
   std::string path_;
   Database database_;
   uint64_t max_undelivered_bytes_;
+  bool exclusive_;
 };
 
 }  // namespace idlegate

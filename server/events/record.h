@@ -51,7 +51,7 @@ struct Record {
   static constexpr uint8_t kEnds = 0x80;
 };
 
-// Between two events.
+// A point in the log, between two events.
 struct Place {
   uint64_t position = 0;  // In the stream, in bytes.
   uint64_t seq = 0;       // Of the event before it.
@@ -59,8 +59,15 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-// By the name of the sink.
-using Places = std::map<std::string, Place, std::less<>>;
+// What the next process is told of a sink.
+struct SinkPlace : Place {
+  EventTypes types{0};  // Those that it takes. None if that is unknown.
+
+  bool operator==(const SinkPlace&) const = default;
+};
+
+// The keys are the names of the sinks.
+using Places = std::map<std::string, SinkPlace, std::less<>>;
 
 // A stretch of whole records of one origin, which is loaded and dropped as one.
 struct SegmentInfo {

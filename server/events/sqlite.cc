@@ -22,12 +22,15 @@ Database::Database(const std::string& path) : connection_(nullptr, sqlite3_close
   connection_.reset(connection);
   if (result != SQLITE_OK) Fail();
   sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
-  // Only the other process of a takeover can hold it, and briefly.
+  // Only the other process of a takeover can hold its lock, and only briefly.
   sqlite3_busy_timeout(connection, 1000);
 }
 
 void Database::TidyOnClose() {
   sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+  // The write-ahead file is emptied and kept, since a full disk may have no room for a new file.
+  int persist = 1;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
 }
 
 void Database::Run(const char* sql, std::initializer_list<Value> values,

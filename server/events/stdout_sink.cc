@@ -38,7 +38,7 @@ void StdoutSink::Pump() {
     writer_.Write(std::move(lines));
     more = !feed_.EndsWith(writing_);
   }
-  // Under a steady flow the next batch comes soon, and spares the loop a second wake-up.
+  // Otherwise the next batch of events finds the write done, which saves the loop a wake-up.
   if (flushing_ || more) {
     writer_.WhenEmpty([this] { context_.loop.Post(context_.on_progress); });
   }

@@ -8,13 +8,6 @@ namespace {
 constexpr size_t kMaxRepeatBytes = size_t{64} << 10;
 constexpr size_t kSearchedBytes = size_t{8} << 20;
 
-// With a copy of its JSON, so that it does not hold a segment of the log.
-Event Detached(Event event) {
-  event.owner = std::make_shared<const std::string>(event.json);
-  event.json = *event.owner;
-  return event;
-}
-
 }  // namespace
 
 void WebhookProbes::Delivered(size_t count) {

@@ -1,5 +1,6 @@
 #include "server/events/webhook_signer.h"
 
+#include <openssl/core_names.h>
 #include <openssl/evp.h>
 
 #include <array>
@@ -44,19 +45,22 @@ std::vector<std::string> WebhookKeys(std::string_view secret) {
 
 std::string WebhookSignature(std::string_view key, const std::string& id,
                              const std::string& timestamp, std::string_view body) {
-  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> secret(
-      EVP_PKEY_new_raw_private_key(EVP_PKEY_HMAC, nullptr, Unsigned(key), key.size()),
-      EVP_PKEY_free);
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> signing(EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free);
+  const std::unique_ptr<EVP_MAC, void (*)(EVP_MAC*)> hmac(EVP_MAC_fetch(nullptr, "HMAC", nullptr),
+                                                          EVP_MAC_free);
+  const std::unique_ptr<EVP_MAC_CTX, void (*)(EVP_MAC_CTX*)> signing(
+      hmac ? EVP_MAC_CTX_new(hmac.get()) : nullptr, EVP_MAC_CTX_free);
+  std::string hash = "SHA256";
+  const std::array parameters{
+      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, hash.data(), 0),
+      OSSL_PARAM_construct_end()};
   const std::string head = id + '.' + timestamp + '.';
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  size_t size = digest.size();
+  size_t size = 0;
   // These fail only for lack of memory.
-  if (EVP_DigestSignInit(signing.get(), nullptr, EVP_sha256(), nullptr, secret.get()) != 1 ||
-      EVP_DigestSignUpdate(signing.get(), head.data(), head.size()) != 1 ||
-      EVP_DigestSignUpdate(signing.get(), body.data(), body.size()) != 1 ||
-      EVP_DigestSignFinal(signing.get(), digest.data(), &size) != 1) {
+  if (!signing || EVP_MAC_init(signing.get(), Unsigned(key), key.size(), parameters.data()) != 1 ||
+      EVP_MAC_update(signing.get(), Unsigned(head), head.size()) != 1 ||
+      EVP_MAC_update(signing.get(), Unsigned(body), body.size()) != 1 ||
+      EVP_MAC_final(signing.get(), digest.data(), &size, digest.size()) != 1) {
     throw std::bad_alloc();
   }
   return "v1," + Base64({reinterpret_cast<const char*>(digest.data()), size});

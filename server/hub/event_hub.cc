@@ -14,9 +14,9 @@ namespace {
 constexpr Duration kLongestFreeze = std::chrono::seconds(2);
 constexpr Duration kLongestContest = std::chrono::seconds(5);
 constexpr Duration kClaimRetry = std::chrono::milliseconds(50);
-// Of messages. The loop takes all of them in one turn.
+// The inbox holds this many bytes of messages, which the loop takes in one turn.
 constexpr int64_t kMaxInboxBytes = int64_t{1} << 20;
-// The allocator keeps what a burst of this size used, until it is asked in a lull.
+// After a burst of this size, the heap is trimmed once no event has come for kLull.
 constexpr uint64_t kBurstBytes = uint64_t{192} << 10;
 constexpr Duration kLull = std::chrono::milliseconds(200);
 
@@ -249,10 +249,12 @@ void EventHub::Take(std::vector<SessionEvent>& events) {
 
 void EventHub::Apply(SessionEvent& event) {
   const bool named = !event.identity.empty();
+  session_.clear();
+  if (event.type != SessionEvent::Type::kClaimDropped) format_.WriteSession(event, session_);
   switch (event.type) {
     case SessionEvent::Type::kOpen:
       log_.Append(EventType::kOpen, BodyOf(EventType::kOpen, event));
-      if (named && event.reached()) presence_.Open(event);
+      if (named && event.reached()) presence_.Open(event, session_);
       break;
     case SessionEvent::Type::kMessage:
       log_.AppendMessage(BodyOf(EventType::kMessage, event), std::move(event.payload));
@@ -261,7 +263,7 @@ void EventHub::Apply(SessionEvent& event) {
       log_.Append(EventType::kClose, BodyOf(EventType::kClose, event));
       [[fallthrough]];
     case SessionEvent::Type::kClientFinished:
-      if (named) presence_.Close(event);
+      if (named) presence_.Close(event, session_);
       break;
     case SessionEvent::Type::kClaimDropped:
       if (presence_.DropClaim(event.session, event.identity) && cluster_) {
@@ -273,7 +275,7 @@ void EventHub::Apply(SessionEvent& event) {
 
 const std::string& EventHub::BodyOf(EventType type, const SessionEvent& event) {
   body_.clear();
-  format_.WriteBody(type, event, body_);
+  format_.WriteBody(type, event, session_, body_);
   return body_;
 }
 
@@ -295,9 +297,9 @@ void EventHub::Settle() {
   const uint64_t fresh = log_.index().end() - std::exchange(settled_position_, log_.index().end());
   untrimmed_bytes_ += fresh + bytes_before - std::min(bytes_before, log_.index().bytes());
   if (untrimmed_bytes_ >= kBurstBytes) trim_.SetIn(kLull);
-  // A copy, since the follower may unset itself.
+  // The follower is copied, since it may unset itself.
   if (const auto follower = follower_; follower && fresh != 0) follower();
-  // Through their alarms, so that the callers' code never runs in the middle of ours.
+  // The callbacks run from alarms, so that they never re-enter the hub.
   if (on_frozen_ && std::ranges::none_of(sinks_, &Sink::busy) && !(store_ && store_->busy())) {
     freeze_deadline_.SetAt(loop_.Now());
   }

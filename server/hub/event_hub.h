@@ -114,7 +114,7 @@ class EventHub final : public Observer, private Presence::Listener {
   EventLoop& loop_;
   EventFormat format_;
   EventLog log_;
-  Presence presence_{loop_, format_, *this};
+  Presence presence_{loop_, *this};
   LocalDirectory local_{format_, log_, presence_};
   std::vector<std::unique_ptr<Sink>> sinks_;
   std::optional<ClusterStore> store_;
@@ -122,7 +122,10 @@ class EventHub final : public Observer, private Presence::Listener {
   std::optional<AuthHook> auth_;
   Inbox inbox_{loop_, [this](std::vector<SessionEvent>& events) { Take(events); }};
 
+  // Buffers for the event in hand.
+  std::string session_;
   std::string body_;
+
   bool has_messages_ = false;
   // For the workers: how many bytes of messages the inbox may hold.
   std::atomic<int64_t> room_ = 0;

@@ -5,6 +5,8 @@
 namespace idlegate {
 namespace {
 
+constexpr size_t kMaxSpareEvents = 1024;
+
 size_t MessageBytes(const std::vector<SessionEvent>& events) {
   size_t bytes = 0;
   for (const SessionEvent& event : events) {
@@ -37,16 +39,18 @@ size_t Inbox::size() const {
 
 void Inbox::Drain() {
   if (!open_) return;
-  std::vector<SessionEvent> events;
+  std::vector<SessionEvent> events = std::move(spare_);
   {
     const std::lock_guard lock(mutex_);
     events.swap(waiting_);
   }
   if (events.empty()) return;
-  // They count here until they count in a sink, or the senders would see room that is not there.
+  // Messages count here until the log has them, or senders would see room that is not there.
   const size_t bytes = MessageBytes(events);
   take_(events);
   message_bytes_ -= bytes;
+  events.clear();
+  if (events.capacity() <= kMaxSpareEvents) spare_ = std::move(events);
 }
 
 void Inbox::Open() {
@@ -61,7 +65,7 @@ void Inbox::Tick() {
     tick_due_ = !waiting_.empty();
     if (!tick_due_) return;
   }
-  next_tick_.SetIn(kGather);
+  next_tick_.SetIn(message_bytes_ != 0 ? kGatherMessages : kGather);
   Drain();
 }
 

@@ -11,12 +11,15 @@
 
 namespace idlegate {
 
-// The first event after a lull is taken at once, and those that follow it every kGather. Presence
+// The first event after a lull is taken at once, and those that follow it in batches. Presence
 // needs each open and close, so nothing is dropped: back-pressure bounds messages, and a
 // backlog stops the accepts.
 class Inbox {
  public:
-  static constexpr Duration kGather = std::chrono::milliseconds(5);
+  // Each batch wakes the control loop and every sink, which costs as much as hundreds of events.
+  static constexpr Duration kGather = std::chrono::milliseconds(15);
+  // Senders pause when the inbox is full of messages, so those are taken more often.
+  static constexpr Duration kGatherMessages = std::chrono::milliseconds(5);
   static constexpr size_t kBacklog = size_t{1} << 18;
 
   // It starts closed.
@@ -40,11 +43,13 @@ class Inbox {
   std::function<void(std::vector<SessionEvent>&)> take_;
   Alarm next_tick_;
   bool open_ = false;
+  std::vector<SessionEvent>
+      spare_;  // An empty buffer for the next batch, so workers seldom allocate.
   std::atomic<size_t> message_bytes_ = 0;
 
   mutable std::mutex mutex_;
   std::vector<SessionEvent> waiting_;
-  bool tick_due_ = false;  // The loop will look without being woken.
+  bool tick_due_ = false;  // A tick is scheduled, so Push() need not wake the loop.
 };
 
 }  // namespace idlegate

@@ -10,7 +10,7 @@ Presence::Grace::Grace(Presence& presence, const Identity& identity, TimePoint u
       details(std::move(members)),
       alarm(presence.loop_, [&presence, identity] { presence.EndGrace(identity); }) {}
 
-void Presence::Open(const SessionEvent& event) {
+void Presence::Open(const SessionEvent& event, std::string_view session) {
   const std::string_view identity = event.identity.text();
   DropClaim(event.session, event.identity);
   Member member{event.identity, event.session, event.time, event.time - event.duration,
@@ -19,7 +19,7 @@ void Presence::Open(const SessionEvent& event) {
   if (!Names(first, identity)) {
     members_.insert(first, std::move(member));
     ++size_;
-    return listener_.OnChange(Change::kArrived, event.identity, event.time, Details(event));
+    return listener_.OnChange(Change::kArrived, event.identity, event.time, session);
   }
 
   member.since = first->since;
@@ -50,7 +50,7 @@ bool Presence::ReplaceOlder(const Member& newcomer) {
   return stays;
 }
 
-void Presence::Close(const SessionEvent& event) {
+void Presence::Close(const SessionEvent& event, std::string_view session) {
   const std::string_view identity = event.identity.text();
   const auto member = members_.find(Member{event.identity, event.session});
   if (member == members_.end()) return;
@@ -62,11 +62,14 @@ void Presence::Close(const SessionEvent& event) {
     const Duration length = event.listener->identity.offline_grace;
     if (length == Duration::zero()) {
       --size_;
-      return listener_.OnChange(Change::kLeft, event.identity, event.time, Details(event));
+      return listener_.OnChange(Change::kLeft, event.identity, event.time,
+                                OfflineDetails(session, event.reason));
     }
     members_.insert(next, Member{event.identity, 0, since});
     const TimePoint end = After(event.time, length);
-    graces_.try_emplace(std::string(identity), *this, event.identity, end, Details(event))
+    graces_
+        .try_emplace(std::string(identity), *this, event.identity, end,
+                     OfflineDetails(session, event.reason))
         .first->second.alarm.SetAt(end);
   }
   listener_.OnChange(Change::kChanged, event.identity, event.time, {});
@@ -130,14 +133,10 @@ void Presence::EndGrace(const Identity& identity) {
                      grace.mapped().details);
 }
 
-std::string Presence::Details(const SessionEvent& event) const {
-  std::string details;
-  details.reserve(128 + event.identity.text().size());
-  JsonWriter json(details);
-  format_.WriteSession(json, event.session, event.listener->name, event.address,
-                       event.identity.text());
-  if (event.type != SessionEvent::Type::kOpen) json.Text("reason", Name(event.reason));
-  return details;
+const std::string& Presence::OfflineDetails(std::string_view session, CloseReason reason) {
+  offline_details_ = session;
+  JsonWriter(offline_details_).Text("reason", Name(reason));
+  return offline_details_;
 }
 
 void Presence::Export(Encoder& out) const {

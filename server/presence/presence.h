@@ -45,14 +45,13 @@ class Presence {
     ~Listener() = default;
   };
 
-  Presence(EventLoop& loop, const EventFormat& format, Listener& listener)
-      : loop_(loop), format_(format), listener_(listener) {}
+  Presence(EventLoop& loop, Listener& listener) : loop_(loop), listener_(listener) {}
 
   // Of two sessions under `replace`, the one that gave its name later stays, in whatever order
-  // they open.
-  void Open(const SessionEvent& event);
+  // they open. Here and in Close(), `session` is what EventFormat::WriteSession() wrote.
+  void Open(const SessionEvent& event, std::string_view session);
   // For kClientFinished and kClose; the second of the two does nothing.
-  void Close(const SessionEvent& event);
+  void Close(const SessionEvent& event, std::string_view session);
   ClaimOutcome Claim(SessionId session, const Identity& identity);
   // Returns whether the session had that claim.
   bool DropClaim(SessionId session, const Identity& identity);
@@ -109,11 +108,11 @@ class Presence {
   // Removes the sessions that came before `newcomer`. Returns false if a later one replaces it.
   bool ReplaceOlder(const Member& newcomer);
   void EndGrace(const Identity& identity);
-  [[nodiscard]] std::string Details(const SessionEvent& event) const;
+  const std::string& OfflineDetails(std::string_view session, CloseReason reason);
 
   EventLoop& loop_;
-  const EventFormat& format_;
   Listener& listener_;
+  std::string offline_details_;
   Members members_;
   size_t size_ = 0;
   std::map<std::string, Grace, std::less<>> graces_;

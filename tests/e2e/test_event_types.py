@@ -1,6 +1,7 @@
 """Each sink gets the types of event that it asks for."""
 
-from harness.messages import Receiver, publishing, send_lines
+import pytest
+from harness.messages import Receiver, numbered, publish, publishing, send_lines
 
 EVERY_TYPE = "start open online message message close offline".split()
 
@@ -50,3 +51,37 @@ def test_a_webhook_that_takes_no_messages_holds_no_sender_back(gateway, own):
     hook.up = True
     hook.wait_event("close")
     assert {event["type"] for event in hook.taken} <= {"gap", "close"}
+
+
+def taking(hook, state, types):
+    config = {**publishing(hook, state), "drain": "100ms"}
+    config["events"]["webhook"]["types"] = types
+    return config
+
+
+@pytest.mark.parametrize("types, skipped", [(["start", "message"], 0), (["start"], 20)])
+def test_a_restart_with_fewer_types_says_what_it_skips(gateway, own, tmp_path, types, skipped):
+    hook = own(Receiver(up=False))
+    g = gateway(taking(hook, tmp_path / "state", ["start", "message"]))
+    publish(own(g.connect()), numbered(20))
+    assert g.stop() == 0
+
+    hook.up = True
+    g = gateway(taking(hook, tmp_path / "state", types))
+    hook.wait_event("start", boot=g.wait_event("start")["boot"])
+    publish(own(g.connect()), ["new"])
+    g.wait_metric("idlegate_events_total", 1, type="message")
+    assert g.metric("idlegate_sink_dropped_total", sink="webhook") == skipped
+    assert g.stop() == 0
+    for line in "webhook no longer takes events of type message,", "webhook skipped 20 waiting":
+        assert len(g.logged(line)) == (1 if skipped else 0)
+
+
+def test_a_takeover_with_fewer_types_says_what_it_skips(succession, own, tmp_path):
+    hook, state = own(Receiver(up=False)), tmp_path / "state"
+    old = succession.next(taking(hook, state, ["message"]))
+    publish(own(old.connect()), numbered(20))
+    old.wait_metric("idlegate_events_total", 20, type="message")
+    new = succession.next(taking(hook, state, ["close"]))
+    hook.up = True
+    new.wait_log("webhook skipped 20 waiting")

@@ -247,3 +247,41 @@ def test_a_restart_on_the_disk_that_the_log_filled_delivers_the_backlog(site, ne
         publish(client, ["last"])
     s.hook.wait_event("message", text="last")
     assert s.hook.texts()[: len(LINES)] == LINES
+
+
+@pytest.mark.own_network
+def test_a_log_that_is_opened_on_a_full_disk_recovers_by_itself(site, network):
+    network()
+    s = site()
+    s.mount_a_disk("32m,nr_inodes=64")
+    s.leave_a_backlog()
+    # SQLite rebuilds this index at each start, for which it needs room.
+    (s.directory / "events.db-shm").unlink(missing_ok=True)
+    ballast = s.directory / "ballast"
+    ballast.mkdir()
+    with pytest.raises(OSError, match="No space"):
+        (ballast / "bytes").write_bytes(bytes(32 << 20))
+    with pytest.raises(OSError, match="No space"):
+        for number in range(64):
+            (ballast / str(number)).touch()
+    s.hook.up = False
+    g = s.start()
+    wait_until(lambda: is_full(g), "messages to be paused")
+    check_heartbeats_and_relaying(g)
+    s.hook.up = True
+    s.hook.wait_event("message", text=LINES[-1])
+
+    s.hook.up = False
+    shutil.rmtree(ballast)
+    wait_until(lambda: not is_full(g), "readiness")
+    with g.connect() as client:
+        publish(client, ["last"])
+    g.let_rest()
+    # Another process can open it again, as a takeover must.
+    with contextlib.closing(sqlite3.connect(s.database)) as database:
+        assert database.execute("PRAGMA quick_check").fetchone() == ("ok",)
+    g.kill()
+    s.hook.up = True
+    s.start()
+    s.hook.wait_event("message", text="last")
+    assert s.hook.texts() == [*LINES, "last"]

@@ -38,8 +38,10 @@ std::vector<Event> LogRig::Read(Feed& feed, size_t most) {
 }
 
 void LogRig::Store() {
-  const uint64_t stays = log.storage().durable() ? 0 : LogStorage::kWriteAtOnce;
-  RunUntil([&] { return !log.writing() && log.index().unstored_bytes() <= stays; });
+  RunUntil([&] {
+    const bool waits = log.storage().durable() && !(keeper.empty() && onlooker.empty());
+    return !log.writing() && log.index().unstored_bytes() <= (waits ? 0 : LogStorage::kWriteAtOnce);
+  });
 }
 
 void LogRig::RunUntil(const std::function<bool()>& done) {

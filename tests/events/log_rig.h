@@ -31,6 +31,11 @@ class LogRig {
   void Other(size_t padding = 0);
   // Takes up to `most` events, as a sink that delivers them.
   std::vector<Event> Read(Feed& feed, size_t most = SIZE_MAX);
+  // Both sinks take all that there is.
+  void Deliver() {
+    Read(keeper);
+    Read(onlooker);
+  }
   // Waits until the store has all that it will take.
   void Store();
   // The store has a thread of its own, so this waits in real time too.

@@ -167,6 +167,80 @@ TEST_CASE(
   }
 }
 
+uint64_t StoredBytes(const TemporaryDirectory& state) {
+  return Database(state.path() + "/events.db").Number("SELECT sum(length(bytes)) FROM records");
+}
+
+TEST_CASE("what every sink takes in time is not stored, until a takeover needs it as history") {
+  const TemporaryDirectory state;
+  const Config config{.events = {.history = 300}, .state = state.path()};
+  LogRig old(config);
+  for (int i = 0; i < 1000; ++i) {
+    old.Other(10 * kKiB);
+    old.Deliver();
+    old.loop.timer().HandleTimeout(old.network.now += 10ms);
+  }
+  // The store answers in order, so no write is under way after this.
+  old.log.storage().ReadNow();
+  CHECK(StoredBytes(state) == 0);
+
+  LogRig next(config, &old);
+  REQUIRE(next.log.HistoryFloor() == 700);
+  Cursor reader(next.log, [] {});
+  reader.MoveAfter(700);
+  uint64_t seq = 700;
+  next.RunUntil([&] {
+    while (const Cursor::Piece* piece = reader.Next()) REQUIRE(piece->seq == ++seq);
+    return seq == 1000;
+  });
+}
+
+TEST_CASE("history beyond what memory may hold is stored") {
+  const TemporaryDirectory state;
+  LogRig rig({.state = state.path()});
+  for (int i = 0; i < 300; ++i) {
+    rig.Other(100 * kKiB);
+    rig.Deliver();
+    rig.Store();
+  }
+  uint64_t held = 0;
+  for (const auto& [begin, segment] : rig.log.index().segments())
+    held += segment.held ? segment.size() : 0;
+  CHECK(rig.log.HistoryFloor() == 0);
+  CHECK(held <= LogIndex::kMaxCachedHistory + LogStorage::kWriteAtOnce);
+}
+
+TEST_CASE(
+    "after a crash, each sink gets what it had not taken, whatever was left unstored before") {
+  for (uint32_t seed = 1; seed <= 5; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const TemporaryDirectory state;
+    const Config config{.events = {.history = size_t{seed} * 10}, .state = state.path()};
+    auto rig = std::make_unique<LogRig>(config);
+    for (int crash = 0; crash < 6; ++crash) {
+      for (size_t left = random() % 60; left > 0; --left) {
+        rig->Other(random() % (40 * kKiB));
+        if (random() % 10 == 0) rig->Store();
+        rig->Deliver();
+      }
+      Words owed(1 + random() % 5, "owed " + std::to_string(crash));
+      for (const std::string& text : owed) rig->Message(text);
+      rig->Read(rig->onlooker);
+      rig->Store();
+      rig.reset();
+
+      rig = std::make_unique<LogRig>(config);
+      Words delivered;
+      for (const Event& event : rig->Read(rig->keeper)) {
+        delivered.push_back(MemberOf(std::string(event.json), "text"));
+      }
+      REQUIRE((delivered == owed));
+      REQUIRE(rig->Read(rig->onlooker).empty());
+    }
+  }
+}
+
 TEST_CASE("a directory serves one gateway") {
   const TemporaryDirectory state;
   const LogRig first({.state = state.path()});
