@@ -9,7 +9,6 @@
 
 #include "config/load.h"
 #include "config/text.h"
-#include "config/values.h"
 
 namespace idlegate::config {
 namespace {
@@ -75,7 +74,7 @@ bool IsHostWithOptionalPort(std::string_view text) {
 // The message leaves the URL out, since it may hold a password.
 std::string AsUrl(const Value& value, std::initializer_list<std::string_view> schemes,
                   std::string_view example) {
-  const std::string text(Trim(AsText(value)));
+  const std::string text(Trim(kText.read(value)));
   const Url url(text);
   const std::string scheme = Lower(url.scheme);
   if (std::ranges::find(schemes, scheme) == schemes.end() || !IsHostWithOptionalPort(url.host) ||
@@ -85,8 +84,6 @@ std::string AsUrl(const Value& value, std::initializer_list<std::string_view> sc
   }
   return scheme + text.substr(scheme.size());
 }
-
-}  // namespace
 
 HostPort AsListenAddress(const Value& value) {
   const std::string text(Trim(value.Text()));
@@ -130,13 +127,6 @@ Cidr AsCidr(const Value& value) {
   return cidr;
 }
 
-std::string FormatCidr(const Cidr& cidr) {
-  const asio::ip::address_v6 v6(cidr.network);
-  if (!v6.is_v4_mapped()) return fmt::format("{}/{}", v6.to_string(), cidr.prefix_bits);
-  return fmt::format("{}/{}", asio::ip::make_address_v4(asio::ip::v4_mapped, v6).to_string(),
-                     cidr.prefix_bits - kV4MappedBits);
-}
-
 std::string AsHttpUrl(const Value& value) {
   return AsUrl(value, {"http", "https"}, "https://example.com/path");
 }
@@ -155,10 +145,10 @@ std::string AsRedisUrl(const Value& value) {
 
 std::string AsOrigin(const Value& value) {
   // YAML reads a bare null as no value, but it is what a sandboxed page sends.
-  if (value.node->kind == YamlNode::Kind::kNull) {
+  if (value.is_null()) {
     throw BadValue{"has no value; the origin null needs quotes"};
   }
-  const std::string text(Trim(AsText(value)));
+  const std::string text(Trim(kText.read(value)));
   const Url url(text);
   std::string origin = CanonicalOrigin(text);
   if (text.find(',') != kNone || url.host.find(' ') != kNone) {
@@ -177,12 +167,38 @@ std::string AsOrigin(const Value& value) {
 }
 
 std::string AsServerName(const Value& value) {
-  std::string name = AsText(value);
+  std::string name = kText.read(value);
   if (IsOff(name)) throw BadValue{"cannot be off; leave the key out to use the upstream's host"};
   if (!ParseIp(name) && (!IsWord(name, "._-") || name.size() > 253)) {
     throw BadValue{Quoted(name) + " is not a host name or an IP address, with no port"};
   }
   return name;
+}
+
+std::string ShowAddress(const HostPort& address) { return ShowText(FormatHostPort(address)); }
+
+std::string ShowUrl(const std::string& url) { return ShowText(MaskUrl(url)); }
+
+}  // namespace
+
+const Kind<HostPort> kListenAddress{AsListenAddress, ShowAddress,
+                                    PatternSchema(R"(^([\w.-]+|\[[\da-fA-F:.]+\]):\d{1,5}$)")};
+const Kind<HostPort> kUpstreamAddress{AsUpstreamAddress, ShowAddress, kListenAddress.schema};
+const Kind<Cidr> kNetwork{
+    AsCidr, [](const Cidr& cidr) { return ShowText(FormatCidr(cidr)); },
+    PatternSchema(R"(^(\d+(\.\d+){3}|[\da-fA-F]*:[\da-fA-F:.]+)(/\d{1,3})?$)")};
+const Kind<std::string> kHttpUrl{AsHttpUrl, ShowUrl, PatternSchema("^https?://")};
+const Kind<std::string> kRedisUrl{AsRedisUrl, ShowUrl, PatternSchema("^rediss?://")};
+const Kind<std::string> kUrlPath{[](const Value& value) { return kText.read(value); }, ShowText,
+                                 PatternSchema("^/")};
+const Kind<std::string> kOrigin{AsOrigin, ShowText, kTextSchema};
+const Kind<std::string> kServerName{AsServerName, ShowText, kTextSchema};
+
+std::string FormatCidr(const Cidr& cidr) {
+  const asio::ip::address_v6 v6(cidr.network);
+  if (!v6.is_v4_mapped()) return fmt::format("{}/{}", v6.to_string(), cidr.prefix_bits);
+  return fmt::format("{}/{}", asio::ip::make_address_v4(asio::ip::v4_mapped, v6).to_string(),
+                     cidr.prefix_bits - kV4MappedBits);
 }
 
 bool Contains(const Cidr& outer, const Cidr& inner) {

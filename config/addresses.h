@@ -1,27 +1,13 @@
-// Readers of addresses, networks and URLs. Each throws BadValue with the cause.
+// Addresses, networks and URLs. Their kinds of value are declared in kinds.h.
 #pragma once
 
 #include <string>
 
-#include "config/config.h"
-#include "config/section.h"
+#include "config/kinds.h"
 
 namespace idlegate::config {
 
-// Port 0 is allowed.
-HostPort AsListenAddress(const Value& value);
-HostPort AsUpstreamAddress(const Value& value);
-
-// A bare address is a network of one.
-Cidr AsCidr(const Value& value);
 std::string FormatCidr(const Cidr& cidr);
 bool Contains(const Cidr& outer, const Cidr& inner);
-
-std::string AsHttpUrl(const Value& value);
-std::string AsRedisUrl(const Value& value);
-// As a client sends it in an Origin header, or "*".
-std::string AsOrigin(const Value& value);
-// What a certificate is checked against.
-std::string AsServerName(const Value& value);
 
 }  // namespace idlegate::config

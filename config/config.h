@@ -1,7 +1,6 @@
-// The gateway's settings, validated and with every default filled in.
+// The gateway's settings, and the top of the table of keys. key.h says how to read a row.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,171 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "config/timeouts.h"
+#include "config/listener.h"
 
 namespace idlegate {
 
-struct HostPort {
-  std::string host;  // A name or an address, without brackets.
-  uint16_t port = 0;
-  bool operator==(const HostPort&) const = default;
-};
-
-// IPv4 is held in its IPv6-mapped form, so that one comparison serves both families.
-using IpBytes = std::array<uint8_t, 16>;
-
-struct Cidr {
-  IpBytes network{};
-  int prefix_bits = 0;  // Of all 128.
-  bool operator==(const Cidr&) const = default;
-};
-
-enum class ProtocolKind : uint8_t { kRaw, kLine, kLength, kWebSocket, kMqtt };
-enum class Balance : uint8_t { kLeastConnections, kFirst, kHash };
-enum class Dial : uint8_t { kFirstByte, kAccept };
-enum class Messages : uint8_t { kRelay, kEvent, kEcho, kDiscard };
-enum class Match : uint8_t { kExact, kPrefix, kPattern };
-
-// A heartbeat as the user wrote it.
-struct BytePattern {
-  std::string bytes;
-  std::vector<bool> any;  // As long as `bytes`; true where hex had `??`.
-  bool operator==(const BytePattern&) const = default;
-};
-
-struct HeartbeatConfig {
-  static constexpr size_t kMaxFrame = 256;
-
-  Duration interval = kOff;
-  // The interval was left to its default of a third of `timeouts.heartbeat`, and follows it.
-  bool interval_is_derived = false;
-  std::optional<BytePattern> ping;
-  std::optional<BytePattern> pong;
-  bool pong_off = false;  // Pings are swallowed unanswered, and the gateway sends none.
-  Match match = Match::kExact;
-  bool forward = false;
-  Duration upstream_interval = kOff;
-};
-
-struct LengthConfig {
-  size_t offset = 0;  // At most 248.
-  size_t size = 4;    // 1 to 8.
-  bool big_endian = true;
-  int64_t adjust = 0;
-};
-
-struct WebSocketConfig {
-  // From CanonicalOrigin(), or "*". Unset: any when relayed, else the same.
-  std::optional<std::vector<std::string>> origins;
-  std::vector<Cidr> forwarded_from;
-  std::string health_path;
-};
-
-enum class IdentitySource : uint8_t {
-  kOff,
-  kCertificate,
-  kClientId,
-  kResponseHeader,
-  kAuth,
-  kQuery,
-  kHeader,
-  kFirstFrame
-};
-enum class IdentityEncoding : uint8_t { kText, kHex, kBcd };
-enum class Duplicates : uint8_t { kAllow, kReplace, kRefuse };
-
-struct IdentityConfig {
-  static constexpr size_t kMaxSize = 256;
-  static constexpr size_t kMaxFrame = 4096;  // How much of a first frame is searched for it.
-
-  IdentitySource from = IdentitySource::kOff;
-  bool trust_client = false;
-  std::string name;
-  // A first frame uses `prefix`, or `separator` and `field`, or `offset` and `size`.
-  std::string prefix;
-  std::string separator;
-  size_t field = 0;  // Counted from 0.
-  size_t offset = 0;
-  size_t size = 0;
-  IdentityEncoding encoding = IdentityEncoding::kText;
-  Duplicates duplicates = Duplicates::kAllow;
-  Duration offline_grace{};
-  std::string name_space;  // Put in front of every identity.
-};
-
-// For connections to a hook or Redis.
-struct ClientTlsConfig {
-  std::string ca;  // Empty: the system's.
-  std::string certificate;
-  std::string key;
-  auto operator<=>(const ClientTlsConfig&) const = default;
-};
-
-struct AuthConfig {
-  std::string url;
-  Duration timeout = std::chrono::seconds(5);
-  ClientTlsConfig tls;
-};
-
-struct TlsConfig {
-  std::string certificate;
-  std::string key;
-  std::string client_ca;
-  std::vector<std::string> alpn;
-};
-
-struct UpstreamTlsConfig {
-  bool verify = true;
-  std::string ca;           // Empty: the system's.
-  std::string server_name;  // Empty: the upstream's host.
-  std::string certificate;
-  std::string key;
-  std::vector<std::string> alpn;
-};
-
-enum class ProxyVersion : uint8_t { kOff, kV1, kV2 };
-
-struct ProxyProtocolConfig {
-  std::vector<Cidr> accept_from;  // Empty: no header is expected.
-  ProxyVersion send = ProxyVersion::kOff;
-};
-
-struct LimitsConfig {
-  std::optional<size_t> connections;
-  std::optional<size_t> per_address;
-  std::optional<double> accept_rate;  // A second.
-  size_t max_message = size_t{16} << 20;
-  std::vector<Cidr> allow;
-  std::vector<Cidr> deny;
-};
-
-struct ListenerConfig {
-  std::string name;
-  HostPort listen;
-  ProtocolKind protocol = ProtocolKind::kRaw;
-  std::vector<HostPort> upstreams;  // Empty unless `messages` is kRelay.
-  Balance balance = Balance::kLeastConnections;
-  Dial dial = Dial::kFirstByte;
-  Messages messages = Messages::kRelay;
-  HeartbeatConfig heartbeat;
-  Timeouts timeouts;
-  Duration client_keepalive = kOff;
-  Duration upstream_keepalive = kOff;
-  std::optional<std::string> goodbye;
-  std::string line_delimiter;  // Empty: LF or CRLF.
-  LengthConfig length;
-  WebSocketConfig websocket;
-  IdentityConfig identity;
-  std::optional<AuthConfig> auth;
-  std::optional<TlsConfig> tls;
-  std::optional<UpstreamTlsConfig> upstream_tls;
-  ProxyProtocolConfig proxy_protocol;
-  LimitsConfig limits;
-
-  [[nodiscard]] bool relayed() const { return messages == Messages::kRelay; }
-};
-
 enum class LogLevel : uint8_t { kTrace, kDebug, kInfo, kWarn, kError, kOff };
+template <>
+inline constexpr auto kEnumNames<LogLevel> =
+    EnumWords("trace", "debug", "info", "warn", "error", "off");
 
 struct LogConfig {
   LogLevel level = LogLevel::kInfo;
@@ -190,6 +32,9 @@ struct AdminConfig {
 
 // The values are part of the handoff format and of the event log's.
 enum class EventType : uint8_t { kStart, kOpen, kClose, kOnline, kOffline, kMessage, kGap };
+template <>
+inline constexpr auto kEnumNames<EventType> =
+    EnumWords("start", "open", "close", "online", "offline", "message", "gap");
 
 // Which events a sink is sent. It always gets its gaps.
 struct EventTypes {
@@ -227,7 +72,10 @@ struct EventsConfig {
   bool operator==(const EventsConfig&) const = default;
 };
 
+// Validated, and with every default filled in.
 struct Config {
+  static constexpr size_t kMaxListeners = 1024;
+
   std::optional<size_t> workers;  // Unset: auto.
   Duration batch_delay = std::chrono::milliseconds(1);
   Duration drain_delay{};
@@ -244,3 +92,82 @@ struct Config {
 };
 
 }  // namespace idlegate
+
+namespace idlegate::config {
+
+void AdminMap(auto& key, Config& config) {
+  OptionalMap(key, "admin", config.admin, "The admin API, metrics and status page.",
+              MapOrOff("{listen: 127.0.0.1:7001}"), [&](AdminConfig& admin) {
+                key("listen", admin.listen, kListenAddress, "host:port to bind.",
+                    {.required = "such as 127.0.0.1:7001"});
+                key("token", admin.token, kSecret, "The bearer token.");
+                key("send_token", admin.send_token, kSecret,
+                    "A bearer token that allows only the routes that send.");
+                key.Apply(CheckAdmin, admin);
+              });
+}
+
+void WebhookKeys(auto& key, WebhookConfig& webhook) {
+  key("url", webhook.url, kHttpUrl, "Where to post.", {.required = "where to post the events"});
+  key("secret", webhook.secret, kSigningKey, "The key that signs each batch.");
+  key("types", webhook.types, kEventTypes, "The events to post.");
+  ClientTlsMap(key, webhook.url, webhook.tls);
+}
+
+void RedisKeys(auto& key, RedisConfig& redis) {
+  key("url", redis.url, kRedisUrl,
+      "redis://[user:password@]host[:port][/database], or rediss:// for TLS.",
+      {.required = "such as redis://127.0.0.1:6379"});
+  key("prefix", redis.prefix, kText, "The start of every key.");
+  key("max_size", redis.max_size, kByteSize, "The most that the stream holds.");
+  ClientTlsMap(key, redis.url, redis.tls);
+}
+
+void EventKeys(auto& key, EventsConfig& events) {
+  key.Map("stdout", "Write events to stdout.",
+          {.shorthand = MapOptions::Or::kTrueOrFalse, .on = &events.to_stdout}, [&] {
+            key("types", events.stdout_types, kEventTypes,
+                "The events to write. By default all, less the messages where a webhook or Redis "
+                "takes them.",
+                {.default_varies = true});
+          });
+  key("max_size", events.max_size, kLogSize,
+      "The most that the event log holds on disk. At least 8MiB.");
+  key("history", events.history, OrOff(Count(0, 100'000'000), "0"), "Events kept for replay.");
+  OptionalMap(key, "webhook", events.webhook, "Post events in batches.",
+              MapOrOff("{url: https://example.com/events}"),
+              [&](WebhookConfig& webhook) { WebhookKeys(key, webhook); });
+  OptionalMap(key, "redis", events.redis, "Share events and presence through Redis or Valkey.",
+              MapOrOff("{url: redis://127.0.0.1:6379}"),
+              [&](RedisConfig& redis) { RedisKeys(key, redis); });
+  key.Apply(SettleEvents, events);
+}
+
+void RootKeys(auto& key, Config& config) {
+  key("workers", config.workers, kWorkerCount, "Event loops.");
+  key("batch_delay", config.batch_delay, kDelay,
+      "The longest a worker lets events gather while its traffic is only heartbeats.");
+  key("drain_delay", config.drain_delay, kDelay,
+      "At shutdown, how long readiness fails while accepting goes on.");
+  key("drain", config.drain, kDelay, "At shutdown, the most time over which closes are spread.");
+  key("max_buffered", config.max_buffered, kByteSize, "All sessions' waiting bytes.");
+  key("node", config.node, kText, "This gateway's name in events. The default is the host name.");
+  key("state", config.state, OrOff(kStateDirectory),
+      "The directory of the event log. With off it is in memory. Required with messages: event "
+      "and a webhook or Redis.");
+  key("handoff", config.handoff, OrOff(kPath), "Path of the Unix socket for --takeover.");
+  key("handoff_drain", config.handoff_drain, kDelay,
+      "How long an old process keeps sessions that cannot move.");
+  key.Apply(SettleProcess, config);
+  key.Map("log", "The log, on stderr.", {.example = "{level: info}"}, [&] {
+    key("level", config.log.level, Word("warning", LogLevel::kWarn), "The least that is logged.");
+    key("format", config.log.json, Either("text", "json", "json"), "The form of each line.");
+  });
+  AdminMap(key, config);
+  key.Map("events", "Where events go.", {.example = "{stdout: true}"},
+          [&] { EventKeys(key, config.events); });
+  key.Listeners("listeners", config, "The sockets on which clients connect.");
+  key.Apply(RequireStateForMessages, config);
+}
+
+}  // namespace idlegate::config

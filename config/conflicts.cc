@@ -59,7 +59,8 @@ bool CanImpersonate(const IdentityConfig& claimant, const IdentityConfig& victim
          victim.name_space.starts_with(claimant.name_space);
 }
 
-void CheckPair(Section& section, const ListenerConfig& listener, const ListenerConfig& other) {
+void CheckPair(const Section& section, const ListenerConfig& listener,
+               const ListenerConfig& other) {
   const std::string owner = "the listener " + Quoted(other.name);
   if (std::string cause = WhyOverlap(listener.listen, other.listen, owner); !cause.empty()) {
     section.Report("listen", std::move(cause));
@@ -75,7 +76,8 @@ void CheckPair(Section& section, const ListenerConfig& listener, const ListenerC
   }
 }
 
-void CheckAgainstProcess(Section& section, const ListenerConfig& listener, const Config& config) {
+void CheckAgainstProcess(const Section& section, const ListenerConfig& listener,
+                         const Config& config) {
   if (config.admin) {
     std::string cause = WhyOverlap(listener.listen, config.admin->listen, "admin.listen");
     if (!cause.empty()) section.Report("listen", std::move(cause));
@@ -97,7 +99,7 @@ void CheckAgainstProcess(Section& section, const ListenerConfig& listener, const
 
 }  // namespace
 
-void Conflicts::CheckLast(Section& section) {
+void Conflicts::CheckLast(const Section& section) {
   const ListenerConfig& listener = *config_.listeners.back();
   const size_t last = relays_to_.size();
   relays_to_.emplace_back();
@@ -113,7 +115,7 @@ void Conflicts::CheckLast(Section& section) {
 }
 
 // One client in a loop opens connections until the descriptors run out.
-void Conflicts::CheckLoop(Section& section) {
+void Conflicts::CheckLoop(const Section& section) {
   const size_t last = relays_to_.size() - 1;
   std::vector<bool> seen(relays_to_.size());
   for (std::vector<size_t> pending{last}; !pending.empty();) {

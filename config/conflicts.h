@@ -16,10 +16,10 @@ class Conflicts {
 
   // Checks the last listener of the configuration against itself and all before it. Call it once
   // for each listener that is added.
-  void CheckLast(Section& section);
+  void CheckLast(const Section& section);
 
  private:
-  void CheckLoop(Section& section);
+  void CheckLoop(const Section& section);
 
   const Config& config_;
   // For each listener, the indexes of those that it relays to.

@@ -1,218 +1,129 @@
 #include "config/load.h"
 
 #include <fmt/core.h>
-#include <sys/un.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <tuple>
+#include <utility>
 
-#include "config/addresses.h"
 #include "config/conflicts.h"
-#include "config/listener.h"
-#include "config/text.h"
-#include "config/values.h"
 
 namespace idlegate::config {
 namespace {
 
-using namespace std::chrono_literals;
+// Visits the table of keys, and fills each member in from the file.
+class KeyReader : public KeyVisitor {
+ public:
+  KeyReader(Section root, ProtocolList protocols, const ListenerCheck& check)
+      : place_{std::move(root)}, protocols_(protocols), check_(check) {}
 
-constexpr size_t kMaxListeners = 1024;
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-std::optional<size_t> AsWorkers(const Value& value) {
-  if (Lower(Trim(value.Text())) == "auto") return std::nullopt;
-  return AsCount<1, 256>(value);
-}
-
-std::string AsSecret(const Value& value) {
-  std::string secret = AsText(value);
-  // `token: off` would otherwise guard the API with the word "off".
-  if (IsOff(secret)) throw BadValue{"cannot be off; leave the key out to have none"};
-  if (Trim(secret).size() != secret.size()) throw BadValue{"starts or ends with a space"};
-  return secret;
-}
-
-// By the Standard Webhooks convention, this prefix marks a key in base64.
-std::string AsSigningKey(const Value& value) {
-  constexpr std::string_view kPrefix = "whsec_";
-  std::string secret = AsSecret(value);
-  if (!secret.starts_with(kPrefix)) return secret;
-  const std::string digits =
-      secret.substr(0, secret.find_last_not_of('=') + 1).substr(kPrefix.size());
-  if (!IsWord(digits, "+/") || digits.size() % 4 == 1) {
-    throw BadValue{"what follows whsec_ is not base64"};
+  template <typename T>
+  void operator()(std::string_view name, T& member, const Kind<T>& kind, std::string_view,
+                  const KeyOptions& options = {}) {
+    place_.known.push_back(name);
+    if (!options.decided_by.empty() && section().IsFaulty(options.decided_by)) return;
+    if (!HasUse(name, options)) return;
+    if (const std::optional<Value> given = section().Find(name)) {
+      given->Try([&](const Value& value) { member = kind.read(value); });
+    } else if (!options.required.empty() &&
+               (options.required_with.empty() || section().Has(options.required_with))) {
+      section().Report(name, "missing; " + options.required);
+    }
   }
-  return secret;
-}
 
-void ReadLog(Section& section, LogConfig& log) {
-  section.Read("level", log.level, [](const Value& value) {
-    return Lower(value.Text()) == "warning" ? LogLevel::kWarn : AsEnum<LogLevel>(value);
-  });
-  section.Read("format", log.json,
-               [](const Value& value) { return AsChoice(value, EnumWords("text", "json")) == 1; });
-}
-
-void ReadAdmin(Section& root, Config& config) {
-  root.EnterIfOn("admin", "{listen: 127.0.0.1:7001}", [&](Section& section) {
-    AdminConfig& admin = config.admin.emplace();
-    section.Require("listen", admin.listen, AsListenAddress, "such as 127.0.0.1:7001");
-    section.Read("token", admin.token, AsSecret);
-    section.Read("send_token", admin.send_token, [&admin](const Value& value) {
-      std::string secret = AsSecret(value);
-      if (secret == admin.token) throw BadValue{"must differ from admin.token, which allows more"};
-      return secret;
-    });
-  });
-}
-
-EventTypes AsEventTypes(const Value& value) {
-  EventTypes types;
-  if (value.node->kind == YamlNode::Kind::kScalar && Lower(Trim(value.Text())) == "all") {
-    return types;
-  }
-  const std::vector<EventType> listed = AsListOf<AsEnum<EventType>>(value);
-  for (size_t index = 0; index < kEnumNames<EventType>.size(); ++index) {
-    const auto type = static_cast<EventType>(index);
-    if (type != EventType::kGap && std::ranges::count(listed, type) == 0) types.Remove(type);
-  }
-  return types;
-}
-
-size_t AsLogSize(const Value& value) {
-  const size_t size = AsSize(value);
-  if (size < size_t{8} << 20) throw BadValue{"must be at least 8MiB"};
-  return size;
-}
-
-std::string AsStateDirectory(const Value& value) {
-  const std::string word = Lower(Trim(value.Text()));
-  if (word == "true" || word == "on" || word == "yes" || word == "no") {
-    throw BadValue{"takes a directory, such as /var/lib/idlegate, or off"};
-  }
-  return AsPath(value);
-}
-
-// Comes after the other sinks, which decide its default.
-void ReadStdout(Section& section, EventsConfig& events) {
-  if (events.redis || (events.webhook && events.webhook->types.Has(EventType::kMessage))) {
-    events.stdout_types.Remove(EventType::kMessage);
-  }
-  if (const auto value = section.Find("stdout"); value && value->is_map()) {
-    section.Enter("stdout", "",
-                  [&](Section& s) { s.Read("types", events.stdout_types, AsEventTypes); });
-  } else {
-    section.Read("stdout", events.to_stdout, AsBool);
-  }
-}
-
-void ReadEvents(Section& section, EventsConfig& events) {
-  section.Read("max_size", events.max_size, AsLogSize);
-  section.Read("history", events.history, [](const Value& value) {
-    return value.IsOff() ? 0 : AsCount<0, 100'000'000>(value);
-  });
-  section.EnterIfOn("webhook", "{url: https://example.com/events}", [&](Section& s) {
-    WebhookConfig& webhook = events.webhook.emplace();
-    s.Require("url", webhook.url, AsHttpUrl, "where to post the events");
-    s.Read("secret", webhook.secret, AsSigningKey);
-    s.Read("types", webhook.types, AsEventTypes);
-    ReadClientTls(s, webhook.url, webhook.tls);
-  });
-  section.EnterIfOn("redis", "{url: redis://127.0.0.1:6379}", [&](Section& s) {
-    RedisConfig& redis = events.redis.emplace();
-    s.Require("url", redis.url, AsRedisUrl, "such as redis://127.0.0.1:6379");
-    s.Read("prefix", redis.prefix, AsText);
-    s.Read("max_size", redis.max_size, AsSize);
-    ReadClientTls(s, redis.url, redis.tls);
-  });
-  ReadStdout(section, events);
-}
-
-void ReadProcess(Section& section, Config& config) {
-  section.Read("workers", config.workers, AsWorkers);
-  if (section.Read("batch_delay", config.batch_delay, AsDelay) && config.batch_delay > 1s) {
-    section.Report("batch_delay", "must be at most 1s, since it delays every answer");
-  }
-  section.Read("drain_delay", config.drain_delay, AsDelay);
-  section.Read("drain", config.drain, AsDelay);
-  section.Read("max_buffered", config.max_buffered, AsSize);
-  if (!section.Read("node", config.node, AsText)) config.node = HostName();
-  section.ReadUnlessOff("state", config.state, AsStateDirectory);
-  if (section.ReadUnlessOff("handoff", config.handoff, AsPath) &&
-      config.handoff.size() >= sizeof(sockaddr_un::sun_path)) {
-    section.Report("handoff", "the full path of a Unix socket holds at most 107 bytes");
-  }
-  section.Read("handoff_drain", config.handoff_drain, AsDelay);
-}
-
-void ReadListeners(const Value& list, Config& config, const ListenerCheck& check) {
-  const std::vector<Value> items = list.Items();
-  if (list.node->kind != YamlNode::Kind::kList || items.empty()) {
-    throw BadValue{"takes a list of at least one listener; start each with \"- listen: ...\""};
-  }
-  if (items.size() > kMaxListeners) throw BadValue{"holds more than 1024 listeners"};
-  Conflicts conflicts(config);
-  for (const Value& item : items) {
-    item.Try([&](const Value& value) {
-      const size_t faults_before = list.reading->faults.size();
-      Section section(value, "{listen: 127.0.0.1:7000, protocol: raw, upstream: 127.0.0.1:9000}");
-      auto listener = std::make_shared<const ListenerConfig>(ReadListener(section));
-      if (check && list.reading->faults.size() == faults_before) {
-        check(*listener, std::bind_front(&Section::Report, &section));
+  void Map(std::string_view name, std::string_view, const MapOptions& options,
+           const std::function<void()>& rows) {
+    place_.known.push_back(name);
+    if (!HasUse(name, options)) return;
+    // The rules of a map that cannot be off apply also where it is left out.
+    if (options.shorthand != MapOptions::Or::kNothing && !section().Has(name)) return;
+    section().At(name).Try([&](Value value) {
+      bool on = options.shorthand != MapOptions::Or::kOff || !value.IsOff();
+      if (options.shorthand == MapOptions::Or::kTrueOrFalse && !value.is_map()) {
+        on = kBool.read(value);
+        value.node = &kEmptyNode;
       }
-      config.listeners.push_back(std::move(listener));
-      conflicts.CheckLast(section);
+      if (options.on != nullptr) *options.on = on;
+      if (on) Enter(Section(value, options.example), rows);
     });
   }
-}
 
-// Whether a restart may lose messages is too weighty a choice for a default.
-void RequireStateForMessages(Section& root, const Config& config) {
-  const bool publishes = std::ranges::any_of(
-      config.listeners, [](const auto& it) { return it->messages == Messages::kEvent; });
-  if (!publishes || root.Has("state") || (!config.events.webhook && !config.events.redis)) return;
-  root.Report("state",
-              "missing; messages wait here for the webhook or Redis, so write a directory such as "
-              "state: /var/lib/idlegate to keep them across a restart, or state: off to keep them "
-              "in memory only");
-}
+  void Apply(const auto& rule, auto&... settings) const { rule(section(), settings...); }
 
-void ReadRoot(Section& section, Config& config, const ListenerCheck& check) {
-  ReadProcess(section, config);
-  section.Enter("log", "{level: info}", [&](Section& s) { ReadLog(s, config.log); });
-  ReadAdmin(section, config);
-  section.Enter("events", "{stdout: true}", [&](Section& s) { ReadEvents(s, config.events); });
-  if (const auto listeners = section.Find("listeners")) {
-    listeners->Try([&](const Value& list) { ReadListeners(list, config, check); });
-  } else {
-    section.Report("listeners", "missing; the gateway needs at least one");
+  void Listeners(std::string_view name, Config& config, std::string_view) {
+    place_.known.push_back(name);
+    if (!section().Has(name)) section().Report(name, "missing; the gateway needs at least one");
+    section().At(name).Try([&](const Value& list) {
+      const std::vector<Value> items = list.Items();
+      if (list.node->kind != YamlNode::Kind::kList || items.empty()) {
+        throw BadValue{"takes a list of at least one listener; start each with \"- listen: ...\""};
+      }
+      if (items.size() > Config::kMaxListeners) throw BadValue{"holds more than 1024 listeners"};
+      Conflicts conflicts(config);
+      for (const Value& item : items) {
+        item.Try([&](const Value& value) { ReadListener(value, config, conflicts); });
+      }
+    });
   }
-  RequireStateForMessages(section, config);
-  section.Finish("x-");  // Such keys are a place for anchors, as in a Compose file.
-}
 
-Config ReadDocument(std::string_view text, const std::string& file_name,
-                    const std::function<void(Section&, Config&)>& read) {
+  void CheckKeys(std::string_view ignored_prefix = {}) const {
+    section().CheckKeys(place_.known, ignored_prefix);
+  }
+
+ private:
+  // The map that is being read, and the names of its rows so far.
+  struct Place {
+    Section section;
+    std::vector<std::string_view> known;
+  };
+
+  [[nodiscard]] const Section& section() const { return place_.section; }
+
+  // Refuses a key that has no use, and returns whether to read its value.
+  [[nodiscard]] bool HasUse(std::string_view name, const auto& options) const {
+    if (options.lacks_upstream) section().Refuse(name, "has no use without an upstream");
+    if (!options.no_use.empty()) section().Refuse(name, options.no_use);
+    return options.no_use.empty();
+  }
+
+  void Enter(Section map, const std::function<void()>& rows) {
+    Place outer = std::exchange(place_, {std::move(map)});
+    rows();
+    CheckKeys();
+    place_ = std::move(outer);
+  }
+
+  void ReadListener(const Value& value, Config& config, Conflicts& conflicts) {
+    const Section map(value, "{listen: 127.0.0.1:7000, protocol: raw, upstream: 127.0.0.1:9000}");
+    const size_t faults_before = value.reading->faults.size();
+    auto listener = std::make_shared<ListenerConfig>();
+    Enter(map, [&] { ListenerKeys(*this, *listener, protocols_); });
+    if (check_ && value.reading->faults.size() == faults_before) {
+      check_(*listener, std::bind_front(&Section::Report, &map));
+    }
+    config.listeners.push_back(std::move(listener));
+    conflicts.CheckLast(map);
+  }
+
+  Place place_;
+  ProtocolList protocols_;
+  const ListenerCheck& check_;
+};
+
+Config ReadDocument(std::string_view text, const std::string& file_name, ProtocolList protocols,
+                    const ListenerCheck& check, const auto& rows) {
   const Document document(text, file_name);
   std::error_code no_working_directory;
   Reading reading{.directory =
                       std::filesystem::absolute(file_name, no_working_directory).parent_path()};
   Config config;
   Value{&document.root(), "", {}, &reading}.Try([&](const Value& root) {
-    Section section(root, "\"listeners:\" and a list below it");
-    read(section, config);
+    KeyReader reader(Section(root, "\"listeners:\" and a list below it"), protocols, check);
+    rows(reader, config);
   });
   if (reading.faults.empty()) return config;
   std::ranges::sort(reading.faults, {},
@@ -239,9 +150,11 @@ namespace idlegate {
 
 Config ParseConfig(std::string_view text, const std::string& file_name,
                    const ListenerCheck& check) {
-  return config::ReadDocument(text, file_name, [&](config::Section& root, Config& result) {
-    config::ReadRoot(root, result, check);
-  });
+  return config::ReadDocument(
+      text, file_name, Protocols(), check, [](auto& reader, Config& result) {
+        config::RootKeys(reader, result);
+        reader.CheckKeys("x-");  // Such keys are a place for anchors, as in a Compose file.
+      });
 }
 
 Config LoadConfig(const std::string& path, const ListenerCheck& check) {
@@ -249,7 +162,8 @@ Config LoadConfig(const std::string& path, const ListenerCheck& check) {
 }
 
 std::optional<AdminConfig> LoadAdminConfig(const std::string& path) {
-  return config::ReadDocument(config::ReadFile(path), path, config::ReadAdmin).admin;
+  const auto rows = [](auto& reader, Config& result) { config::AdminMap(reader, result); };
+  return config::ReadDocument(config::ReadFile(path), path, {}, {}, rows).admin;
 }
 
 }  // namespace idlegate

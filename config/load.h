@@ -27,7 +27,10 @@ Config ParseConfig(std::string_view text, const std::string& file_name,
 std::optional<AdminConfig> LoadAdminConfig(const std::string& path);
 
 // The effective settings as YAML, with secrets masked. It is itself a valid configuration.
-std::string DescribeConfig(const Config& config);
+std::string DescribeConfig(Config config);
+
+// The JSON schema of a configuration file.
+std::string ConfigSchema(ProtocolList protocols);
 
 // `url` with its credentials and its query masked, for a log.
 std::string MaskUrl(std::string_view url);

@@ -63,12 +63,14 @@ std::string WhyUnknown(std::string_view key, std::span<const std::string_view> k
 
 }  // namespace
 
+const YamlNode kEmptyNode;
+
 void Reading::Report(FilePosition position, const std::string& key, std::string cause) {
   if (faulty_keys.insert(key).second) faults.push_back({position, key, std::move(cause)});
 }
 
 std::string Value::Text() const {
-  if (node->kind == YamlNode::Kind::kNull) {
+  if (is_null()) {
     throw BadValue{"has no value; text that starts with # or is null or ~ needs quotes"};
   }
   if (node->kind == YamlNode::Kind::kList) throw BadValue{"takes one value, not a list"};
@@ -99,36 +101,51 @@ std::vector<Value> Value::Items() const {
 }
 
 Section::Section(Value value, std::string_view example) : value_(std::move(value)) {
-  if (!value_.is_map() && value_.node->kind != YamlNode::Kind::kNull) {
+  if (!value_.is_map() && !value_.is_null()) {
     const bool is_list = value_.node->kind == YamlNode::Kind::kList;
     throw BadValue{fmt::format("expected keys and values{}, as in {}",
                                is_list ? " and not a list" : "", example)};
   }
 }
 
-std::optional<Value> Section::Find(std::string_view key) {
-  if (std::ranges::find(known_, key) == known_.end()) known_.push_back(key);
+std::optional<Value> Section::Find(std::string_view key) const {
   for (const auto& [name, node] : value_.node->entries) {
     if (name->text == key) return Value{node, PathOf(key), name->position, value_.reading};
   }
   return std::nullopt;
 }
 
-bool Section::IsOn(std::string_view key) {
+Value Section::At(std::string_view key) const {
+  return Find(key).value_or(Value{&kEmptyNode, PathOf(key), value_.key_position, value_.reading});
+}
+
+bool Section::IsFaulty(std::string_view key) const {
+  return value_.reading->faulty_keys.contains(PathOf(key));
+}
+
+bool Section::IsOn(std::string_view key) const {
   const std::optional<Value> found = Find(key);
   return found && !found->IsOff();
 }
 
-void Section::Report(std::string_view key, std::string cause) {
-  const Value value = Find(key).value_or(Absent(key));
+void Section::Report(std::string_view key, std::string cause) const {
+  const Value value = At(key);
   value_.reading->Report(value.key_position, value.path, std::move(cause));
 }
 
-void Section::Refuse(std::string_view key, std::string_view cause) {
+void Section::Refuse(std::string_view key, std::string_view cause) const {
+  const Value value = At(key);
+  const auto is_of_value = [&](const ConfigFault& fault) {
+    return fault.key == value.path && fault.position == value.node->position;
+  };
+  if (IsFaulty(key) && std::erase_if(value_.reading->faults, is_of_value) != 0) {
+    value_.reading->faulty_keys.erase(value.path);
+  }
   if (IsOn(key)) Report(key, std::string(cause));
 }
 
-void Section::Finish(std::string_view ignored_prefix) {
+void Section::CheckKeys(std::span<const std::string_view> known,
+                        std::string_view ignored_prefix) const {
   std::unordered_map<std::string_view, int> first_line;
   for (const YamlNode::Entry& entry : value_.node->entries) {
     const std::string& key = entry.key->text;
@@ -140,20 +157,15 @@ void Section::Finish(std::string_view ignored_prefix) {
     };
     if (const auto [first, is_new] = first_line.emplace(key, position.line); !is_new) {
       report(fmt::format("duplicate key; it is also on line {}", first->second));
-    } else if (std::ranges::find(known_, key) == known_.end() &&
+    } else if (std::ranges::find(known, key) == known.end() &&
                (ignored_prefix.empty() || !key.starts_with(ignored_prefix))) {
-      report(WhyUnknown(key, known_));
+      report(WhyUnknown(key, known));
     }
   }
 }
 
 std::string Section::PathOf(std::string_view key) const {
   return fmt::format("{}{}{}", value_.path, value_.path.empty() ? "" : ".", key);
-}
-
-Value Section::Absent(std::string_view key) const {
-  static const YamlNode kNothing;
-  return {&kNothing, PathOf(key), value_.key_position, value_.reading};
 }
 
 }  // namespace idlegate::config

@@ -1,7 +1,8 @@
-// Walks the keys of a document, turns their values into settings, and gathers the faults.
+// Finds the keys of a document and their values, and gathers the faults.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -12,7 +13,7 @@
 
 namespace idlegate::config {
 
-// Thrown by whatever reads a value. Section reports it under the value's key and goes on.
+// Thrown by whatever reads a value. Value::Try() reports it under the value's key and goes on.
 struct BadValue {
   std::string cause;
 };
@@ -28,6 +29,9 @@ struct Reading {
   void Report(FilePosition position, const std::string& key, std::string cause);
 };
 
+// What a key that is not there counts as.
+extern const YamlNode kEmptyNode;
+
 struct Value {
   const YamlNode* node;
   std::string path;
@@ -37,6 +41,7 @@ struct Value {
   // The scalar, with ${NAME} filled in. Throws BadValue for anything else.
   [[nodiscard]] std::string Text() const;
   [[nodiscard]] bool is_map() const { return node->kind == YamlNode::Kind::kMap; }
+  [[nodiscard]] bool is_null() const { return node->kind == YamlNode::Kind::kNull; }
   [[nodiscard]] bool IsOff() const;
   // The items of a list. Anything else is a list of itself.
   [[nodiscard]] std::vector<Value> Items() const;
@@ -48,72 +53,51 @@ struct Value {
       read(*this);
       return true;
     } catch (const BadValue& bad) {
-      const bool is_null = node->kind == YamlNode::Kind::kNull;
-      reading->Report(is_null ? key_position : node->position, path, bad.cause);
+      reading->Report(is_null() ? key_position : node->position, path, bad.cause);
       return false;
     }
   }
 };
 
-// A map of settings. Any key that nobody has asked for by the time of Finish() is a fault.
+// A map of settings.
 class Section {
  public:
   // Throws BadValue, showing `example`, unless `value` is a map or empty.
   Section(Value value, std::string_view example);
 
-  std::optional<Value> Find(std::string_view key);
-  bool Has(std::string_view key) { return Find(key).has_value(); }
+  [[nodiscard]] std::optional<Value> Find(std::string_view key) const;
+  // An empty value if the key is not there.
+  [[nodiscard]] Value At(std::string_view key) const;
+  [[nodiscard]] bool Has(std::string_view key) const { return Find(key).has_value(); }
   // Whether the key is there, and not set to off.
-  bool IsOn(std::string_view key);
+  [[nodiscard]] bool IsOn(std::string_view key) const;
+  [[nodiscard]] bool IsOff(std::string_view key) const { return Has(key) && !IsOn(key); }
+  [[nodiscard]] bool IsFaulty(std::string_view key) const;
 
-  // Sets `out` to `parse(value)`. Returns whether the key was there and its value was good.
-  template <typename T, typename Parse>
-  bool Read(std::string_view key, T& out, Parse&& parse) {
-    const std::optional<Value> found = Find(key);
-    return found && found->Try([&](const Value& value) { out = parse(value); });
+  // Calls `visit(section)` if `key` holds a map, is empty or is not there.
+  void Within(std::string_view key, const auto& visit) const {
+    const Value value = At(key);
+    if (value.is_map() || value.is_null()) visit(Section(value, ""));
   }
 
-  template <typename T, typename Parse>
-  bool Require(std::string_view key, T& out, Parse&& parse, std::string_view hint) {
-    if (!Has(key)) Report(key, "missing; " + std::string(hint));
-    return Read(key, out, parse);
-  }
-
-  // Like Read(), but off leaves `out` as it is.
-  template <typename T, typename Parse>
-  bool ReadUnlessOff(std::string_view key, T& out, Parse&& parse) {
-    return IsOn(key) && Read(key, out, parse);
-  }
-
-  // Calls `read(section)` for the map under `key`, which counts as empty if it is not there.
-  template <typename ReadSection>
-  void Enter(std::string_view key, std::string_view example, ReadSection&& read) {
-    Find(key).value_or(Absent(key)).Try([&](const Value& value) {
-      Section section(value, example);
-      read(section);
-      section.Finish();
-    });
-  }
-
-  // Like Enter(), but does nothing if the key is off or not there.
-  template <typename ReadSection>
-  void EnterIfOn(std::string_view key, std::string_view example, ReadSection&& read) {
-    if (IsOn(key)) Enter(key, example, read);
+  // Calls `check()` if the key is on and has no fault yet. What it throws is a fault of the value.
+  void CheckValue(std::string_view key, const auto& check) const {
+    if (IsOn(key) && !IsFaulty(key)) At(key).Try([&](const Value&) { check(); });
   }
 
   // A fault of `key`, whether or not it is there.
-  void Report(std::string_view key, std::string cause);
-  // A fault if `key` is there and not off.
-  void Refuse(std::string_view key, std::string_view cause);
-  // Keys that start with `ignored_prefix` pass.
-  void Finish(std::string_view ignored_prefix = {});
+  void Report(std::string_view key, std::string cause) const;
+  // A fault if `key` is there and not off. It replaces a fault of the value, which no longer
+  // counts.
+  void Refuse(std::string_view key, std::string_view cause) const;
+  // Reports each key that is there twice, or is not `known` and lacks `ignored_prefix`.
+  void CheckKeys(std::span<const std::string_view> known,
+                 std::string_view ignored_prefix = {}) const;
 
  private:
   [[nodiscard]] std::string PathOf(std::string_view key) const;
-  [[nodiscard]] Value Absent(std::string_view key) const;
 
   Value value_;
-  std::vector<std::string_view> known_;  // Literals.
 };
 
 }  // namespace idlegate::config

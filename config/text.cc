@@ -124,20 +124,27 @@ std::string Quoted(std::string_view text) {
   return text.size() <= kMaxQuoted ? Escaped(text) : Escaped(text.substr(0, kMaxQuoted)) + "...";
 }
 
+std::string Alternatives(std::span<const std::string_view> choices) {
+  std::string all;
+  for (const std::string_view& choice : choices) {
+    if (!all.empty()) all += &choice == &choices.back() ? " or " : ", ";
+    all += choice;
+  }
+  return all;
+}
+
 std::string Suggest(std::string_view typed, std::span<const std::string_view> choices) {
   const std::string lower = Lower(typed.substr(0, kMaxQuoted));
   std::string_view nearest;
   size_t least = std::min<size_t>(3, lower.size() / 2 + 1);
-  std::string all;
-  for (const std::string_view& choice : choices) {
+  for (const std::string_view choice : choices) {
     if (const size_t distance = EditDistance(lower, choice); distance < least) {
       least = distance;
       nearest = choice;
     }
-    if (!all.empty()) all += &choice == &choices.back() ? " or " : ", ";
-    all += choice;
   }
-  return nearest.empty() ? "expected " + all : fmt::format("did you mean {}?", nearest);
+  return nearest.empty() ? "expected " + Alternatives(choices)
+                         : fmt::format("did you mean {}?", nearest);
 }
 
 }  // namespace idlegate::config

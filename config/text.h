@@ -38,6 +38,8 @@ std::string Escaped(std::string_view text);
 // Likewise, but cut short enough for a message.
 std::string Quoted(std::string_view text);
 
+// "X, Y or Z".
+std::string Alternatives(std::span<const std::string_view> choices);
 // "did you mean X?" for the choice that `typed` is close to, else "expected X, Y or Z".
 std::string Suggest(std::string_view typed, std::span<const std::string_view> choices);
 

@@ -50,6 +50,8 @@ struct Timeouts {
   // A default gives way to what the user has asked for, in the file or for one session.
   bool idle_is_default = false;
   bool write_is_default = true;
+
+  bool operator==(const Timeouts&) const = default;
 };
 
 struct TimeoutKey {

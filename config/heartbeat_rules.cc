@@ -1,0 +1,149 @@
+// The rules of `heartbeat` and `goodbye` that hold for every protocol.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/duration.h"
+#include "config/listener.h"
+#include "config/text.h"
+
+namespace idlegate::config {
+namespace {
+
+size_t CountWildcards(const BytePattern& pattern, Match match) {
+  if (match != Match::kPattern) return 0;
+  return std::ranges::count_if(pattern.bytes, [](char c) { return c == '*' || c == '?'; });
+}
+
+void CheckFrame(const BytePattern& frame, const ListenerConfig& listener) {
+  const Match match = listener.heartbeat.match;
+  if (listener.description->measure_heartbeat(frame, listener) > HeartbeatConfig::kMaxFrame) {
+    throw BadValue{"is too long: a frame over 256 bytes is always data"};
+  }
+  if (match == Match::kPrefix && frame.bytes.empty()) {
+    throw BadValue{"is empty, so with match: prefix every frame would be a heartbeat"};
+  }
+  if (match == Match::kPattern && !listener.heartbeat.forward && !frame.bytes.empty() &&
+      frame.bytes.find_first_not_of('*') == kNone) {
+    throw BadValue{"matches anything, so every frame would be a heartbeat and be removed"};
+  }
+}
+
+// Leaves only frames that the protocol can carry, so that the later checks can rely on them.
+void SettleFrames(const Section& section, ListenerConfig& listener) {
+  const auto settle = [&](auto key, std::optional<BytePattern>& frame, std::string_view usual) {
+    section.CheckValue(key, [&] { CheckFrame(*frame, listener); });
+    if (section.IsFaulty(key)) frame.reset();
+    if (!section.Has(key) && !usual.empty()) frame = Literal(usual);
+  };
+  if (section.IsOff("ping")) {
+    section.Report("ping", "cannot be off; interval: off stops the gateway's own pings");
+  }
+  listener.heartbeat.pong_off = section.IsOff("pong");
+  settle("ping", listener.heartbeat.ping, listener.description->default_ping);
+  settle("pong", listener.heartbeat.pong, listener.description->default_pong);
+}
+
+// The gateway builds each pong from the ping that it answers.
+void CheckAnswer(const Section& section, const HeartbeatConfig& heartbeat) {
+  if (heartbeat.forward || !heartbeat.ping || !heartbeat.pong) return;
+  if (CountWildcards(*heartbeat.pong, heartbeat.match) >
+      CountWildcards(*heartbeat.ping, heartbeat.match)) {
+    section.Report("pong", "has more wildcards than the ping, from which they are filled in order");
+  }
+  if (HasAnyByte(*heartbeat.pong, heartbeat.ping->bytes.size(), SIZE_MAX)) {
+    section.Report("pong", "has a ?? past the end of the ping, from which it is copied");
+  }
+}
+
+// Empty if the gateway can send pings of its own.
+std::string_view WhyCannotPing(const ListenerConfig& listener, bool lacks_ping) {
+  const HeartbeatConfig& heartbeat = listener.heartbeat;
+  if (heartbeat.forward) return "the gateway sends no ping with forward: true";
+  if (heartbeat.pong_off) return "the gateway sends no ping with pong: off";
+  if (listener.description->has_control_pings) return {};
+  if (lacks_ping) return "needs a ping and a pong to send";
+  if (heartbeat.ping && CountWildcards(*heartbeat.ping, heartbeat.match) != 0) {
+    return "the gateway cannot send a ping that has * or ? in it";
+  }
+  return {};
+}
+
+void SettleHeartbeatMap(const Section& section, ListenerConfig& listener) {
+  const ProtocolDescription& protocol = *listener.description;
+  if (!protocol.takes_heartbeats) return protocol.check_heartbeat(section, listener);
+  HeartbeatConfig& heartbeat = listener.heartbeat;
+  const Duration timeout = listener.timeouts.heartbeat;
+  SettleFrames(section, listener);
+  CheckAnswer(section, heartbeat);
+  const bool lacks_ping = !section.Has("ping") && !heartbeat.ping && &protocol != &kUnknownProtocol;
+  if (const std::string_view cause = WhyCannotPing(listener, lacks_ping); !cause.empty()) {
+    RefuseIntervals(section, cause);
+  } else if (protocol.has_control_pings && !section.Has("interval")) {
+    heartbeat.interval_is_derived = true;
+    if (timeout != kOff) heartbeat.interval = timeout / 3;
+  }
+  protocol.check_heartbeat(section, listener);
+  if (lacks_ping && !section.IsOn("pong") && heartbeat.match != Match::kExact) {
+    section.Report("match", "has no use without a ping or a pong");
+  }
+  if (heartbeat.interval != kOff && heartbeat.interval >= timeout) {
+    section.Report("interval",
+                   "must be shorter than timeouts.heartbeat, which is " + FormatDuration(timeout));
+  }
+}
+
+}  // namespace
+
+bool HasAnyByte(const BytePattern& pattern, size_t from, size_t to) {
+  for (size_t i = from; i < std::min(to, pattern.any.size()); ++i) {
+    if (pattern.any[i]) return true;
+  }
+  return false;
+}
+
+void RefuseIntervals(const Section& section, std::string_view cause) {
+  for (const auto* key : {"interval", "upstream_interval"}) section.Refuse(key, cause);
+}
+
+void SettleHeartbeat(const Section& section, ListenerConfig& listener) {
+  const ProtocolDescription& protocol = *listener.description;
+  // A line such as PING may be the backend's own, so it is removed only at the user's word.
+  if (!protocol.default_ping.empty() && section.Has("upstream") &&
+      section.At("heartbeat").is_null()) {
+    section.Report(
+        "heartbeat",
+        fmt::format("missing; write heartbeat: off to relay every line, or heartbeat: {{ping: {}, "
+                    "pong: {}}} for the gateway to answer and remove those lines",
+                    protocol.default_ping, protocol.default_pong));
+  }
+  if (protocol.has_control_pings && section.IsOff("heartbeat")) {
+    section.Report("heartbeat",
+                   fmt::format("cannot be off on {}; {{interval: off}} stops the gateway's own "
+                               "pings, and {{forward: true}} relays the peers'",
+                               protocol.name));
+  }
+  section.Within("heartbeat", [&](const Section& map) { SettleHeartbeatMap(map, listener); });
+}
+
+void CheckGoodbye(const Section& section, const ListenerConfig& listener) {
+  constexpr std::string_view kPlaceholder = "{reason}";
+  const ProtocolDescription& protocol = *listener.description;
+  section.CheckValue("goodbye", [&] {
+    if (!protocol.takes_goodbye) throw BadValue{NoUseUnless(false, protocol)};
+    if (protocol.forwards_unparsed && listener.heartbeat.forward) {
+      throw BadValue{"cannot be sent with heartbeat.forward: the upstream's frames are not parsed"};
+    }
+    if (listener.goodbye->size() > 1024) throw BadValue{"is longer than 1KiB"};
+    // It must still make a frame with the shortest and with the longest reason filled in.
+    for (const auto* reason : {"shed", "upstream_unreachable"}) {
+      std::string text = *listener.goodbye;
+      for (size_t at = 0; (at = text.find(kPlaceholder, at)) != kNone;) {
+        text.replace(at, kPlaceholder.size(), reason);
+      }
+      protocol.check_goodbye(text, listener);
+    }
+  });
+}
+
+}  // namespace idlegate::config

@@ -1,0 +1,134 @@
+// Which keys `protocol: length` takes, with its defaults and checks.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "config/listener.h"
+
+namespace idlegate {
+namespace {
+
+constexpr std::array kLengthSources{IdentitySource::kFirstFrame};
+
+// The most bytes that can follow the length field. Negative if no frame is possible.
+int64_t LargestBody(const LengthConfig& length) {
+  return (int64_t{1} << (8 * std::min<size_t>(length.size, 7))) - 1 + length.adjust;
+}
+
+size_t HeaderSize(const LengthConfig& length) { return length.offset + length.size; }
+
+bool LengthIsOpen(const BytePattern& frame, const LengthConfig& length) {
+  return config::HasAnyByte(frame, length.offset, HeaderSize(length));
+}
+
+// The size of the frame by its own length field, in which ?? counts as 00.
+int64_t DeclaredSize(const BytePattern& frame, const LengthConfig& length) {
+  std::string field = frame.bytes.substr(length.offset, length.size);
+  if (!length.big_endian) std::ranges::reverse(field);
+  int64_t value = 0;
+  for (const unsigned char byte : field) value = std::min<int64_t>(value * 256 + byte, UINT32_MAX);
+  return static_cast<int64_t>(HeaderSize(length)) + value + length.adjust;
+}
+
+int64_t MissingBytes(const BytePattern& frame, const LengthConfig& length) {
+  return DeclaredSize(frame, length) - std::ssize(frame.bytes);
+}
+
+void CheckFieldCanState(size_t body_size, const LengthConfig& length) {
+  const auto size = static_cast<int64_t>(body_size);
+  if (size < length.adjust || size > LargestBody(length)) {
+    throw config::BadValue{
+        fmt::format("has {} bytes after the header, but the length field can state only {} to {}",
+                    size, std::max<int64_t>(length.adjust, 0), LargestBody(length))};
+  }
+}
+
+size_t MeasureLengthHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
+  const LengthConfig& length = listener.length;
+  const Match match = listener.heartbeat.match;
+  if (frame.bytes.size() < HeaderSize(length)) {
+    throw config::BadValue{fmt::format(
+        "is a whole frame in hex, so it starts with the {}-byte header", HeaderSize(length))};
+  }
+  const int64_t missing = MissingBytes(frame, length);
+  if (!LengthIsOpen(frame, length) && (match == Match::kPrefix ? missing < 0 : missing != 0)) {
+    throw config::BadValue{
+        fmt::format("is a whole frame of {} bytes, but its length field makes it {}",
+                    frame.bytes.size(), DeclaredSize(frame, length))};
+  }
+  if (match != Match::kPrefix) CheckFieldCanState(frame.bytes.size() - HeaderSize(length), length);
+  return frame.bytes.size() + std::max<int64_t>(missing, 0);
+}
+
+void CheckLengthGoodbye(const std::string& text, const ListenerConfig& listener) {
+  CheckFieldCanState(text.size(), listener.length);
+}
+
+void CheckAdjust(const config::Section& section, const ListenerConfig& listener) {
+  if (LargestBody(listener.length) >= 0) return;
+  section.Within("length", [](const auto& length) {
+    length.Report("adjust", "takes away more than the field can hold, so no frame is possible");
+  });
+}
+
+bool AnswerKeepsItsLength(const ListenerConfig& listener) {
+  const BytePattern& ping = *listener.heartbeat.ping;
+  const BytePattern& pong = *listener.heartbeat.pong;
+  const LengthConfig& length = listener.length;
+  if (LengthIsOpen(pong, length)) return ping.bytes.size() == pong.bytes.size();
+  if (listener.heartbeat.match != Match::kPrefix) return true;
+  return !LengthIsOpen(ping, length) && MissingBytes(ping, length) == MissingBytes(pong, length);
+}
+
+void CheckLengthHeartbeat(const config::Section& section, const ListenerConfig& listener) {
+  const HeartbeatConfig& heartbeat = listener.heartbeat;
+  if (heartbeat.match == Match::kPattern) {
+    section.Report("match", "pattern is for text; in a length frame, ?? matches any byte");
+  }
+  if (heartbeat.forward) return;
+  if (section.Has("ping") && !section.Has("pong")) {
+    section.Report("pong", "missing; give the answer to a ping, or off for none");
+  }
+  if (heartbeat.ping && heartbeat.pong && !AnswerKeepsItsLength(listener)) {
+    section.Report("pong", "would get a wrong length field from the bytes copied from the ping");
+  }
+  if (heartbeat.ping && MissingBytes(*heartbeat.ping, listener.length) != 0) {
+    config::RefuseIntervals(
+        section, "the gateway cannot send a ping whose length field disagrees with its size");
+  }
+}
+
+void CheckLengthName(const config::Section& section, const ListenerConfig& listener) {
+  const IdentityConfig& identity = listener.identity;
+  const LengthConfig& length = listener.length;
+  const auto header = static_cast<int64_t>(HeaderSize(length));
+  const int64_t room = std::min<int64_t>(IdentityConfig::kMaxFrame, header + LargestBody(length));
+  config::CheckNameIsWithin(section, identity, header, room);
+  if (identity.size != 0 && identity.encoding == IdentityEncoding::kText &&
+      std::cmp_less(identity.offset, header) && identity.offset + identity.size > length.offset) {
+    section.Report("offset", fmt::format("puts the length field in the name; it counts from the "
+                                         "frame's first byte, and the message starts at {}",
+                                         header));
+  }
+}
+
+}  // namespace
+
+extern const ProtocolDescription kLengthProtocol;
+const ProtocolDescription kLengthProtocol{
+    .name = "length",
+    .needs_heartbeat_timeout = true,
+    .identity_sources = kLengthSources,
+    .takes_heartbeats = true,
+    .takes_upstream_interval = true,
+    .takes_goodbye = true,
+    .forwards_unparsed = true,
+    .measure_heartbeat = MeasureLengthHeartbeat,
+    .check_goodbye = CheckLengthGoodbye,
+    .check_listener = CheckAdjust,
+    .check_heartbeat = CheckLengthHeartbeat,
+    .check_name = CheckLengthName,
+};
+
+}  // namespace idlegate

@@ -1,0 +1,54 @@
+// Which keys `protocol: line` takes, with its defaults and checks.
+#include "config/listener.h"
+
+namespace idlegate {
+namespace {
+
+constexpr std::array kLineSources{IdentitySource::kFirstFrame};
+
+void CheckFitsOneLine(const std::string& text, const ListenerConfig& listener) {
+  const std::string& delimiter = listener.line_delimiter;
+  const bool fits = delimiter.empty()
+                        ? text.find('\n') == std::string::npos && !text.ends_with('\r')
+                        : (text + delimiter).find(delimiter) == text.size();
+  if (!fits)
+    throw config::BadValue{"holds the line's delimiter; leave it out, as the gateway adds it"};
+}
+
+size_t MeasureLineHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
+  CheckFitsOneLine(frame.bytes, listener);
+  const std::string& delimiter = listener.line_delimiter;
+  return frame.bytes.size() + (delimiter.empty() ? 2 : delimiter.size());
+}
+
+void CheckDelimiter(const config::Section& section, const ListenerConfig& listener) {
+  if (listener.line_delimiter.size() <= 8) return;
+  section.Within("line",
+                 [](const auto& line) { line.Report("delimiter", "is longer than 8 bytes"); });
+}
+
+void CheckLineName(const config::Section& section, const ListenerConfig& listener) {
+  const std::string& delimiter = listener.line_delimiter;
+  config::CheckNameAvoids(section, listener.identity, delimiter.empty() ? "\n" : delimiter);
+}
+
+}  // namespace
+
+extern const ProtocolDescription kLineProtocol;
+const ProtocolDescription kLineProtocol{
+    .name = "line",
+    .needs_heartbeat_timeout = true,
+    .identity_sources = kLineSources,
+    .takes_heartbeats = true,
+    .takes_upstream_interval = true,
+    .takes_goodbye = true,
+    .default_ping = "PING",
+    .default_pong = "PONG",
+    .forwards_unparsed = true,
+    .measure_heartbeat = MeasureLineHeartbeat,
+    .check_goodbye = CheckFitsOneLine,
+    .check_listener = CheckDelimiter,
+    .check_name = CheckLineName,
+};
+
+}  // namespace idlegate

@@ -1,0 +1,34 @@
+// Which keys `protocol: mqtt` takes, with its defaults and checks.
+#include "config/listener.h"
+
+namespace idlegate {
+namespace {
+
+constexpr std::array kMqttSources{IdentitySource::kClientId};
+
+// A client's subscriptions and queued messages are kept by one broker.
+void SetMqttDefaults(ListenerConfig& listener) { listener.balance = Balance::kFirst; }
+
+void CheckUpstreamKeepAlive(const config::Section& section, const ListenerConfig& listener) {
+  using namespace std::chrono_literals;
+  const Duration interval = listener.heartbeat.upstream_interval;
+  if (interval != kOff && (interval % 1s != 0s || interval > 65535s)) {
+    section.Report("upstream_interval", "an MQTT keep-alive is whole seconds, from 1s to 65535s");
+  }
+}
+
+}  // namespace
+
+extern const ProtocolDescription kMqttProtocol;
+const ProtocolDescription kMqttProtocol{
+    .name = "mqtt",
+    .needs_upstream = "a broker",
+    .negotiates_heartbeat_timeout = true,
+    .client_speaks_first = true,
+    .identity_sources = kMqttSources,
+    .takes_upstream_interval = true,
+    .set_defaults = SetMqttDefaults,
+    .check_heartbeat = CheckUpstreamKeepAlive,
+};
+
+}  // namespace idlegate

@@ -1,0 +1,57 @@
+// Which keys `protocol: websocket` takes, with its defaults and checks.
+#include <algorithm>
+
+#include "config/listener.h"
+#include "config/text.h"
+
+namespace idlegate {
+namespace {
+
+constexpr std::array kWebSocketSources{IdentitySource::kResponseHeader, IdentitySource::kQuery,
+                                       IdentitySource::kHeader};
+
+void SetWebSocketDefaults(ListenerConfig& listener) {
+  listener.timeouts.heartbeat = std::chrono::seconds(60);
+}
+
+size_t MeasureWebSocketHeartbeat(const BytePattern& frame, const ListenerConfig&) {
+  if (!config::IsUtf8(frame.bytes)) {
+    throw config::BadValue{"is a text message on websocket, so it must be UTF-8"};
+  }
+  return frame.bytes.size();
+}
+
+void CheckWebSocketListener(const config::Section& section, const ListenerConfig& listener) {
+  const std::string& path = listener.websocket.health_path;
+  if (!path.empty() && (!path.starts_with('/') || path.find_first_of(" ?#") != config::kNone)) {
+    section.Within("websocket", [](const auto& websocket) {
+      websocket.Report("health_path", "is not a path such as /healthz");
+    });
+  }
+  const auto check_alpn = [&](std::string_view key, const auto& settings) {
+    if (!settings || std::ranges::count(settings->alpn, "h2") == 0) return;
+    section.Within(key, [](const auto& tls) {
+      tls.Report("alpn", "h2 has no use with protocol: websocket, which is served over http/1.1");
+    });
+  };
+  check_alpn("tls", listener.tls);
+  check_alpn("upstream_tls", listener.upstream_tls);
+}
+
+}  // namespace
+
+extern const ProtocolDescription kWebSocketProtocol;
+const ProtocolDescription kWebSocketProtocol{
+    .name = "websocket",
+    .client_speaks_first = true,
+    .identity_sources = kWebSocketSources,
+    .takes_heartbeats = true,
+    .takes_upstream_interval = true,
+    .takes_goodbye = true,
+    .has_control_pings = true,
+    .set_defaults = SetWebSocketDefaults,
+    .measure_heartbeat = MeasureWebSocketHeartbeat,
+    .check_listener = CheckWebSocketListener,
+};
+
+}  // namespace idlegate
