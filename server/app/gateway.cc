@@ -20,7 +20,7 @@ Gateway::Gateway(const std::string& config_path, const Config& config, Logging& 
     : logging_(logging),
       hub_(loop_, config),
       workers_(loop_, hub_, config.workers.value_or(UsableCores())),
-      lineage_(loop_, workers_, hub_),
+      directory_(loop_, workers_, hub_),
       reloader_(loop_, config_path, config, workers_,
                 {.obstacle =
                      [this] {
@@ -53,8 +53,8 @@ bool Gateway::TakeOver() {
     return false;
   }
   workers_.Thaw();
-  hub_.Start(lineage_);
-  lineage_.Resume();
+  hub_.Start(directory_);
+  directory_.Resume();
   OfferHandover(std::move(listener));
   spdlog::info("took over at {}", config().handoff);
   return true;
@@ -73,7 +73,7 @@ void Gateway::OfferHandover(UniqueFd listener) {
             if (admin_) paused ? admin_->StopAccepting() : admin_->StartAccepting();
           },
       .committed = [this](pid_t successor) { Retire(successor); },
-      .link = {.hasten = [this](Duration over) { workers_.Drain(over, [] {}); },
+      .link = {.drain = [this](Duration over) { workers_.Drain(over, [] {}); },
                .lost = [this] { CloseSessions(config().drain); }}};
   handover_.emplace(HandoffParts(), config().handoff, std::move(listener), std::move(hooks));
 }
@@ -82,7 +82,7 @@ void Gateway::StartFresh() {
   if (!config().handoff.empty()) OfferHandover(handoff::ListenAt(config().handoff));
   const auto plan = workers_.Prepare(config());
   OpenAdmin({});
-  hub_.Start(lineage_);
+  hub_.Start(directory_);
   workers_.Apply(plan, [this] { loop_.Stop(); });
   loop_.Run();
 }
@@ -91,7 +91,7 @@ void Gateway::OpenAdmin(UniqueFd inherited) {
   if (!config().admin) return;
   try {
     admin_listener_ = inherited ? std::move(inherited) : Listen(config().admin->listen);
-    admin_.emplace(AdminServer::Parts{loop_, lineage_, workers_, hub_, *this},
+    admin_.emplace(AdminServer::Parts{loop_, directory_, workers_, hub_, *this},
                    admin_listener_.get(), *config().admin);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("admin: {}", error.what()));
@@ -115,7 +115,7 @@ Duration Gateway::Drain(std::optional<Duration> over) {
   const Duration span = over.value_or(config().drain);
   spdlog::info("draining on request");
   StopServing();
-  lineage_.Drain(span, [] {});
+  directory_.Drain(span, [] {});
   workers_.Drain(span, [] { spdlog::info("drained"); });
   return span;
 }
@@ -127,7 +127,7 @@ std::string_view Gateway::Unreadiness() const {
 
 WorkerPoolStats Gateway::Stats() const {
   WorkerPoolStats stats = workers_.Stats();
-  lineage_.AddTo(stats);
+  directory_.AddTo(stats);
   return stats;
 }
 
@@ -218,13 +218,13 @@ void Gateway::CloseSessions(Duration within) {
     if (--*closing == 0) DeliverEvents();
   };
   workers_.Drain(plan.spread, closed);
-  lineage_.Drain(plan.spread, closed);
+  directory_.Drain(plan.spread, closed);
   loop_.timer().AddTimeout(After(now, plan.closed_by), [this] { DeliverEvents(); });
 }
 
 void Gateway::DeliverEvents() {
   stage_ = Stage::kDelivering;
-  lineage_.Disown();
+  directory_.Disown();
   const auto stop = [this] { loop_.Stop(); };
   hub_.Flush(deliver_by_, [this, stop] {
     loop_.timer().AddTimeout(deliver_by_, stop);

@@ -13,8 +13,8 @@
 #include "server/app/logging.h"
 #include "server/app/reloader.h"
 #include "server/control/worker_pool.h"
+#include "server/handoff/cross_process_directory.h"
 #include "server/handoff/handover.h"
-#include "server/handoff/lineage.h"
 #include "server/hub/event_hub.h"
 #include "server/net/event_loop.h"
 #include "server/net/unique_fd.h"
@@ -45,7 +45,7 @@ class Gateway final : private Operations {
   void ApplyOwnSettings(const Config& config);
   void StopServing();
 
-  [[nodiscard]] handoff::Parts HandoffParts() { return {loop_, workers_, hub_, lineage_}; }
+  [[nodiscard]] handoff::Parts HandoffParts() { return {loop_, workers_, hub_, directory_}; }
   bool TakeOver();
   void StartFresh();
   void OfferHandover(UniqueFd listener);
@@ -66,7 +66,7 @@ class Gateway final : private Operations {
   // Outlives the workers, which ask its successor through the hub.
   std::optional<handoff::Handover> handover_;
   WorkerPool workers_;
-  handoff::Lineage lineage_;
+  handoff::CrossProcessDirectory directory_;
   Reloader reloader_;
   UniqueFd admin_listener_;
   std::optional<AdminServer> admin_;

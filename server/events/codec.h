@@ -1,4 +1,4 @@
-// The binary form of the handoff state and of messages between nodes: numbers and strings in a row.
+// The binary form of messages between nodes: numbers and strings in a row.
 #pragma once
 
 #include <algorithm>

@@ -19,6 +19,19 @@ struct SinkStats {
   uint64_t failures = 0;
 };
 
+// What a sink passes to the next process in a takeover, besides its place in the log.
+struct SinkState {
+  // Of stdout: the file, the lines that have left the log and are not written yet, and how many
+  // bytes of the first of them the file already has.
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  std::string lines;
+  size_t written = 0;
+  // Of the webhook: how many events its next attempt repeats, and when.
+  size_t batch = 0;
+  TimePoint retry_at;
+};
+
 class Sink {
  public:
   struct Context {
@@ -47,11 +60,10 @@ class Sink {
   // The process is about to exit.
   virtual void BeginFlush() {}
 
-  // For a takeover. Gives up a delivery under way, and nothing more goes out until Pump(). Returns
-  // what the next process needs besides the feed's place, for its Resume().
-  virtual std::string Pause() = 0;
-  // Throws std::runtime_error if the bytes are damaged.
-  virtual void Resume(std::string_view state) = 0;
+  // For a takeover. Gives up a delivery under way, and nothing more goes out until Pump().
+  virtual SinkState Pause() = 0;
+  // In the next process. Throws std::runtime_error if the state is impossible.
+  virtual void Resume(const SinkState& state) = 0;
 
   [[nodiscard]] virtual SinkStats Stats() const {
     SinkStats stats = stats_;

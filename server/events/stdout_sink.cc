@@ -3,9 +3,8 @@
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
+#include <stdexcept>
 #include <system_error>
-
-#include "server/events/codec.h"
 
 namespace idlegate {
 namespace {
@@ -14,6 +13,12 @@ namespace {
 constexpr size_t kWriterWindow = size_t{256} << 10;
 constexpr Duration kLookSoon = std::chrono::milliseconds(20);
 constexpr Duration kLookLater = std::chrono::seconds(1);
+
+struct stat FileOf(int fd) {
+  struct stat file{};
+  fstat(fd, &file);
+  return file;
+}
 
 }  // namespace
 
@@ -54,18 +59,19 @@ void StdoutSink::LogTrouble(int error) {
 
 bool StdoutSink::flushed() const { return feed_.empty() && writer_.stats().queued_bytes == 0; }
 
-std::string StdoutSink::Pause() {
-  const LineWriter::Unwritten unwritten = writer_.Pause();
+SinkState StdoutSink::Pause() {
+  LineWriter::Unwritten unwritten = writer_.Pause();
   feed_.Pop(std::exchange(writing_, 0));
-  return Encoder().Text(FileId()).Text(unwritten.lines).Number(unwritten.torn).Take();
+  const auto file = FileOf(fd_);
+  return {file.st_dev, file.st_ino, std::move(unwritten.lines), unwritten.torn};
 }
 
-void StdoutSink::Resume(std::string_view state) {
-  Decoder in(state);
-  const bool same_file = in.Text() == FileId();
-  inherited_ = in.Text();
-  const size_t torn = in.Number(inherited_.size());
-  if (same_file) inherited_.erase(0, torn);
+void StdoutSink::Resume(const SinkState& state) {
+  if (state.written > state.lines.size())
+    throw std::runtime_error("event data holds an impossible stdout");
+  const auto file = FileOf(fd_);
+  const bool same_file = file.st_dev == state.device && file.st_ino == state.inode;
+  inherited_ = state.lines.substr(same_file ? state.written : 0);
 }
 
 SinkStats StdoutSink::Stats() const {
@@ -76,12 +82,6 @@ SinkStats StdoutSink::Stats() const {
   stats.dropped += lines.dropped;
   stats.failures = lines.failures;
   return stats;
-}
-
-std::string StdoutSink::FileId() const {
-  struct stat file{};
-  fstat(fd_, &file);
-  return Encoder().Number(file.st_dev).Number(file.st_ino).Take();
 }
 
 }  // namespace idlegate

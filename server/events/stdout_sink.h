@@ -16,12 +16,11 @@ class StdoutSink final : public Sink {
   [[nodiscard]] bool interruptible() const override { return true; }
   [[nodiscard]] bool flushed() const override;
   void BeginFlush() override { flushing_ = true; }
-  std::string Pause() override;
-  void Resume(std::string_view state) override;
+  SinkState Pause() override;
+  void Resume(const SinkState& state) override;
   [[nodiscard]] SinkStats Stats() const override;
 
  private:
-  [[nodiscard]] std::string FileId() const;
   void LogTrouble(int error);
 
   int fd_;

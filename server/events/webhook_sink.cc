@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <random>
 
-#include "server/events/codec.h"
 #include "server/events/webhook_signer.h"
 
 namespace idlegate {
@@ -227,16 +226,15 @@ void WebhookSink::BeginFlush() {
   if (!std::exchange(flushing_, true)) retry_at_ = {};
 }
 
-std::string WebhookSink::Pause() {
+SinkState WebhookSink::Pause() {
   if (request_) client_.Cancel(*request_);
   request_.reset();
-  return Encoder().Number(batch_).Time(retry_at_).Take();
+  return {.batch = batch_, .retry_at = retry_at_};
 }
 
-void WebhookSink::Resume(std::string_view state) {
-  Decoder in(state);
-  batch_ = in.Number();
-  retry_at_ = in.Time();
+void WebhookSink::Resume(const SinkState& state) {
+  batch_ = state.batch;
+  retry_at_ = state.retry_at;
 }
 
 }  // namespace idlegate

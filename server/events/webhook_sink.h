@@ -21,8 +21,8 @@ class WebhookSink final : public Sink {
   void Pump() override;
   [[nodiscard]] bool busy() const override { return request_.has_value(); }
   void BeginFlush() override;
-  std::string Pause() override;
-  void Resume(std::string_view state) override;
+  SinkState Pause() override;
+  void Resume(const SinkState& state) override;
 
  private:
   void Post(std::vector<Event> events, const HttpClient::Handler& done);

@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "server/control/worker_pool.h"
-#include "server/handoff/lineage.h"
+#include "server/handoff/cross_process_directory.h"
+#include "server/handoff/event_mapping.h"
 #include "server/hub/event_hub.h"
 
 namespace idlegate::handoff {
@@ -38,6 +39,12 @@ std::vector<SessionEvent> ClosesOwedFor(const std::vector<SessionInfo>& sessions
                       .bytes_out = session.bytes_out});
   }
   return events;
+}
+
+std::vector<CloseReason> AllCloseReasons() {
+  std::vector<CloseReason> reasons(kCloseReasonNames.size());
+  for (size_t i = 0; i < reasons.size(); ++i) reasons[i] = static_cast<CloseReason>(i);
+  return reasons;
 }
 
 }  // namespace
@@ -117,7 +124,7 @@ void Handover::SendOffer(const Hello& hello) {
                        .listeners = parts_.workers.ListeningSockets(),
                        .admin = hooks_.admin_socket(),
                        .handoff_fd = listener_.get(),
-                       .history = parts_.events.ExportHistory()});
+                       .history = EncodeHistory(parts_.events.ExportHistory())});
 }
 
 void Handover::SettleSinks() {
@@ -131,7 +138,7 @@ void Handover::StopWorkers() {
   Enter(Step::kWorkersStop, kServingPatience);
   paused_at_ = parts_.loop.Now();
   hooks_.paused(true);
-  parts_.lineage.Pause();
+  parts_.directory.Pause();
   parts_.workers.Freeze([this] {
     if (!under_way()) {
       parts_.workers.Thaw();
@@ -150,11 +157,15 @@ void Handover::SendState() {
   WorkerPoolSnapshot workers = parts_.workers.Export();
   moving_ = workers.moving.size();
   staying_ = workers.staying.size();
+  std::vector<PredecessorState> predecessors = parts_.directory.Export();
+  const bool any_stay =
+      !predecessors.empty() || std::cmp_greater(parts_.workers.Stats().connections, moving_);
   channel_->Send(State{.next_id = workers.next_id,
                        .sessions = std::move(workers.moving),
                        .owed = ClosesOwedFor(workers.staying, parts_.loop.Now()),
-                       .predecessors = parts_.lineage.Export(),
-                       .events = parts_.events.Export()});
+                       .predecessors = std::move(predecessors),
+                       .events = EncodeEvents(parts_.events.Export()),
+                       .close_reasons = any_stay ? AllCloseReasons() : std::vector<CloseReason>()});
   Enter(Step::kHolding, PausedPatience(moving_ + staying_, channel_->backlog()));
 }
 
@@ -169,7 +180,7 @@ void Handover::SendCommit() {
   successor_.emplace(parts_.loop, std::exchange(channel_, nullptr), parts_.workers, hooks_.link);
   parts_.workers.Forget();
   parts_.events.Retire(*successor_);
-  parts_.lineage.Retire(successor_->sessions());
+  parts_.directory.Retire(successor_->sessions());
   parts_.workers.Thaw();
   spdlog::info("handed {} connections over after a pause of {} ms; {} TLS sessions stay", moving_,
                pause / std::chrono::milliseconds(1), staying_);
@@ -186,7 +197,7 @@ void Handover::Abort(const std::string& cause) {
   if (step_ >= Step::kSinksSettle) parts_.events.Resume();
   if (step_ == Step::kHolding) parts_.workers.Thaw();
   if (step_ >= Step::kWorkersStop) {
-    parts_.lineage.Resume();
+    parts_.directory.Resume();
     hooks_.paused(false);
   }
   // Workers that are still stopping are started again once they have stopped.

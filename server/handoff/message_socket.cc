@@ -33,8 +33,9 @@ struct Envelope {
 
 }  // namespace
 
-MessageSocket::MessageSocket(UniqueFd fd, std::string_view unread, std::string_view unsent)
-    : fd_(std::move(fd)) {
+MessageSocket::MessageSocket(UniqueFd fd, uint32_t version, std::string_view unread,
+                             std::string_view unsent)
+    : fd_(std::move(fd)), version_(version) {
   in_.Append(unread);
   out_.Append(unsent);
 }
@@ -47,7 +48,7 @@ void MessageSocket::Send(Message message) {
 void MessageSocket::Queue(Message message) {
   if (broken()) return;
   std::vector<int> descriptors;
-  std::string frame = Encode(std::move(message), descriptors);
+  std::string frame = Encode(std::move(message), version_, descriptors);
   if (out_.empty()) {
     out_ = ByteQueue(std::move(frame));
   } else {

@@ -16,7 +16,8 @@ namespace idlegate::handoff {
 class MessageSocket {
  public:
   // `unread` and `unsent` are what an earlier holder of this end had left.
-  explicit MessageSocket(UniqueFd fd, std::string_view unread = {}, std::string_view unsent = {});
+  explicit MessageSocket(UniqueFd fd, uint32_t version = kFormatVersion,
+                         std::string_view unread = {}, std::string_view unsent = {});
 
   // Sends what the socket takes, and keeps the rest for Flush(). The message's descriptors must
   // stay open until then.
@@ -28,6 +29,9 @@ class MessageSocket {
   // The next message, if all of it has come. Throws Error at the end of the stream or a fault.
   std::optional<Message> Receive();
 
+  // Of the format that it writes. It reads any.
+  [[nodiscard]] uint32_t version() const { return version_; }
+  void set_version(uint32_t version) { version_ = version; }
   [[nodiscard]] int fd() const { return fd_.get(); }
   int Release() { return fd_.Release(); }
   // A write has failed, and nothing more is sent. What the peer said first can still be read.
@@ -39,6 +43,7 @@ class MessageSocket {
   bool ReadMore();
 
   UniqueFd fd_;
+  uint32_t version_;
   ByteQueue in_;
   ByteQueue out_;
   std::vector<UniqueFd> in_descriptors_;

@@ -1,112 +1,129 @@
 #include "server/handoff/messages.h"
 
-#include <fmt/format.h>
+#include <endian.h>
 
+#include <cstring>
 #include <iterator>
 #include <type_traits>
 
-#include "server/handoff/fields.h"
+#include "server/handoff/format_1.h"
+#include "server/handoff/mapping.h"
 
 namespace idlegate::handoff {
-
-void Fields(Archive& archive, Hello& hello) { archive(hello.newest_version); }
-void Fields(Archive& archive, Decline& decline) { archive(decline.cause); }
-
-void Fields(Archive& archive, ListeningSocket& socket) {
-  archive(socket.name, socket.listen);
-  archive.Descriptor(socket.fd);
-}
-
-void Fields(Archive& archive, Offer& offer) {
-  archive(offer.version);
-  if (offer.version == 0 || offer.version > kFormatVersion) {
-    throw Error(fmt::format("version {} of the handoff format is unknown here", offer.version));
-  }
-  archive(offer.now, offer.connections, offer.ticket_keys, offer.listeners, offer.admin);
-  archive.Descriptor(offer.handoff_fd);
-  archive(offer.history);
-}
-
-void Fields(Archive& archive, PredecessorState& state) {
-  archive.Descriptor(state.fd);
-  archive(state.unread, state.unsent, state.last_call, state.sinks_full, state.owed);
-}
-
-void Fields(Archive& archive, State& state) {
-  archive(state.next_id, state.sessions, state.owed, state.predecessors, state.events);
-}
-
-void Fields(Archive&, Prepared&) {}
-void Fields(Archive&, Holding&) {}
-void Fields(Archive&, Commit&) {}
-void Fields(Archive& archive, Events& batch) { archive(batch.events); }
-void Fields(Archive& archive, ClaimCall& claim) { archive(claim.session, claim.identity); }
-void Fields(Archive& archive, ClaimAnswer& answer) { archive(answer.session, answer.granted); }
-void Fields(Archive& archive, Pressure& pressure) { archive(pressure.full); }
-void Fields(Archive& archive, Hasten& hasten) { archive(hasten.over); }
-void Fields(Archive& archive, ListCall& list) { archive(list.call, list.query); }
-void Fields(Archive& archive, ListAnswer& answer) { archive(answer.call, answer.page); }
-void Fields(Archive& archive, CommandCall& order) { archive(order.call, order.command); }
-void Fields(Archive& archive, CommandAnswer& answer) { archive(answer.call, answer.result); }
-
 namespace {
 
 constexpr size_t kFrameStartSize = 17;
+constexpr size_t kPieceStartSize = 4;
+// The first byte of a frame in format 2. A lower one is the number of a message in format 1.
+constexpr uint8_t kTaggedFrame = 16;
+// A little more than an idle session takes.
+constexpr size_t kUsualSessionSize = 256;
 
-struct FrameStart {
-  void Pass(Archive& archive) {
-    number = archive.Number(number, std::variant_size_v<Message> - 1);
-    size.bytes = archive.Fixed(size.bytes);
-    size.descriptors = archive.Fixed(size.descriptors);
+void PutSize(uint64_t size, size_t width, char* at) {
+  size = htole64(size);
+  std::memcpy(at, &size, width);
+}
+
+uint64_t SizeIn(std::string_view bytes) {
+  uint64_t size = 0;
+  bytes.copy(reinterpret_cast<char*>(&size), sizeof size);
+  return le64toh(size);
+}
+
+void AppendPiece(const google::protobuf::MessageLite& piece, std::string& frame) {
+  const size_t start = frame.size();
+  frame.resize(start + kPieceStartSize);
+  Serialize(piece, frame);
+  PutSize(frame.size() - start - kPieceStartSize, kPieceStartSize, &frame[start]);
+}
+
+std::string_view TakePiece(std::string_view& body) {
+  const size_t end = kPieceStartSize + SizeIn(body.substr(0, kPieceStartSize));
+  Require(end <= body.size(), "a message is cut short");
+  return std::exchange(body, body.substr(end)).substr(kPieceStartSize, end - kPieceStartSize);
+}
+
+// Each session is a piece of its own. Protobuf's limit of 2 GB then does not apply to their sum,
+// and one wire::Session serves for all, with no allocation for each.
+void WriteTagged(Message& message, std::string& frame, std::vector<int>& descriptors) {
+  Mapper mapper;
+  wire::Message head;
+  Map(mapper, head, message);
+  AppendPiece(head, frame);
+  if (auto* state = std::get_if<State>(&message)) {
+    frame.reserve(frame.size() + state->sessions.size() * kUsualSessionSize);
+    wire::Session piece;
+    for (SessionSnapshot& session : state->sessions) {
+      piece.Clear();
+      Map(mapper, piece, session);
+      AppendPiece(piece, frame);
+    }
   }
+  descriptors = std::move(mapper.descriptors);
+}
 
-  size_t number = 0;
-  FrameSize size;
-};
-
-template <size_t kNumber = 0>
-Message EmptyMessage(size_t number) {
-  if constexpr (kNumber + 1 < std::variant_size_v<Message>) {
-    if (number != kNumber) return EmptyMessage<kNumber + 1>(number);
+Message ReadTagged(std::string_view body, std::vector<int> descriptors) try {
+  Mapper mapper{.reading = true, .descriptors = std::move(descriptors)};
+  wire::Message head;
+  Parse(TakePiece(body), head);
+  Message message;
+  Map(mapper, head, message);
+  if (auto* state = std::get_if<State>(&message)) {
+    state->sessions.reserve(mapper.descriptors.size());
+    wire::Session piece;
+    while (!body.empty()) {
+      Parse(TakePiece(body), piece);
+      Map(mapper, piece, state->sessions.emplace_back());
+    }
   }
-  return Message(std::in_place_index<kNumber>);
+  Require(body.empty(), "a message goes on past its end");
+  // To ignore the field that has it would be to close somebody's connection.
+  if (std::ranges::any_of(mapper.descriptors, [](int fd) { return fd >= 0; })) {
+    throw UnknownValue("the use of a descriptor");
+  }
+  return message;
+} catch (const UnknownValue& unknown) {
+  return Unknown{unknown.what()};
 }
 
 }  // namespace
 
-std::string Encode(Message message, std::vector<int>& descriptors) {
-  const size_t earlier = descriptors.size();
-  std::string frame(kFrameStartSize, '\0');
-  Archive body(frame, descriptors);
-  std::visit(body, message);
-
-  std::string start;
-  Archive head(start, descriptors);
-  FrameStart{message.index(), {frame.size(), descriptors.size() - earlier}}.Pass(head);
-  start.copy(frame.data(), kFrameStartSize);
+std::string Encode(Message message, uint32_t version, std::vector<int>& descriptors) {
+  std::string frame(kFrameStartSize, static_cast<char>(kTaggedFrame));
+  if (version == kFirstVersion || std::holds_alternative<Hello>(message) ||
+      std::holds_alternative<Decline>(message)) {
+    const uint8_t number = format_1::Write(message, frame);
+    frame[0] = static_cast<char>(number);
+  } else {
+    WriteTagged(message, frame, descriptors);
+  }
+  PutSize(frame.size(), 8, &frame[1]);
+  PutSize(descriptors.size(), 8, &frame[9]);
   return frame;
 }
 
 std::optional<FrameSize> PeekFrame(std::string_view input) {
   if (input.size() < kFrameStartSize) return std::nullopt;
-  Archive archive(input.substr(0, kFrameStartSize), {});
-  FrameStart start;
-  start.Pass(archive);
-  if (start.size.bytes < kFrameStartSize) throw Error("a frame is shorter than its own start");
-  return start.size;
+  Require(static_cast<uint8_t>(input[0]) <= kTaggedFrame, "a frame's kind is out of range");
+  const FrameSize size{SizeIn(input.substr(1)), SizeIn(input.substr(9))};
+  Require(size.bytes >= kFrameStartSize, "a frame is shorter than its own start");
+  return size;
 }
 
 Message Decode(std::string_view frame, std::span<UniqueFd> descriptors) {
-  Archive archive(frame, descriptors);
-  FrameStart start;
-  start.Pass(archive);
-  Message message = EmptyMessage(start.number);
-  std::visit(archive, message);
-  archive.ExpectEnd();
+  const std::optional<FrameSize> size = PeekFrame(frame);
+  Require(size && size->bytes == frame.size() && size->descriptors == descriptors.size(),
+          "a frame does not have the bytes and descriptors that it announces");
+  std::vector<int> borrowed(descriptors.size());
+  std::ranges::transform(descriptors, borrowed.begin(), &UniqueFd::get);
+  const auto kind = static_cast<uint8_t>(frame[0]);
+  const std::string_view body = frame.substr(kFrameStartSize);
+  Message message = kind == kTaggedFrame ? ReadTagged(body, std::move(borrowed))
+                                         : format_1::Read(kind, body, borrowed);
   std::visit(
-      [&]<typename Kind>(Kind& kind) {
-        if constexpr (std::is_base_of_v<Carrier, Kind>) {
-          std::ranges::move(descriptors, std::back_inserter(kind.descriptors));
+      [&]<typename Kind>(Kind& owner) {
+        if constexpr (std::is_base_of_v<DescriptorOwner, Kind>) {
+          std::ranges::move(descriptors, std::back_inserter(owner.descriptors));
         }
       },
       message);

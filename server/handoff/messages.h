@@ -1,7 +1,5 @@
-// What two gateway processes say to each other, during a takeover and after it.
-//
-// This is a format: a release reads every earlier version, of which tests/handoff keeps samples.
-// Any change to a field or to its meaning makes a new version.
+// What two gateway processes say to each other, during a takeover and after it. handoff.proto has
+// their form on the wire.
 #pragma once
 
 #include <cstdint>
@@ -14,17 +12,18 @@
 
 #include "server/control/session_directory.h"
 #include "server/control/transfer.h"
-#include "server/handoff/archive.h"
+#include "server/handoff/error.h"
 #include "server/net/unique_fd.h"
 #include "server/worker/observer.h"
 
 namespace idlegate::handoff {
 
-// Version 2 has the fields of 1, in states that a reader of 1 does not know.
+// A new field does not raise the version.
 inline constexpr uint32_t kFormatVersion = 2;
+inline constexpr uint32_t kFirstVersion = 1;
 
 // A received message owns the descriptors that its fields name, until Release().
-struct Carrier {
+struct DescriptorOwner {
   void Release() {
     for (UniqueFd& fd : descriptors) fd.Release();
   }
@@ -45,36 +44,40 @@ struct Decline {
 };
 
 // Old to new, while it still serves: all that the slow part of starting needs.
-struct Offer : Carrier {
-  uint32_t version = kFormatVersion;
+struct Offer : DescriptorOwner {
+  uint32_t version = kFormatVersion;  // The format that it came in, which all that follows keeps.
   TimePoint now;
   uint64_t connections = 0;
   std::string ticket_keys;
   std::vector<ListeningSocket> listeners;
   std::optional<ListeningSocket> admin;
   int handoff_fd = -1;
-  std::string history;  // From EventHub::ExportHistory().
+  std::string history;  // From EncodeHistory().
 };
 
 // New to old: its configuration works. The old process now stops.
 struct Prepared {};
 
+// The link to a still older process.
 struct PredecessorState {
   int fd = -1;
+  uint32_t version = kFormatVersion;  // Of the format that it speaks.
   std::string unread;
   std::string unsent;
   uint64_t last_call = 0;
-  bool sinks_full = false;  // As it was last told.
-  std::vector<SessionEvent> owed;
+  std::vector<SessionEvent> owed;  // For each of its sessions, what to publish should it die.
 };
 
 // Old to new.
-struct State : Carrier {
+struct State : DescriptorOwner {
   SessionId next_id = 1;
   std::vector<SessionSnapshot> sessions;
   std::vector<SessionEvent> owed;  // A close for each open session that stays.
   std::vector<PredecessorState> predecessors;
-  std::string events;  // From EventHub::Export().
+  std::string events;  // From EncodeEvents().
+  // Those that a session which stays may yet close with. A process that lacks one declines now,
+  // since it could not read that event later.
+  std::vector<CloseReason> close_reasons;
 };
 
 // New to old: it holds everything, and has touched nothing.
@@ -101,11 +104,13 @@ struct ClaimAnswer {
   bool granted = false;
 };
 
-struct Pressure {
+// While it holds, the old process reads no message from a client.
+struct SinksFull {
   bool full = false;
 };
 
-struct Hasten {
+// The old process is to close its sessions within this span.
+struct DrainOrder {
   Duration over{};
 };
 
@@ -130,29 +135,32 @@ struct CommandAnswer {
   CommandResult result;
 };
 
-// A message's place here is its number in the format.
-using Message =
-    std::variant<Hello, Decline, Offer, Prepared, State, Holding, Commit, Events, ClaimCall,
-                 ClaimAnswer, Pressure, Hasten, ListCall, ListAnswer, CommandCall, CommandAnswer>;
+// Stands for a message that only a later release can read. It is never sent.
+struct Unknown {
+  std::string cause;
+};
 
-// A frame starts with the message's number in a byte, then its own whole size and the count of its
-// descriptors in eight bytes each.
+using Message = std::variant<Hello, Decline, Offer, Prepared, State, Holding, Commit, Events,
+                             ClaimCall, ClaimAnswer, SinksFull, DrainOrder, ListCall, ListAnswer,
+                             CommandCall, CommandAnswer, Unknown>;
+
 struct FrameSize {
   size_t bytes = 0;
   size_t descriptors = 0;
 };
 
-// Appends the message's descriptors to `descriptors`.
-std::string Encode(Message message, std::vector<int>& descriptors);
-// Empty until `input` holds that start. Throws Error.
+// Returns the frame, and fills `descriptors`, which must be empty. Throws Error.
+std::string Encode(Message message, uint32_t version, std::vector<int>& descriptors);
+// Empty until `input` holds the start of a frame. Throws Error.
 std::optional<FrameSize> PeekFrame(std::string_view input);
-// Takes `descriptors`, unless it throws Error.
+// Reads any version. An Offer or a State takes `descriptors`. Throws Error.
 Message Decode(std::string_view frame, std::span<UniqueFd> descriptors);
 
-// Throws Error for any other message, with the cause if that is a Decline.
+// Throws Error for any other message, with the cause if it has one.
 template <typename Expected>
 Expected& Expect(Message& message) {
   if (auto* expected = std::get_if<Expected>(&message)) return *expected;
+  if (const auto* unknown = std::get_if<Unknown>(&message)) throw Error(unknown->cause);
   const auto* decline = std::get_if<Decline>(&message);
   throw Error(decline != nullptr ? decline->cause : "a message came out of turn");
 }

@@ -9,13 +9,13 @@ class WorkerPool;
 
 namespace handoff {
 
-class Lineage;
+class CrossProcessDirectory;
 
 struct Parts {
   EventLoop& loop;
   WorkerPool& workers;
   EventHub& events;
-  Lineage& lineage;
+  CrossProcessDirectory& directory;
 };
 
 }  // namespace handoff

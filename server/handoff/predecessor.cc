@@ -7,7 +7,7 @@
 namespace idlegate::handoff {
 namespace {
 
-constexpr auto kPressureCheckInterval = std::chrono::milliseconds(20);
+constexpr auto kSinksCheckInterval = std::chrono::milliseconds(20);
 
 }  // namespace
 
@@ -16,11 +16,10 @@ Predecessor::Predecessor(EventLoop& loop, PredecessorState state, Observer& obse
     : loop_(loop),
       observer_(observer),
       channel_(std::make_shared<MessageChannel>(
-          loop, MessageSocket(UniqueFd(state.fd), state.unread, state.unsent))),
+          loop, MessageSocket(UniqueFd(state.fd), state.version, state.unread, state.unsent))),
       remote_(loop, channel_, local, state.last_call),
       on_end_(std::move(on_end)),
-      unanswered_claims_(std::make_shared<std::map<SessionId, Identity>>()),
-      sinks_full_(state.sinks_full) {
+      unanswered_claims_(std::make_shared<std::map<SessionId, Identity>>()) {
   for (SessionEvent& event : state.owed) owed_[event.session] = std::move(event);
 }
 
@@ -30,31 +29,31 @@ void Predecessor::Resume() {
   channel_->Resume(*this);
   // The old process takes no message until it is told.
   sinks_full_ = !observer_.MessagesFull();
-  ReportPressure();
+  ReportSinks();
 }
 
 void Predecessor::Pause() {
   channel_->Pause();
-  loop_.timer().DelTimeout(pressure_check_);
+  loop_.timer().DelTimeout(sinks_check_);
 }
 
 PredecessorState Predecessor::Export() const {
   const MessageSocket& socket = channel_->socket();
   PredecessorState state{.fd = socket.fd(),
+                         .version = socket.version(),
                          .unsent = std::string(socket.unsent()),
-                         .last_call = remote_.last_call(),
-                         .sinks_full = sinks_full_};
+                         .last_call = remote_.last_call()};
   // The next process reads these again, and answers them itself.
   std::vector<int> none;
   for (const auto& [session, identity] : *unanswered_claims_) {
-    state.unread += Encode(ClaimCall{session, identity}, none);
+    state.unread += Encode(ClaimCall{session, identity}, kFormatVersion, none);
   }
   state.unread += socket.unread();
   for (const auto& [session, event] : owed_) state.owed.push_back(event);
   return state;
 }
 
-void Predecessor::Hasten(Duration over) { channel_->Send(handoff::Hasten{over}); }
+void Predecessor::Drain(Duration over) { channel_->Send(DrainOrder{over}); }
 
 void Predecessor::OnMessage(Message& message) {
   if (auto* batch = std::get_if<Events>(&message)) {
@@ -76,7 +75,7 @@ void Predecessor::OnEvents(std::vector<SessionEvent>& events) {
     }
   }
   observer_.Publish(events);
-  ReportPressure();
+  ReportSinks();
 }
 
 void Predecessor::OnClaim(const ClaimCall& claim) {
@@ -96,14 +95,14 @@ void Predecessor::OnClaim(const ClaimCall& claim) {
   });
 }
 
-void Predecessor::ReportPressure() {
+void Predecessor::ReportSinks() {
   if (sinks_full_ != observer_.MessagesFull()) {
     sinks_full_ = !sinks_full_;
-    channel_->Send(Pressure{sinks_full_});
+    channel_->Send(SinksFull{sinks_full_});
   }
-  loop_.timer().DelTimeout(pressure_check_);
+  loop_.timer().DelTimeout(sinks_check_);
   if (!sinks_full_) return;
-  pressure_check_ = loop_.timer().AddTimeout(kPressureCheckInterval, [this] { ReportPressure(); });
+  sinks_check_ = loop_.timer().AddTimeout(kSinksCheckInterval, [this] { ReportSinks(); });
 }
 
 void Predecessor::OnEnd(const std::string& cause) {

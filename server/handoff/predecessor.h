@@ -25,7 +25,7 @@ class Predecessor final : private MessageChannel::Receiver {
   // For the next process in line, while paused.
   [[nodiscard]] PredecessorState Export() const;
 
-  void Hasten(Duration over);
+  void Drain(Duration over);
   // Ends it as if the process had died.
   void Disown() { OnEnd("it did not stop in time"); }
   [[nodiscard]] SessionDirectory& sessions() { return remote_; }
@@ -37,7 +37,7 @@ class Predecessor final : private MessageChannel::Receiver {
   void OnEnd(const std::string& cause) override;
   void OnEvents(std::vector<SessionEvent>& events);
   void OnClaim(const ClaimCall& claim);
-  void ReportPressure();
+  void ReportSinks();
 
   EventLoop& loop_;
   Observer& observer_;
@@ -47,8 +47,8 @@ class Predecessor final : private MessageChannel::Receiver {
   std::map<SessionId, SessionEvent> owed_;
   // Shared with the observer's answers, which may come after this is gone.
   std::shared_ptr<std::map<SessionId, Identity>> unanswered_claims_;
-  bool sinks_full_;
-  TimerHandle pressure_check_;
+  bool sinks_full_ = false;  // As the old process was last told.
+  TimerHandle sinks_check_;
 };
 
 }  // namespace idlegate::handoff

@@ -1,5 +1,7 @@
 #include "server/handoff/remote_directory.h"
 
+#include <spdlog/spdlog.h>
+
 #include <utility>
 
 namespace idlegate::handoff {
@@ -70,6 +72,9 @@ void RemoteDirectory::Handle(Message& message) {
     local_.Execute(std::move(order->command), AnswerTo<CommandAnswer>(channel_, order->call));
   } else if (const auto* page = std::get_if<ListAnswer>(&message)) {
     Settle(page->call, &message);
+  } else if (const auto* unknown = std::get_if<Unknown>(&message)) {
+    // To end the link would close every session of the old process.
+    spdlog::warn("ignored a message of another gateway process: {}", unknown->cause);
   } else {
     Settle(Expect<CommandAnswer>(message).call, &message);
   }

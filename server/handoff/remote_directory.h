@@ -23,7 +23,7 @@ class RemoteDirectory final : public SessionDirectory {
   void List(SessionQuery query, std::function<void(SessionPage)> done) override;
   void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
 
-  // Throws Error unless `message` is one of its calls or answers.
+  // Throws Error unless `message` is one of its calls or answers, or Unknown.
   void Handle(Message& message);
   [[nodiscard]] uint64_t last_call() const { return last_call_; }
 

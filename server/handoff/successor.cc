@@ -26,9 +26,13 @@ void Successor::Flush(std::function<void()> done) {
 }
 
 void Successor::Publish(std::vector<SessionEvent>& events) {
-  if (!lost_) channel_->Send(Events{std::move(events)});
+  try {
+    if (!lost_) channel_->Send(Events{std::move(events)});
+  } catch (const Error& error) {
+    spdlog::error("lost a batch of events for the new process: {}", error.what());
+  }
   events.clear();
-  UpdatePressure();
+  UpdateMessagesFull();
 }
 
 void Successor::Authorize(AuthRequest, std::function<void(AuthAnswer)> done) { done({}); }
@@ -42,11 +46,11 @@ void Successor::Claim(SessionId session, Identity identity, std::function<void(b
 void Successor::OnMessage(Message& message) {
   if (const auto* answer = std::get_if<ClaimAnswer>(&message)) {
     if (const auto claim = claims_.extract(answer->session)) claim.mapped()(answer->granted);
-  } else if (const auto* pressure = std::get_if<Pressure>(&message)) {
-    sinks_full_ = pressure->full;
-    UpdatePressure();
-  } else if (const auto* hasten = std::get_if<Hasten>(&message)) {
-    hooks_.hasten(hasten->over);
+  } else if (const auto* sinks = std::get_if<SinksFull>(&message)) {
+    sinks_full_ = sinks->full;
+    UpdateMessagesFull();
+  } else if (const auto* drain = std::get_if<DrainOrder>(&message)) {
+    hooks_.drain(drain->over);
   } else {
     remote_.Handle(message);
   }
@@ -61,12 +65,12 @@ void Successor::OnEnd(const std::string& cause) {
 }
 
 void Successor::OnFlushed() {
-  UpdatePressure();
+  UpdateMessagesFull();
   if (flushed_) std::exchange(flushed_, nullptr)();
 }
 
 // Once nobody takes messages, reading more of them would only lose them.
-void Successor::UpdatePressure() {
+void Successor::UpdateMessagesFull() {
   messages_full_ = lost_ || sinks_full_ || channel_->backlog() > kMaxEventBacklog;
 }
 

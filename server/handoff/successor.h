@@ -17,7 +17,7 @@ class Successor final : public Observer, private MessageChannel::Receiver {
  public:
   struct Hooks {
     // The new process wants the sessions here closed within this span.
-    std::function<void(Duration over)> hasten;
+    std::function<void(Duration over)> drain;
     // It is gone, and nobody reports these sessions any more.
     std::function<void()> lost;
   };
@@ -41,7 +41,7 @@ class Successor final : public Observer, private MessageChannel::Receiver {
   void OnMessage(Message& message) override;
   void OnEnd(const std::string& cause) override;
   void OnFlushed() override;
-  void UpdatePressure();
+  void UpdateMessagesFull();
 
   std::shared_ptr<MessageChannel> channel_;
   RemoteDirectory remote_;

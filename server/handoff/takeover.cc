@@ -9,7 +9,8 @@
 #include <utility>
 
 #include "server/control/worker_pool.h"
-#include "server/handoff/lineage.h"
+#include "server/handoff/cross_process_directory.h"
+#include "server/handoff/event_mapping.h"
 #include "server/handoff/message_socket.h"
 #include "server/handoff/unix_socket.h"
 #include "server/hub/event_hub.h"
@@ -42,7 +43,10 @@ class Takeover {
       Await<Commit>();
       Adopt(listener.get());
       const std::string unread(socket_.unread());
-      parts_.lineage.Add({.fd = socket_.Release(), .unread = unread, .owed = std::move(owed)});
+      parts_.directory.Add({.fd = socket_.Release(),
+                            .version = socket_.version(),
+                            .unread = unread,
+                            .owed = std::move(owed)});
       return listener;
     } catch (const std::runtime_error& error) {
       socket_.Send(Decline{error.what()});
@@ -87,6 +91,7 @@ class Takeover {
     const TimePoint asked = parts_.loop.Now();
     Send(Hello{});
     auto offer = Await<Offer>();
+    socket_.set_version(offer.version);
     if (offer.now < asked || offer.now > parts_.loop.Now()) {
       throw Error("the two processes do not share the monotonic clock, which deadlines are on");
     }
@@ -99,7 +104,8 @@ class Takeover {
     parts_.workers.Inherit(offer.listeners, std::move(offer.ticket_keys));
     parts_.workers.Apply(parts_.workers.Prepare(config), [] {});
     hooks_.open_admin(std::move(admin));
-    parts_.events.ImportHistory(offer.history);
+    events_.emplace(offer.version, std::move(offer.history));
+    parts_.events.PrepareImport(events_->directory());
     GrowDescriptorTable(socket_.fd(), offer.connections * 2 + 1024);
     return listener;
   }
@@ -107,15 +113,16 @@ class Takeover {
   std::vector<SessionEvent> Import() {
     auto state = Await<State>();
     state.Release();
-    parts_.events.Import(state.events);
+    parts_.events.Import(events_->Decode(state.events, parts_.events.format()));
     parts_.workers.Import(state.next_id, std::move(state.sessions));
-    for (PredecessorState& each : state.predecessors) parts_.lineage.Add(std::move(each));
+    for (PredecessorState& each : state.predecessors) parts_.directory.Add(std::move(each));
     return std::move(state.owed);
   }
 
   Parts parts_;
   const TakeoverHooks& hooks_;
   MessageSocket socket_;
+  std::optional<EventsDecoder> events_;
 };
 
 }  // namespace

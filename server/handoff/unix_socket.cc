@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "server/handoff/archive.h"
+#include "server/handoff/error.h"
 
 namespace idlegate::handoff {
 namespace {

@@ -1,3 +1,3 @@
 idlegate_module(hub
-  SOURCES event_hub.cc event_state.cc inbox.cc state_v1.cc
+  SOURCES event_hub.cc inbox.cc
   USES idlegate_auth idlegate_events idlegate_presence)

@@ -118,8 +118,6 @@ EventStats EventHub::Stats() const {
   return stats;
 }
 
-std::string EventHub::ExportHistory() { return EncodeAhead(log_.ExportAhead()); }
-
 void EventHub::Freeze(std::function<void()> done) {
   frozen_ = true;
   on_frozen_ = std::move(done);
@@ -127,18 +125,16 @@ void EventHub::Freeze(std::function<void()> done) {
   settle_.SetAt(loop_.Now());
 }
 
-std::string EventHub::Export() {
+EventState EventHub::Export() {
   inbox_.Drain();
   inbox_.Close();
   presence_.StopGraces();
   EventState state{.origin = *format_.own_origin()};
-  for (const auto& sink : sinks_) state.parts[std::string(sink->name())] = sink->Pause();
-  if (store_) state.parts[ClusterStore::kPartName] = store_->Export();
+  for (const auto& sink : sinks_) state.sinks[std::string(sink->name())] = sink->Pause();
+  if (store_) state.cluster = store_->Export();
   state.log = log_.Export();
-  Encoder presence;
-  presence_.Export(presence);
-  state.presence = presence.Take();
-  return Encode(state);
+  state.presence = presence_.Export();
+  return state;
 }
 
 void EventHub::Resume() {
@@ -158,12 +154,7 @@ void EventHub::Retire(Observer& successor) {
   OpenInbox();
 }
 
-void EventHub::ImportHistory(std::string_view history) {
-  log_.Prepare(state_reader_.ReadAhead(history));
-}
-
-void EventHub::Import(std::string_view bytes) {
-  EventState state = state_reader_.Read(bytes);
+void EventHub::Import(EventState state) {
   imported_ = true;
   // A second container has another host name, and consumers must see nothing happen.
   if (state.origin.node != format_.node()) {
@@ -172,15 +163,11 @@ void EventHub::Import(std::string_view bytes) {
   format_.SetOrigin(state.origin.node, state.origin.boot);
   log_.Import(std::move(state.log));
   for (const auto& sink : sinks_) {
-    const auto part = state.parts.find(sink->name());
-    if (part != state.parts.end()) sink->Resume(part->second);
+    const auto given = state.sinks.find(sink->name());
+    if (given != state.sinks.end()) sink->Resume(given->second);
   }
-  if (store_) {
-    const auto part = state.parts.find(ClusterStore::kPartName);
-    part != state.parts.end() ? store_->Import(part->second) : store_->JoinLate();
-  }
-  Decoder presence(state.presence);
-  presence_.Import(presence);
+  if (store_) state.cluster ? store_->Import(std::move(*state.cluster)) : store_->JoinLate();
+  presence_.Import(std::move(state.presence));
 }
 
 void EventHub::Publish(std::vector<SessionEvent>& events) { inbox_.Push(events); }

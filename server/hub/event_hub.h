@@ -45,6 +45,7 @@ class EventHub final : public Observer, private Presence::Listener {
   // Why messages cannot be taken for now, if any listener has them.
   [[nodiscard]] std::string_view Obstacle() const { return has_messages_ ? log_.Obstacle() : ""; }
 
+  [[nodiscard]] const EventFormat& format() const { return format_; }
   [[nodiscard]] const std::string& node() const { return format_.node(); }
   [[nodiscard]] const std::string& boot() const { return format_.boot(); }
   // "BOOT-HEX".
@@ -71,22 +72,23 @@ class EventHub final : public Observer, private Presence::Listener {
   //
   // Optional, before Freeze(): the bulk of the state, to send while sessions still run. Until
   // Resume(), Export() leaves it out.
-  [[nodiscard]] std::string ExportHistory();
+  [[nodiscard]] LogImage ExportHistory() { return log_.ExportAhead(); }
   // Starts no more deliveries to the webhook or Redis, and calls `done` once those under way have
   // ended, within two seconds. Sessions can run meanwhile.
   void Freeze(std::function<void()> done);
-  // The whole state, with its format's version. What is published from here on only waits.
+  // The whole state. What is published from here on only waits.
   // Throws std::runtime_error if the log cannot be stored.
-  [[nodiscard]] std::string Export();
+  [[nodiscard]] EventState Export();
   // Carries on as if nothing had happened, at any point after Freeze().
   void Resume();
   // Passes what waits, and every later Publish() and Claim(), to `successor`, from the control
   // loop. Its MessagesFull() is called from any thread. Flush() then has nothing to wait for.
   void Retire(Observer& successor);
-  // In the new process, in this order and before Start(). Each throws std::runtime_error if its
-  // bytes are damaged or of an unknown version; the hub must then be destroyed.
-  void ImportHistory(std::string_view history);
-  void Import(std::string_view state);
+  // In the new process, in this order and before Start(). The first takes the history's directory.
+  // Each throws std::runtime_error if it cannot carry on from there; the hub must then be
+  // destroyed.
+  void PrepareImport(const std::string& directory) { log_.Prepare(directory); }
+  void Import(EventState state);
 
   void Publish(std::vector<SessionEvent>& events) override;
   [[nodiscard]] bool MessagesFull() const override;
@@ -136,7 +138,6 @@ class EventHub final : public Observer, private Presence::Listener {
   uint64_t untrimmed_bytes_ = 0;
   HeapTrimmer trimmer_{loop_};
 
-  EventStateReader state_reader_{format_};
   bool imported_ = false;
   bool frozen_ = false;
   std::vector<std::function<void()>> early_claims_;  // Made while the inbox is closed.

@@ -99,20 +99,4 @@ void ChangeQueue::Pop(size_t count) {
   if (review_end_) *review_end_ -= count;
 }
 
-void ChangeQueue::Export(Encoder& out) const {
-  out.Flag(overflowed_).Number(changes_.size());
-  for (const Change& change : changes_) {
-    out.Choice(change.kind).Text(change.identity.text()).Time(change.time).Text(change.details);
-    out.Text(change.sessions).Time(change.presented).Flag(change.replaces);
-  }
-}
-
-void ChangeQueue::Import(Decoder& in) {
-  overflowed_ = in.Flag();
-  for (uint64_t left = in.Number(); left > 0; --left) {
-    changes_.push_back({in.Choice(Presence::Change::kLeft), Identity(in.Text()), in.Time(),
-                        std::string(in.Text()), std::string(in.Text()), in.Time(), in.Flag()});
-  }
-}
-
 }  // namespace idlegate

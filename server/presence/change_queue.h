@@ -17,6 +17,22 @@ class ChangeQueue {
  public:
   static constexpr size_t kMaxChanges = 65536;
 
+  struct Change {
+    Presence::Change kind = Presence::Change::kArrived;
+    Identity identity;
+    TimePoint time;
+    std::string details;
+    std::string sessions;  // Ids, each followed by a space.
+    TimePoint presented;
+    bool replaces = false;
+  };
+
+  // What a takeover carries.
+  struct State {
+    std::deque<Change> changes;
+    bool overflowed = false;
+  };
+
   ChangeQueue(const EventFormat& format, const Presence& presence)
       : format_(format), presence_(presence) {}
 
@@ -40,20 +56,13 @@ class ChangeQueue {
   [[nodiscard]] size_t size() const { return changes_.size(); }
   [[nodiscard]] uint64_t dropped() const { return dropped_; }
 
-  void Export(Encoder& out) const;
-  void Import(Decoder& in);
+  [[nodiscard]] State Export() const { return {changes_, overflowed_}; }
+  void Import(State state) {
+    changes_ = std::move(state.changes);
+    overflowed_ = state.overflowed;
+  }
 
  private:
-  struct Change {
-    Presence::Change kind;
-    Identity identity;
-    TimePoint time;
-    std::string details;
-    std::string sessions;  // Ids, each followed by a space.
-    TimePoint presented;
-    bool replaces = false;
-  };
-
   struct Restore {
     size_t scanned = 0;                         // How many queued changes have been examined.
     std::set<std::string, std::less<>> queued;  // The identities of those changes.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "server/events/codec.h"
 #include "server/presence/cluster_store.h"
 #include "server/presence/local_directory.h"
 

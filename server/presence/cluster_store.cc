@@ -224,30 +224,17 @@ bool ClusterStore::MaySweep() const {
   return loop_.Now() - joined_at_ >= RedisLink::kLease;
 }
 
-std::string ClusterStore::Export() {
+ClusterStore::State ClusterStore::Export() {
   exported_ = true;
   if (busy_) link_.Fail("no answer before the handoff");
-  Encoder changes;
-  changes_.Export(changes);
-  return Encode(changes.Take(), progress_);
+  return {changes_.Export(), progress_};
 }
 
-std::string ClusterStore::Encode(std::string_view changes, const Progress& progress) {
-  Encoder out;
-  out.Number(progress.sent_batch).Number(progress.sent_changes).Number(progress.confirmed_batch);
-  out.Flag(progress.restoring).Number(progress.confirmed_at).Number(progress.lost_at);
-  out.Number(progress.swept_batch).Number(progress.logged_order).Number(progress.logged_seq);
-  return std::string(changes) + out.Take();
-}
-
-void ClusterStore::Import(std::string_view state) {
-  Decoder in(state);
-  changes_.Import(in);
-  progress_ = {in.Number(), in.Number(changes_.size()),
-               in.Number(), in.Flag(),
-               in.Number(), in.Number(),
-               in.Number(), in.Number(),
-               in.Number()};
+void ClusterStore::Import(State state) {
+  if (state.progress.sent_changes > state.queue.changes.size())
+    throw std::runtime_error("event data holds an impossible batch for Redis");
+  changes_.Import(std::move(state.queue));
+  progress_ = state.progress;
 }
 
 }  // namespace idlegate

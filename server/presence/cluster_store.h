@@ -14,9 +14,6 @@ namespace idlegate {
 
 class ClusterStore {
  public:
-  // Of its bytes among the parts of a takeover's state.
-  static constexpr const char* kPartName = "cluster";
-
   struct Handlers {
     // Pump() may have more to do, and the log may have grown. Never called from within a call.
     std::function<void()> on_progress;
@@ -40,6 +37,11 @@ class ClusterStore {
     uint64_t logged_seq = 0;
   };
 
+  struct State {
+    ChangeQueue::State queue;
+    Progress progress;
+  };
+
   ClusterStore(EventLoop& loop, const EventFormat& format, const RedisConfig& config, EventLog& log,
                Presence& presence, Handlers handlers);
 
@@ -57,15 +59,13 @@ class ClusterStore {
   [[nodiscard]] bool flushed() const { return left_ || (!joined_ && changes_.size() == 0); }
 
   // For a takeover. Nothing more goes into the log until Pump().
-  std::string Export();
-  // Throws std::runtime_error if the bytes are damaged.
-  void Import(std::string_view state);
+  State Export();
+  // Throws std::runtime_error if the state is impossible.
+  void Import(State state);
   // For a takeover from a process that had no Redis: what it announced is not announced again.
   void JoinLate() { progress_.restoring = true; }
   // Leaves the lease as it is, for the next process.
   void Stop();
-  // What Import() takes: the bytes of ChangeQueue::Export(), and then the progress.
-  static std::string Encode(std::string_view changes, const Progress& progress);
 
  private:
   struct Batch {

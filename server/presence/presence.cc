@@ -1,6 +1,7 @@
 #include "server/presence/presence.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 namespace idlegate {
 
@@ -139,38 +140,28 @@ const std::string& Presence::OfflineDetails(std::string_view session, CloseReaso
   return offline_details_;
 }
 
-void Presence::Export(Encoder& out) const {
-  out.Number(members_.size());
-  for (const Member& member : members_) {
-    out.Text(member.identity.text()).Number(member.session).Time(member.since);
-    out.Time(member.presented).Flag(member.replaces);
-    if (member.session != 0) continue;
-    const Grace& grace = graces_.find(member.identity.text())->second;
-    out.Time(grace.end).Text(grace.details);
-  }
-  out.Number(claims_.size());
-  for (const auto& [identity, session] : claims_) out.Text(identity).Number(session);
+Presence::State Presence::Export() const {
+  State state{.members = {members_.begin(), members_.end()}, .claims = claims_};
+  for (const auto& [identity, grace] : graces_) state.graces[identity] = {grace.end, grace.details};
+  return state;
 }
 
-void Presence::Import(Decoder& in) {
-  for (uint64_t left = in.Number(); left > 0; --left) {
-    const Member member{Identity(in.Text()), in.Number(), in.Time(), in.Time(), in.Flag()};
+void Presence::Import(State state) {
+  for (const Member& member : state.members) {
     const std::string_view identity = member.identity.text();
     const bool known = !members_.empty() && Names(std::prev(members_.end()), identity);
+    const auto grace = member.session == 0 ? state.graces.find(identity) : state.graces.end();
     if (identity.empty() || (!members_.empty() && !Order()(*members_.rbegin(), member)) ||
-        (known && member.session == 0)) {
+        (member.session == 0 && (known || grace == state.graces.end()))) {
       throw std::runtime_error("event data holds impossible presence");
     }
     members_.insert(members_.end(), member);
     if (!known) ++size_;
     if (member.session != 0) continue;
-    const TimePoint end = in.Time();
-    graces_.try_emplace(std::string(identity), *this, member.identity, end, std::string(in.Text()));
+    graces_.try_emplace(grace->first, *this, member.identity, grace->second.end,
+                        std::move(grace->second.details));
   }
-  for (uint64_t left = in.Number(); left > 0; --left) {
-    const std::string identity(in.Text());
-    claims_[identity] = in.Number();
-  }
+  claims_ = std::move(state.claims);
 }
 
 }  // namespace idlegate

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "server/events/codec.h"
 #include "server/events/event_format.h"
 #include "server/net/alarm.h"
 
@@ -31,8 +30,28 @@ class Presence {
     bool replaces = false;            // It did so under `duplicates: replace`.
   };
 
-  // The values are part of the handoff format.
   enum class Change : uint8_t { kArrived, kChanged, kLeft };
+
+  // One for each session, so that an identity with one session costs one allocation.
+  struct Member {
+    Identity identity;
+    SessionId session = 0;  // 0 stands in for the sessions during a grace.
+    TimePoint since;
+    TimePoint presented;
+    bool replaces = false;
+  };
+
+  // What a takeover carries.
+  struct State {
+    struct Grace {
+      TimePoint end;
+      std::string details;
+    };
+
+    std::vector<Member> members;  // By identity, and then newest first.
+    std::map<std::string, Grace, std::less<>> graces;
+    std::map<std::string, SessionId, std::less<>> claims;
+  };
 
   class Listener {
    public:
@@ -68,19 +87,11 @@ class Presence {
   // When the last grace ends, or TimePoint::min().
   [[nodiscard]] TimePoint LastGraceEnd() const;
 
-  void Export(Encoder& out) const;
-  void Import(Decoder& in);
+  [[nodiscard]] State Export() const;
+  // Throws std::runtime_error if the state is impossible.
+  void Import(State state);
 
  private:
-  // One for each session, so that an identity with one session costs one allocation.
-  struct Member {
-    Identity identity;
-    SessionId session = 0;  // 0 stands in for the sessions during a grace.
-    TimePoint since;
-    TimePoint presented;
-    bool replaces = false;
-  };
-
   // By identity and then newest first. An identity alone matches all its members.
   struct Order {
     using is_transparent = void;

@@ -169,12 +169,58 @@ def test_too_few_descriptors_are_refused(succession, backend, own, limit):
     scene.check_unharmed()
 
 
-def test_a_new_process_refuses_a_format_that_it_does_not_know(scene):
+# Field 1000 of protobuf, with the number 1.
+LATER_FIELD = b"\xc0\x3e\x01"
+
+
+def with_message(frame, change):
+    """The frame, with change(bytes) in the place of its first piece, which is the Message."""
+    kind, _, descriptors, size = struct.unpack_from("<BQQI", frame)
+    message, rest = change(frame[21:][:size]), frame[21:][size:]
+    whole = 21 + len(message) + len(rest)
+    return struct.pack("<BQQI", kind, whole, descriptors, len(message)) + message + rest
+
+
+def test_a_field_of_a_later_release_does_not_block_a_takeover(scene):
     new, relay, (offer, descriptors) = scene.relay_up_to("offer")
-    relay.give(relay.new, offer[:17] + bytes([99]) + offer[18:], descriptors)
-    assert new.wait() == 1
+    relay.give(relay.new, with_message(offer, lambda known: known + LATER_FIELD), descriptors)
     relay.give(relay.old, *relay.take(relay.new))
-    scene.old.wait_log("is off.*version 99")
+    state, descriptors = relay.take(relay.old)
+    relay.give(relay.new, with_message(state, lambda known: known + LATER_FIELD), descriptors)
+    relay.give(relay.old, *relay.take(relay.new))
+    relay.give(relay.new, *relay.take(relay.old))
+    new.wait_ready()
+    assert scene.old.wait() == 0
+    relay.close()
+    scene.send("NG\nafter\n")
+    scene.expect("PONG", "after")
+
+
+@pytest.mark.parametrize(
+    "change, cause",
+    [
+        (lambda state: bytes([99]) + state[1:], "kind is out of range"),
+        (lambda state: with_message(state, lambda _: LATER_FIELD), "a message is unknown"),
+        # Message.state, with one of State.owed, whose SessionEvent.type is 77.
+        (
+            lambda state: with_message(state, lambda known: known + b"\x22\x04\x12\x02\x08\x4d"),
+            "the event type 77 is unknown",
+        ),
+    ],
+    ids=["a format", "a message", "an enum value"],
+)
+def test_a_new_process_declines_what_it_does_not_know(scene, change, cause):
+    new, relay, (state, descriptors) = scene.relay_up_to("state")
+    relay.give(relay.new, change(state), descriptors)
+    assert new.wait() == 1 and new.logged(cause)
+    relay.close()
+    scene.old.wait_log("is off")
+    scene.check_unharmed()
+
+
+def test_release_0_1_cannot_take_over(scene, released):
+    old_release = scene.succession.launch(binary=released)
+    assert old_release.wait() == 1 and old_release.logged("cannot read version 2")
     scene.check_unharmed()
 
 

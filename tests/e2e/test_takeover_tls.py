@@ -73,6 +73,33 @@ def test_the_sessions_of_several_old_processes_are_listed_steered_and_reported(
     assert succession.all[2].wait() == 0
 
 
+def test_the_sessions_that_stay_in_0_1_are_listed_steered_and_reported(
+    succession, certs, join, own, released
+):
+    named = {"from": "first_frame", "trust_client": True, "duplicates": "refuse"}
+    listener = {"name": "secure", "protocol": "line", "messages": "event", "identity": named}
+    listener |= {"timeouts": {"heartbeat": "5m"}, "tls": certs.server._asdict()}
+    oldest = succession.next({"listeners": [listener]}, binary=released)
+    first = join("a")
+    old = succession.next(binary=released)
+    second, nameless = join("b"), own(old.connect(tls=certs.client_context()))
+    succession.next()
+    new = succession.replace()
+
+    nameless.send_line("c")
+    new.wait_event("online", identity="c")
+    first.send_line("news")
+    new.wait_event("message", identity="a", text="news")
+    assert [each["identity"] for each in new.admin("GET", "/sessions").json["sessions"]] == [*"abc"]
+    assert new.admin("POST", "/presence/b/send", "hello").status < 300
+    assert second.read_until(b"hello")
+    assert new.admin("PATCH", first.path, {"timeouts": {"idle": "1ms"}}).status == 200
+    new.wait_event("close", identity="a", reason="idle_timeout")
+    assert oldest.wait() == 0
+    succession.finish()
+    assert old.wait() == 0
+
+
 def test_they_close_evenly_over_handoff_drain(succession, start, join):
     old = start(handoff_drain="4s", workers=1)
     for name in "abc":

@@ -1,6 +1,7 @@
 #include <fstream>
 #include <iterator>
 
+#include "server/handoff/event_mapping.h"
 #include "tests/events/hub_rig.h"
 
 namespace idlegate {
@@ -11,11 +12,16 @@ std::string FreezeAndExport(HubRig& rig) {
   rig.hub.Freeze([&] { frozen = true; });
   rig.Run(1ms);
   REQUIRE(frozen);
-  return rig.hub.Export();
+  return handoff::EncodeEvents(rig.hub.Export());
 }
 
-void TakeOver(HubRig& from, HubRig& to) {
-  to.hub.Import(FreezeAndExport(from));
+void Import(HubRig& rig, std::string_view state, const std::string& history = {},
+            uint32_t version = handoff::kFormatVersion) {
+  rig.hub.Import(handoff::EventsDecoder(version, history).Decode(state, rig.hub.format()));
+}
+
+void TakeOver(HubRig& from, HubRig& to, const std::string& history = {}) {
+  Import(to, FreezeAndExport(from), history);
   to.network.now = from.network.now;
   to.seen = from.seen;
   from.hub.Retire(to.hub);
@@ -68,9 +74,9 @@ TEST_CASE("history that went ahead joins the rest, however far the old process g
     HubRig next({.events = {.to_stdout = false, .history = 6}, .start = false});
     for (SessionId id = 1; id <= 9; ++id) old.Open(id);
     old.Run();
-    next.hub.ImportHistory(old.hub.ExportHistory());
+    const std::string history = handoff::EncodeHistory(old.hub.ExportHistory());
     for (SessionId id = 1; id <= more; ++id) old.Close(id);
-    TakeOver(old, next);
+    TakeOver(old, next, history);
     const auto before = old.History(0);
     const auto after = next.History(0);
     REQUIRE(after.size() == 7);
@@ -96,7 +102,7 @@ TEST_CASE("a stuck stdout gets each event once, across a takeover or a failed on
   SUBCASE("given up") {
     {
       HubRig next({.events = {}, .out_fd = pipe.writer.get(), .start = false});
-      next.hub.Import(FreezeAndExport(old));
+      Import(next, FreezeAndExport(old));
       next.Run(1s);
     }
     old.Close(1);
@@ -116,7 +122,7 @@ TEST_CASE("a claim made after the export is answered by whoever goes on") {
   HubRig old;
   old.Open(1, "a");
   HubRig next({.start = false});
-  next.hub.Import(FreezeAndExport(old));
+  Import(next, FreezeAndExport(old));
   old.Close(1, "a");
   std::optional<bool> granted;
   old.hub.Claim(2, Identity("a"), [&](bool answer) { granted = answer; });
@@ -131,17 +137,22 @@ TEST_CASE("a claim made after the export is answered by whoever goes on") {
   CHECK(granted == true);
 }
 
-TEST_CASE("damaged or unknown state is refused") {
+TEST_CASE("impossible state is refused") {
   HubRig old({.grace = 1s});
   old.Open(1, "a");
   old.Close(1, "a");
-  std::string state = FreezeAndExport(old);
-  for (size_t size = 0; size < state.size(); size += 7) {
-    CHECK_THROWS_AS(HubRig({.start = false}).hub.Import(state.substr(0, size)), std::runtime_error);
+  old.Open(2, "b");
+  EventState state = old.hub.Export();
+  SUBCASE("presence out of order") { std::ranges::reverse(state.presence.members); }
+  SUBCASE("a grace without its end") { state.presence.graces.clear(); }
+  SUBCASE("a time before the boot") { state.presence.members[0].since = TimePoint(-1s); }
+  SUBCASE("a segment without its records") { state.log.parts.at(0).bytes = nullptr; }
+  SUBCASE("more written than there is") { state.sinks["stdout"].written = 1; }
+  SUBCASE("a batch of changes that are not there") {
+    state.cluster.emplace().progress.sent_changes = 1;
   }
-  state[7] = 99;
-  CHECK_THROWS_WITH(HubRig({.start = false}).hub.Import(state),
-                    "event data has the unknown version 99");
+  HubRig next({.events = {.redis = RedisConfig{"redis://127.0.0.1"}}, .start = false});
+  CHECK_THROWS_AS(Import(next, handoff::EncodeEvents(state)), std::runtime_error);
 }
 
 // It has all three sinks with nothing delivered; "stays" online; "leaves" in a grace of 10 s; and a
@@ -155,13 +166,19 @@ TEST_CASE("the stored state of version 1 can be read") {
                             .webhook = WebhookConfig{"http://127.0.0.1/"},
                             .redis = RedisConfig{"redis://127.0.0.1"}},
                  .start = false});
-    next.hub.Import(state);
+    Import(next, state, {}, 1);
     CHECK(next.hub.Stats().sinks.at(0).queued_events == 5 + 3);
     CHECK(next.hub.Stats().sinks.at(1).queued_events == 5);
   }
+  SUBCASE("but not if it is cut short") {
+    for (size_t size = 0; size < state.size(); size += 31) {
+      HubRig next({.start = false});
+      CHECK_THROWS_AS(Import(next, state.substr(0, size), {}, 1), std::runtime_error);
+    }
+  }
   SUBCASE("its presence") {
     HubRig next({.start = false});
-    next.hub.Import(state);
+    Import(next, state, {}, 1);
     next.hub.Start(next);
     CHECK(next.hub.last_seq() == 5);
     CHECK(next.Online() == Words{"leaves", "stays"});

@@ -1,18 +1,13 @@
 # One libFuzzer program, whose --target=NAME chooses the parser. It needs Clang.
-add_executable(fuzz main.cc event_targets.cc protocol_targets.cc ../protocol/conversation.cc)
-target_link_libraries(fuzz PRIVATE idlegate_config idlegate_hub idlegate_protocol)
+add_executable(fuzz main.cc event_targets.cc handoff_target.cc protocol_targets.cc
+                    ../protocol/conversation.cc)
+target_link_libraries(fuzz PRIVATE idlegate_config idlegate_handoff idlegate_protocol)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
-foreach(module idlegate_auth idlegate_config idlegate_events idlegate_hub idlegate_presence
-               idlegate_protocol idlegate_utf8)
+foreach(module idlegate_auth idlegate_config idlegate_events idlegate_handoff idlegate_hub
+               idlegate_presence idlegate_protocol idlegate_utf8)
   target_compile_options(${module} PRIVATE -fsanitize=fuzzer-no-link)
   target_link_options(${module} INTERFACE -fsanitize=fuzzer-no-link)
 endforeach()
-
-# The handoff format alone, without the workers that its module links.
-set(format archive.cc link_fields.cc listener_fields.cc messages.cc session_fields.cc)
-list(TRANSFORM format PREPEND ${PROJECT_SOURCE_DIR}/server/handoff/)
-target_sources(fuzz PRIVATE handoff_target.cc ${format})
-target_link_libraries(fuzz PRIVATE idlegate::timer fmt::fmt)
 target_compile_options(fuzz PRIVATE -fsanitize=fuzzer-no-link)
 
 set(max_len 1024)
@@ -33,8 +28,10 @@ foreach(target raw line length websocket upgrade mqtt proxy)
 endforeach()
 file(GLOB examples ${PROJECT_SOURCE_DIR}/docs/examples/*.yaml)
 idlegate_fuzz(config 1000 ${PROJECT_SOURCE_DIR}/server.yaml ${examples})
-idlegate_fuzz(handoff 5000 ${PROJECT_SOURCE_DIR}/tests/handoff/format_v2.bin)
 idlegate_fuzz(event_json 5000)
-# Its sample has every part of the state, and must not be cut.
-set(max_len 4096)
-idlegate_fuzz(event_state 500 ${PROJECT_SOURCE_DIR}/tests/events/samples/state-1.bin)
+# These samples have every part of their format, and must not be cut.
+set(max_len 16384)
+file(GLOB samples ${PROJECT_SOURCE_DIR}/tests/handoff/format_v*.bin)
+idlegate_fuzz(handoff 1000 ${samples})
+idlegate_fuzz(event_state 500 ${PROJECT_SOURCE_DIR}/tests/events/samples/state-1.bin
+              ${PROJECT_SOURCE_DIR}/tests/handoff/events_v2.bin)

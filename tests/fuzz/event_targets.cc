@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/auth/auth_messages.h"
+#include "server/handoff/event_mapping.h"
 #include "server/hub/event_hub.h"
 #include "server/protocol/utf8.h"
 #include "tests/fuzz/targets.h"
@@ -16,16 +17,19 @@ void EventState(std::string_view input) {
                                  .redis = RedisConfig{"redis://127.0.0.1"}}};
   spdlog::set_level(spdlog::level::off);
   EventLoop loop;
-  EventHub first(loop, config);
-  try {
-    first.Import(input);
-  } catch (const std::runtime_error&) {
-    return;
+  for (const uint32_t version : {handoff::kFirstVersion, handoff::kFormatVersion}) {
+    EventHub first(loop, config);
+    try {
+      first.Import(handoff::EventsDecoder(version, {}).Decode(input, first.format()));
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+    const std::string state = handoff::EncodeEvents(first.Export());
+    EventHub second(loop, config);
+    second.Import(
+        handoff::EventsDecoder(handoff::kFormatVersion, {}).Decode(state, second.format()));
+    Require(handoff::EncodeEvents(second.Export()) == state, "exported state reads back as itself");
   }
-  const std::string state = first.Export();
-  EventHub second(loop, config);
-  second.Import(state);
-  Require(second.Export() == state, "exported state reads back as itself");
 }
 
 void EventJson(std::string_view input) {

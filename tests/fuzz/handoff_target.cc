@@ -11,8 +11,11 @@ std::string Rewritten(std::string_view frame, size_t descriptor_count) {
   constexpr int kNeverOpen = 1 << 30;
   std::vector<UniqueFd> descriptors(descriptor_count);
   for (UniqueFd& fd : descriptors) fd = UniqueFd(kNeverOpen);
+  handoff::Message message = handoff::Decode(frame, descriptors);
+  if (const auto* unknown = std::get_if<handoff::Unknown>(&message))
+    throw handoff::Error(unknown->cause);
   std::vector<int> named;
-  std::string written = handoff::Encode(handoff::Decode(frame, descriptors), named);
+  std::string written = handoff::Encode(std::move(message), handoff::kFormatVersion, named);
   Require(named.size() == descriptor_count, "each descriptor has its place in the message");
   return written;
 }

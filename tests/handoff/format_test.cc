@@ -6,6 +6,9 @@
 #include <iterator>
 #include <utility>
 
+#include "handoff.pb.h"
+#include "server/handoff/event_mapping.h"
+#include "tests/handoff/frames.h"
 #include "tests/handoff/samples.h"
 
 namespace idlegate::handoff {
@@ -13,8 +16,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::string StoredSample(int version) {
-  std::ifstream file(SAMPLE_DIR "/format_v" + std::to_string(version) + ".bin", std::ios::binary);
+std::string Stored(const std::string& name) {
+  std::ifstream file(SAMPLE_DIR "/" + name, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
@@ -33,22 +36,14 @@ std::vector<Message> DecodeAll(std::string_view bytes) {
   return messages;
 }
 
-std::string EncodeAll(std::vector<Message> messages) {
+// Two lists of messages are equal if these bytes are.
+std::string EncodeAll(std::vector<Message> messages, uint32_t version = kFormatVersion) {
   std::string bytes;
-  std::vector<int> descriptors;
-  for (Message& message : messages) bytes += Encode(std::move(message), descriptors);
+  for (Message& message : messages) bytes += FrameOf(std::move(message), version);
   return bytes;
 }
 
-TEST_CASE("this release writes the stored sample of its version") {
-  const std::string written = EncodeAll(SampleMessages(0));
-  if (written == StoredSample(kFormatVersion)) return;
-  std::ofstream("format_written.bin", std::ios::binary) << written;
-  FAIL("the format has changed: raise kFormatVersion, and store format_written.bin as its sample");
-}
-
-TEST_CASE("this release reads the stored sample of version 1") {
-  std::vector<Message> messages = DecodeAll(StoredSample(1));
+void CheckSample(std::vector<Message>& messages) {
   REQUIRE(messages.size() == 16);
 
   const auto& offer = std::get<Offer>(messages[2]);
@@ -70,26 +65,133 @@ TEST_CASE("this release reads the stored sample of version 1") {
   CHECK(session.extra->sides[Side::kClient].held == "PI");
   CHECK(session.extra->overrides->at(1) == kOff);
   CHECK(session.sockets[Side::kClient].unsent == std::string("a\0b", 3));
-  CHECK(session.sockets[Side::kUpstream].fd == state.descriptors.at(1).get());
+  CHECK(session.sockets[Side::kUpstream].fd > session.sockets[Side::kClient].fd);
   CHECK(state.sessions[1].sockets[Side::kUpstream].fd == -1);
+  CHECK(state.predecessors.at(0).version == 1);
+}
 
+TEST_CASE("the stored sample of version 1 is read") {
+  std::vector<Message> messages = DecodeAll(Stored("format_v1.bin"));
+  CheckSample(messages);
+  CHECK(std::get<Offer>(messages[2]).version == 1);
   CHECK(std::exchange(std::get<Hello>(messages[0]).newest_version, kFormatVersion) == 1);
-  CHECK(std::exchange(std::get<Offer>(messages[2]).version, kFormatVersion) == 1);
   const bool every_field_was_read = EncodeAll(std::move(messages)) == EncodeAll(SampleMessages(0));
   CHECK(every_field_was_read);
 }
 
+TEST_CASE("the stored sample of version 2 is read") {
+  const std::string written = EncodeAll(SampleMessages(0));
+  if (std::getenv("IDLEGATE_WRITE_SAMPLES") != nullptr) {
+    std::ofstream(SAMPLE_DIR "/format_v2.bin", std::ios::binary) << written;
+    std::ofstream(SAMPLE_DIR "/events_v2.bin", std::ios::binary)
+        << EncodeEvents(SampleEventState());
+  }
+  std::vector<Message> messages = DecodeAll(Stored("format_v2.bin"));
+  CheckSample(messages);
+  const bool every_field_was_read = EncodeAll(std::move(messages)) == written;
+  CHECK(every_field_was_read);
+
+  EventLoop loop;
+  EventState events =
+      EventsDecoder(2, {}).Decode(Stored("events_v2.bin"), EventFormat(loop, "node"));
+  CHECK(*events.log.parts.at(0).bytes == "records");
+  CHECK(events.cluster->progress.logged_seq == 17);
+  CHECK(events.presence.claims.at("meter-4") == 19);
+  CHECK(EncodeEvents(std::move(events)) == EncodeEvents(SampleEventState()));
+}
+
+// Version 1 lists the fields of these by itself, so this also finds one that version 2 leaves out.
+TEST_CASE("the messages of the link reach a process of version 1 as it would write them") {
+  std::vector<Message> link = DecodeAll(EncodeAll(SampleMessages(0)));
+  link.erase(link.begin(), std::ranges::find_if(link, [](const Message& message) {
+               return std::holds_alternative<Events>(message);
+             }));
+  REQUIRE(link.size() == 9);
+  CHECK(Stored("format_v1.bin").ends_with(EncodeAll(std::move(link), 1)));
+}
+
+TEST_CASE("a field of a later release is ignored, at any depth") {
+  const std::string frame = Edited(SampleOf<ListAnswer>(), [](wire::Message& message) {
+    AddLaterField(message);
+    AddLaterField(*message.mutable_list_answer());
+    AddLaterField(*message.mutable_list_answer()->mutable_sessions(0)->mutable_address());
+    message.mutable_listeners(0)->add_settings()->set_name("a.later.key");
+    message.mutable_list_answer()
+        ->mutable_sessions(0)
+        ->mutable_overrides()
+        ->add_timeouts()
+        ->set_name("later");
+  });
+  CHECK(FrameOf(Decode(frame, {})) == FrameOf(SampleOf<ListAnswer>()));
+}
+
+TEST_CASE("a field that an earlier release lacks keeps its default") {
+  const std::string frame = Edited(SampleOf<ListCall>(), [](wire::Message& message) {
+    message.mutable_list_call()->clear_limit();
+  });
+  CHECK(std::get<ListCall>(Decode(frame, {})).query.limit == SessionQuery().limit);
+}
+
+TEST_CASE("a message or a value of a later release is named, and not guessed at") {
+  const auto cause = [](Message sample, const auto& edit) {
+    return std::get<Unknown>(DecodeAll(Edited(std::move(sample), edit)).at(0)).cause;
+  };
+  CHECK(cause(Commit{}, [](wire::Message& message) {
+          message.clear_kind();
+          AddLaterField(message);
+        }) == "a message is unknown to this release");
+  CHECK(cause(SampleOf<CommandCall>(), [](wire::Message& message) {
+          message.mutable_command_call()->set_kind(static_cast<wire::CommandCall::Kind>(77));
+        }) == "the command 77 is unknown to this release");
+  CHECK(cause(SampleOf<State>(), [](wire::Message& message) {
+          message.mutable_state()->add_close_reasons("bored");
+        }) == "the close reason bored is unknown to this release");
+  CHECK(cause(SampleOf<State>(), [](wire::Message& message) {
+          message.mutable_state()->mutable_predecessors(0)->set_version(3);
+        }) == "the handoff format 3 is unknown to this release");
+  CHECK(cause(SampleOf<Offer>(), [](wire::Message& message) {
+          message.mutable_offer()->clear_admin();
+        }) == "the use of a descriptor is unknown to this release");
+  CHECK(cause(SampleOf<Events>(), [](wire::Message& message) {
+          for (wire::Pair& setting : *message.mutable_listeners(0)->mutable_settings()) {
+            if (setting.name() == "protocol") setting.set_value("pigeon");
+          }
+        }).starts_with("a listener's protocol"));
+}
+
+TEST_CASE("an impossible value is refused") {
+  const auto refused = [](Message sample, const auto& edit) {
+    CHECK_THROWS_AS(DecodeAll(Edited(std::move(sample), edit)), Error);
+  };
+  refused(SampleOf<Offer>(), [](auto& message) { message.mutable_offer()->set_handoff_fd(0); });
+  refused(SampleOf<Offer>(), [](auto& message) { message.mutable_offer()->set_handoff_fd(3); });
+  refused(SampleOf<Offer>(),
+          [](auto& message) { message.mutable_offer()->mutable_admin()->set_port(65536); });
+  refused(SampleOf<State>(), [](auto& message) { message.clear_listeners(); });
+  refused(SampleOf<Events>(),
+          [](auto& message) { message.mutable_events()->mutable_events(0)->clear_listener(); });
+  refused(SampleOf<ListCall>(),
+          [](auto& message) { message.mutable_list_call()->mutable_address()->set_ip("short"); });
+  refused(SampleOf<CommandAnswer>(),
+          [](auto& message) { message.mutable_command_answer()->clear_session(); });
+}
+
 TEST_CASE("a message that is cut short or goes on is refused, whether in bytes or descriptors") {
-  for (Message& message : SampleMessages(0)) {
-    std::vector<int> descriptors;
-    const std::string frame = Encode(std::move(message), descriptors);
-    const size_t count = descriptors.size();
-    for (size_t size = 0; size < frame.size(); ++size) {
-      CHECK_THROWS_AS(DecodeWithDescriptors(frame.substr(0, size), count), Error);
+  for (const char* name : {"format_v1.bin", "format_v2.bin"}) {
+    for (std::string rest = Stored(name); !rest.empty();) {
+      const auto [size, count] = PeekFrame(rest).value();
+      const std::string frame = rest.substr(0, size);
+      rest.erase(0, size);
+      const auto refused = [](const std::string& damaged, size_t descriptors) {
+        CHECK_THROWS_AS(DecodeWithDescriptors(damaged, descriptors), Error);
+      };
+      for (size_t cut = 0; cut < frame.size(); ++cut) refused(frame.substr(0, cut), count);
+      for (size_t cut = kFrameStart; cut < frame.size(); cut += 13)
+        refused(Resized(frame.substr(0, cut)), count);
+      refused(Resized(frame + '\0'), count);
+      refused(frame, count + 1);
+      if (count != 0) refused(frame, count - 1);
     }
-    CHECK_THROWS_AS(DecodeWithDescriptors(frame + '\0', count), Error);
-    CHECK_THROWS_AS(DecodeWithDescriptors(frame, count + 1), Error);
-    if (count != 0) CHECK_THROWS_AS(DecodeWithDescriptors(frame, count - 1), Error);
   }
 }
 
@@ -112,13 +214,6 @@ constexpr size_t FieldCount() {
 
 // A new field that the format leaves out would silently fall back to its default in a takeover.
 TEST_CASE("no struct has gained a field that the format does not know") {
-  CHECK(FieldCount<ListenerConfig>() == 21);
-  CHECK(FieldCount<HeartbeatConfig>() == 8);
-  CHECK(FieldCount<Timeouts>() == 13);  // Which are defaults comes from the new configuration.
-  CHECK(FieldCount<LengthConfig>() == 4);
-  CHECK(FieldCount<WebSocketConfig>() == 3);
-  CHECK(FieldCount<IdentityConfig>() == 12);
-  CHECK(FieldCount<LimitsConfig>() == 6);
   CHECK(FieldCount<SessionSnapshot>() == 11);
   CHECK(FieldCount<SessionSnapshot::Socket>() == 4);
   CHECK(FieldCount<SessionState>() == 23);
@@ -132,6 +227,14 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<SessionInfo>() == 14);
   CHECK(FieldCount<SessionQuery>() == 5);
   CHECK(FieldCount<SessionCommand>() == 6);
+  CHECK(FieldCount<EventState>() == 5);
+  CHECK(FieldCount<LogImage>() == 4);
+  CHECK(FieldCount<SegmentInfo>() == 7);
+  CHECK(FieldCount<SinkState>() == 6);
+  CHECK(FieldCount<Presence::State>() == 3);
+  CHECK(FieldCount<Presence::Member>() == 5);
+  CHECK(FieldCount<ChangeQueue::Change>() == 7);
+  CHECK(FieldCount<ClusterStore::Progress>() == 9);
 }
 
 }  // namespace

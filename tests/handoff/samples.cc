@@ -81,7 +81,7 @@ State SampleHandoffState(int fd, const SessionEvent& close) {
                .id = 29, .opened = true, .client_finished_first = true, .owes_farewell = true},
        .sockets = {{{{fd}, {}}}},
        .awaits_proxy_header = true});
-  state.predecessors.push_back({fd, "unread", "unsent", 12, true, {close}});
+  state.predecessors.push_back({fd, 1, "unread", "unsent", 12, {close}});
   return state;
 }
 
@@ -110,6 +110,23 @@ std::shared_ptr<const ListenerConfig> SampleListener() {
       .auth = AuthConfig{"http://192.0.2.7/auth", 12s},
       .proxy_protocol = {{Network(121)}, ProxyVersion::kV2},
       .limits = {100, 5, 2.5, 4096, {Network(122)}, {Network(123)}}});
+}
+
+EventState SampleEventState() {
+  const auto origin = std::make_shared<Origin>("earlier node", "earlier boot");
+  return {.origin = {"node", "boot"},
+          .log = {"directory",
+                  {{{1, 8, origin, 2, 3, 4, true}, std::make_shared<std::string>("records")}},
+                  {{"webhook", {{5, 6}, {0b101}}}},
+                  7},
+          .sinks = {{"stdout", {8, 9, "lines", 2, 10, At(1021s)}}},
+          .cluster = ClusterStore::State{{{{Presence::Change::kLeft, Identity("meter-1"), At(1022s),
+                                            "left", "1f ", At(1023s), true}},
+                                          true},
+                                         {11, 1, 12, true, 13, 14, 15, 16, 17}},
+          .presence = {{{Identity("meter-2"), 18, At(1024s), At(1025s), true}},
+                       {{"meter-3", {At(1026s), "details"}}},
+                       {{"meter-4", 19}}}};
 }
 
 std::vector<Message> SampleMessages(int fd) {
@@ -147,8 +164,8 @@ std::vector<Message> SampleMessages(int fd) {
   messages.emplace_back(Events{{close, dropped}});
   messages.emplace_back(ClaimCall{31, Identity("meter-9")});
   messages.emplace_back(ClaimAnswer{31, true});
-  messages.emplace_back(Pressure{true});
-  messages.emplace_back(Hasten{5s});
+  messages.emplace_back(SinksFull{true});
+  messages.emplace_back(DrainOrder{5s});
   messages.emplace_back(ListCall{13, {"devices", "meter-8", Host(0), 27, 50}});
   messages.emplace_back(ListAnswer{13, {{info}, true}});
   messages.emplace_back(CommandCall{

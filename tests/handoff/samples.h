@@ -4,11 +4,13 @@
 #include <vector>
 
 #include "server/handoff/messages.h"
+#include "server/hub/event_state.h"
 
 namespace idlegate::handoff {
 
-// In the order of their numbers. Each descriptor in them is `fd`.
+// In the order of the variant. Each descriptor in them is `fd`.
 std::vector<Message> SampleMessages(int fd);
 std::shared_ptr<const ListenerConfig> SampleListener();
+EventState SampleEventState();
 
 }  // namespace idlegate::handoff

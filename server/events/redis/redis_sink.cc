@@ -83,7 +83,7 @@ void RedisSink::BeginFlush() {
   back_off_.Cancel();
 }
 
-std::string RedisSink::Pause() {
+SinkState RedisSink::Pause() {
   verb_ = Verb::kAsk;
   failed_forces_ = 0;
   back_off_.Cancel();

@@ -16,8 +16,8 @@ class RedisSink final : public Sink {
   // Redis drops what it is sent twice.
   [[nodiscard]] bool interruptible() const override { return true; }
   void BeginFlush() override;
-  std::string Pause() override;
-  void Resume(std::string_view /*state*/) override {}
+  SinkState Pause() override;
+  void Resume(const SinkState& /*state*/) override {}
 
  private:
   // The verbs of stream.lua. An event that is long, or found no room, is sent only after asking.

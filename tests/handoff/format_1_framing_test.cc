@@ -1,5 +1,5 @@
 // Sessions that release 0.1 hands over in the middle of a frame or of an opening exchange.
-#include "server/handoff/format1_framing.h"
+#include "server/handoff/format_1.h"
 
 #include <doctest/doctest.h>
 
@@ -9,11 +9,11 @@ namespace idlegate::handoff {
 namespace {
 
 struct Resumed {
-  Resumed(const ListenerConfig& config, Format1Framer client, Format1Framer upstream = {})
+  Resumed(const ListenerConfig& config, format_1::Framer client, format_1::Framer upstream = {})
       : protocol(Protocol::For(std::make_shared<ListenerConfig>(config))),
-        state(
-            protocol->Restore(TagFormat1Framing(ConfigName(config.protocol), {{client, upstream}}))
-                .value()) {}
+        state(protocol
+                  ->Restore(format_1::TagFraming(ConfigName(config.protocol), {{client, upstream}}))
+                  .value()) {}
 
   Piece Next(Side from, std::string bytes) {
     input = std::move(bytes);

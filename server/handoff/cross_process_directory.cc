@@ -1,4 +1,4 @@
-#include "server/handoff/lineage.h"
+#include "server/handoff/cross_process_directory.h"
 
 #include <algorithm>
 #include <iterator>
@@ -30,10 +30,11 @@ struct JoinedPage {
 
 }  // namespace
 
-Lineage::Lineage(EventLoop& loop, SessionDirectory& own, Observer& observer)
+CrossProcessDirectory::CrossProcessDirectory(EventLoop& loop, SessionDirectory& own,
+                                             Observer& observer)
     : loop_(loop), own_(own), observer_(observer) {}
 
-void Lineage::List(SessionQuery query, std::function<void(SessionPage)> done) {
+void CrossProcessDirectory::List(SessionQuery query, std::function<void(SessionPage)> done) {
   if (paused_) return held_calls_.push_back([=, this] { List(query, done); });
   if (successor_ != nullptr) return successor_->List(std::move(query), std::move(done));
 
@@ -49,7 +50,8 @@ void Lineage::List(SessionQuery query, std::function<void(SessionPage)> done) {
   }
 }
 
-void Lineage::Execute(SessionCommand command, std::function<void(CommandResult)> done) {
+void CrossProcessDirectory::Execute(SessionCommand command,
+                                    std::function<void(CommandResult)> done) {
   if (paused_) return held_calls_.push_back([=, this] { Execute(command, done); });
   SessionDirectory* holder = successor_ != nullptr ? successor_ : &own_;
   for (Predecessor& predecessor : predecessors_) {
@@ -58,7 +60,8 @@ void Lineage::Execute(SessionCommand command, std::function<void(CommandResult)>
   holder->Execute(std::move(command), std::move(done));
 }
 
-void Lineage::Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) {
+void CrossProcessDirectory::Send(const BroadcastPtr& broadcast, const SessionIds& only,
+                                 ReachHandler done) {
   if (paused_) return held_calls_.push_back([=, this] { Send(broadcast, only, done); });
   if (successor_ != nullptr) return successor_->Send(broadcast, only, std::move(done));
   const ReachHandler join = JoinReaches(2, std::move(done));
@@ -66,8 +69,8 @@ void Lineage::Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachH
   SendByCommands(broadcast, OlderAddressees(*broadcast, only), join);
 }
 
-std::vector<Addressee> Lineage::OlderAddressees(const Broadcast& broadcast,
-                                                const SessionIds& only) const {
+std::vector<Addressee> CrossProcessDirectory::OlderAddressees(const Broadcast& broadcast,
+                                                              const SessionIds& only) const {
   std::vector<Addressee> addressees;
   const auto consider = [&](const SessionEvent& owed) {
     if (owed.type == SessionEvent::Type::kClose &&
@@ -88,7 +91,7 @@ std::vector<Addressee> Lineage::OlderAddressees(const Broadcast& broadcast,
   return addressees;
 }
 
-void Lineage::AddTo(WorkerPoolStats& stats) const {
+void CrossProcessDirectory::AddTo(WorkerPoolStats& stats) const {
   for (const Predecessor& predecessor : predecessors_) {
     for (const auto& [session, event] : predecessor.owed()) {
       ++stats.connections;
@@ -100,51 +103,51 @@ void Lineage::AddTo(WorkerPoolStats& stats) const {
   }
 }
 
-void Lineage::Drain(Duration over, std::function<void()> done) {
+void CrossProcessDirectory::Drain(Duration over, std::function<void()> done) {
   if (predecessors_.empty()) return done();
   drained_ = std::move(done);
-  for (Predecessor& predecessor : predecessors_) predecessor.Hasten(over);
+  for (Predecessor& predecessor : predecessors_) predecessor.Drain(over);
 }
 
-void Lineage::Disown() {
+void CrossProcessDirectory::Disown() {
   drained_ = nullptr;
   while (!predecessors_.empty()) predecessors_.front().Disown();
 }
 
-void Lineage::Add(PredecessorState state) {
+void CrossProcessDirectory::Add(PredecessorState state) {
   predecessors_.emplace_back(loop_, std::move(state), observer_, *this,
                              [this](Predecessor& ended) { OnPredecessorEnd(ended); });
 }
 
-void Lineage::OnPredecessorEnd(Predecessor& ended) {
+void CrossProcessDirectory::OnPredecessorEnd(Predecessor& ended) {
   predecessors_.remove_if([gone = &ended](const Predecessor& each) { return &each == gone; });
   if (predecessors_.empty() && drained_) std::exchange(drained_, nullptr)();
 }
 
-void Lineage::Pause() {
+void CrossProcessDirectory::Pause() {
   paused_ = true;
   for (Predecessor& predecessor : predecessors_) predecessor.Pause();
 }
 
-std::vector<PredecessorState> Lineage::Export() const {
+std::vector<PredecessorState> CrossProcessDirectory::Export() const {
   std::vector<PredecessorState> states;
   states.reserve(predecessors_.size());
   for (const Predecessor& predecessor : predecessors_) states.push_back(predecessor.Export());
   return states;
 }
 
-void Lineage::Resume() {
+void CrossProcessDirectory::Resume() {
   for (Predecessor& predecessor : predecessors_) predecessor.Resume();
   RunHeldCalls();
 }
 
-void Lineage::Retire(SessionDirectory& successor) {
+void CrossProcessDirectory::Retire(SessionDirectory& successor) {
   successor_ = &successor;
   predecessors_.clear();
   RunHeldCalls();
 }
 
-void Lineage::RunHeldCalls() {
+void CrossProcessDirectory::RunHeldCalls() {
   paused_ = false;
   for (const auto& call : std::exchange(held_calls_, {})) call();
 }

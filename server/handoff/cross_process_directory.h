@@ -12,10 +12,10 @@
 namespace idlegate::handoff {
 
 // Used from the control loop.
-class Lineage final : public SessionDirectory {
+class CrossProcessDirectory final : public SessionDirectory {
  public:
   // `own` are this process's sessions. The events of older processes go to `observer`.
-  Lineage(EventLoop& loop, SessionDirectory& own, Observer& observer);
+  CrossProcessDirectory(EventLoop& loop, SessionDirectory& own, Observer& observer);
 
   void List(SessionQuery query, std::function<void(SessionPage)> done) override;
   void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
@@ -29,7 +29,7 @@ class Lineage final : public SessionDirectory {
   // Reports the sessions that older processes still hold as closed, and lets go of them.
   void Disown();
 
-  // It is heard from after the next Resume().
+  // Adds an older process, whose messages are read from the next Resume() on.
   void Add(PredecessorState state);
   // Holds back calls, which would change sessions that are being moved, and older processes.
   void Pause();

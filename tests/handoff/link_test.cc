@@ -1,10 +1,11 @@
-#include "server/handoff/lineage.h"
+#include "server/handoff/cross_process_directory.h"
 
 #include <doctest/doctest.h>
 
 #include <optional>
 
 #include "server/handoff/successor.h"
+#include "tests/handoff/frames.h"
 #include "tests/handoff/samples.h"
 #include "tests/handoff/socket_pair.h"
 
@@ -46,24 +47,25 @@ struct FakeHub : Observer {
 };
 
 struct Process {
-  explicit Process(EventLoop& loop) : lineage(loop, sessions, hub) {}
+  explicit Process(EventLoop& loop) : directory(loop, sessions, hub) {}
 
   FakeSessions sessions;
   FakeHub hub;
-  Lineage lineage;
+  CrossProcessDirectory directory;
 };
 
 // An old process with the sessions 2 and 4, and its successor with 1, 3 and 5.
 struct Linked {
   Linked() {
     auto [old_end, new_end] = SocketPair();
+    old_fd = old_end.get();
     old_sessions.ids = {2, 4};
     second.sessions.ids = {1, 3, 5};
     link.emplace(loop, std::make_shared<MessageChannel>(loop, MessageSocket(std::move(old_end))),
                  old_sessions, Successor::Hooks{[](Duration) {}, [] {}});
-    second.lineage.Add(
+    second.directory.Add(
         {.fd = new_end.Release(), .owed = {Event(2, Type::kClose), Event(4, Type::kClose)}});
-    second.lineage.Resume();
+    second.directory.Resume();
   }
 
   static SessionEvent Event(SessionId id, Type type) {
@@ -81,16 +83,17 @@ struct Linked {
     }
   }
   void PassOnToThird() {
-    second.lineage.Pause();
-    for (PredecessorState& state : second.lineage.Export()) {
+    second.directory.Pause();
+    for (PredecessorState& state : second.directory.Export()) {
       state.fd = dup(state.fd);
-      third.lineage.Add(std::move(state));
+      third.directory.Add(std::move(state));
     }
-    second.lineage.Retire(third.lineage);
-    third.lineage.Resume();
+    second.directory.Retire(third.directory);
+    third.directory.Resume();
   }
 
   EventLoop loop;
+  int old_fd = -1;
   FakeSessions old_sessions;
   std::optional<Successor> link;
   Process second{loop};
@@ -99,7 +102,7 @@ struct Linked {
 
 TEST_CASE_FIXTURE(Linked, "a page joins the sessions of both processes by id") {
   SessionPage page;
-  second.lineage.List({.after = 1, .limit = 3}, [&](SessionPage got) { page = std::move(got); });
+  second.directory.List({.after = 1, .limit = 3}, [&](SessionPage got) { page = std::move(got); });
   Settle();
   REQUIRE(page.sessions.size() == 3);
   for (size_t i = 0; i < 3; ++i) CHECK(page.sessions[i].id == i + 2);
@@ -107,10 +110,10 @@ TEST_CASE_FIXTURE(Linked, "a page joins the sessions of both processes by id") {
 }
 
 TEST_CASE_FIXTURE(Linked, "a command given during a takeover reaches the session's next holder") {
-  second.lineage.Pause();
-  for (const SessionId id : {3, 4}) second.lineage.Execute({.session = id}, [](const auto&) {});
+  second.directory.Pause();
+  for (const SessionId id : {3, 4}) second.directory.Execute({.session = id}, [](const auto&) {});
   FakeSessions successor;
-  second.lineage.Retire(successor);
+  second.directory.Retire(successor);
   CHECK(second.sessions.commanded.empty());
   CHECK(successor.commanded == std::vector<SessionId>{3, 4});
 }
@@ -136,6 +139,17 @@ TEST_CASE_FIXTURE(Linked, "full sinks pause the old process's senders, until any
   PassOnToThird();
   Settle();
   CHECK_FALSE(link->MessagesFull());
+}
+
+TEST_CASE_FIXTURE(Linked, "a message of a later release leaves the link standing") {
+  const std::string later = Edited(Commit{}, [](wire::Message& message) {
+    message.clear_kind();
+    AddLaterField(message);
+  });
+  REQUIRE(write(old_fd, later.data(), later.size()) == std::ssize(later));
+  Publish(2, Type::kMessage);
+  Settle();
+  CHECK(second.hub.events == decltype(second.hub.events){{2, Type::kMessage}});
 }
 
 TEST_CASE_FIXTURE(Linked, "each session of an old process that dies is ended exactly once") {
