@@ -22,7 +22,7 @@
 
 namespace idlegate {
 
-// But for the calls of Observer, it is used from the control loop, where each callback runs too.
+// Workers call Observer's methods. All else, and each callback, runs on the control loop.
 // The loop must not run again once the hub is destroyed.
 class EventHub final : public Observer, private Presence::Listener {
  public:
@@ -109,7 +109,8 @@ class EventHub final : public Observer, private Presence::Listener {
   void Take(std::vector<SessionEvent>& events);
   void Apply(SessionEvent& event);
   const std::string& BodyOf(EventType type, const SessionEvent& event);
-  // Does all that new events or a sink's progress may have made possible.
+  // Pumps the sinks, trims the log and updates the senders' room, after events or a sink's
+  // progress.
   void Settle();
   void OpenInbox();
 

@@ -77,11 +77,11 @@ def test_a_restart_with_fewer_types_says_what_it_skips(gateway, own, tmp_path, t
         assert len(g.logged(line)) == (1 if skipped else 0)
 
 
-def test_a_takeover_with_fewer_types_says_what_it_skips(succession, own, tmp_path):
-    hook, state = own(Receiver(up=False)), tmp_path / "state"
-    old = succession.next(taking(hook, state, ["message"]))
+def test_a_takeover_with_fewer_types_says_what_it_skips(succession, own, any_state):
+    hook = own(Receiver(up=False))
+    old = succession.next(taking(hook, any_state, ["message"]))
     publish(own(old.connect()), numbered(20))
     old.wait_metric("idlegate_events_total", 20, type="message")
-    new = succession.next(taking(hook, state, ["close"]))
+    new = succession.next(taking(hook, any_state, ["close"]))
     hook.up = True
     new.wait_log("webhook skipped 20 waiting")
