@@ -17,7 +17,7 @@ size_t CountWildcards(const BytePattern& pattern, Match match) {
 
 void CheckFrame(const BytePattern& frame, const ListenerConfig& listener) {
   const Match match = listener.heartbeat.match;
-  if (listener.description->measure_heartbeat(frame, listener) > HeartbeatConfig::kMaxFrame) {
+  if (listener.protocol->measure_heartbeat(frame, listener) > HeartbeatConfig::kMaxFrame) {
     throw BadValue{"is too long: a frame over 256 bytes is always data"};
   }
   if (match == Match::kPrefix && frame.bytes.empty()) {
@@ -40,8 +40,8 @@ void SettleFrames(const Section& section, ListenerConfig& listener) {
     section.Report("ping", "cannot be off; interval: off stops the gateway's own pings");
   }
   listener.heartbeat.pong_off = section.IsOff("pong");
-  settle("ping", listener.heartbeat.ping, listener.description->default_ping);
-  settle("pong", listener.heartbeat.pong, listener.description->default_pong);
+  settle("ping", listener.heartbeat.ping, listener.protocol->default_ping);
+  settle("pong", listener.heartbeat.pong, listener.protocol->default_pong);
 }
 
 // The gateway builds each pong from the ping that it answers.
@@ -61,7 +61,7 @@ std::string_view WhyCannotPing(const ListenerConfig& listener, bool lacks_ping) 
   const HeartbeatConfig& heartbeat = listener.heartbeat;
   if (heartbeat.forward) return "the gateway sends no ping with forward: true";
   if (heartbeat.pong_off) return "the gateway sends no ping with pong: off";
-  if (listener.description->has_control_pings) return {};
+  if (listener.protocol->has_control_pings) return {};
   if (lacks_ping) return "needs a ping and a pong to send";
   if (heartbeat.ping && CountWildcards(*heartbeat.ping, heartbeat.match) != 0) {
     return "the gateway cannot send a ping that has * or ? in it";
@@ -70,7 +70,7 @@ std::string_view WhyCannotPing(const ListenerConfig& listener, bool lacks_ping) 
 }
 
 void SettleHeartbeatMap(const Section& section, ListenerConfig& listener) {
-  const ProtocolDescription& protocol = *listener.description;
+  const ProtocolDescription& protocol = *listener.protocol;
   if (!protocol.takes_heartbeats) return protocol.check_heartbeat(section, listener);
   HeartbeatConfig& heartbeat = listener.heartbeat;
   const Duration timeout = listener.timeouts.heartbeat;
@@ -107,7 +107,7 @@ void RefuseIntervals(const Section& section, std::string_view cause) {
 }
 
 void SettleHeartbeat(const Section& section, ListenerConfig& listener) {
-  const ProtocolDescription& protocol = *listener.description;
+  const ProtocolDescription& protocol = *listener.protocol;
   // A line such as PING may be the backend's own, so it is removed only at the user's word.
   if (!protocol.default_ping.empty() && section.Has("upstream") &&
       section.At("heartbeat").is_null()) {
@@ -128,7 +128,7 @@ void SettleHeartbeat(const Section& section, ListenerConfig& listener) {
 
 void CheckGoodbye(const Section& section, const ListenerConfig& listener) {
   constexpr std::string_view kPlaceholder = "{reason}";
-  const ProtocolDescription& protocol = *listener.description;
+  const ProtocolDescription& protocol = *listener.protocol;
   section.CheckValue("goodbye", [&] {
     if (!protocol.takes_goodbye) throw BadValue{NoUseUnless(false, protocol)};
     if (protocol.forwards_unparsed && listener.heartbeat.forward) {

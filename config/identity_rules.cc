@@ -25,7 +25,7 @@ std::string WhatIsLacking(const ListenerConfig& listener, ProtocolList protocols
   const auto has_source = [&](const ProtocolDescription* protocol) {
     return std::ranges::count(protocol->identity_sources, from) != 0;
   };
-  if (listener.description == &kUnknownProtocol || has_source(listener.description)) return "";
+  if (listener.protocol == &kUnknownProtocol || has_source(listener.protocol)) return "";
   std::vector<const ProtocolDescription*> able;
   std::ranges::copy_if(protocols, std::back_inserter(able), has_source);
   return "protocol: " + ProtocolNames(able);
@@ -61,7 +61,7 @@ void CheckPlaceInFrame(const Section& section, const ListenerConfig& listener) {
       identity.size * 2 > IdentityConfig::kMaxSize) {
     section.Report("size", "is over 128, and an identity holds at most 256 digits");
   }
-  listener.description->check_name(section, listener);
+  listener.protocol->check_name(section, listener);
   CheckNameIsWithin(section, identity, 0, IdentityConfig::kMaxFrame);
 }
 

@@ -323,10 +323,12 @@ const Kind<std::optional<size_t>> kWorkerCount{
     AsWorkerCount, [](const auto& count) { return count ? std::to_string(*count) : "auto"; },
     Count(1, kMaxWorkers).schema + R"(, {"const": "auto"})"};
 const Kind<double> kPercent{AsPercent, [](double it) { return fmt::format("{:.7g}%", it * 100); },
-                            PatternSchema(R"(^(100|\d{1,2}(\.\d+)?) ?%$)") + ", " + kOffSchema};
+                            PatternSchema(R"(^(100|\d{1,2}(\.\d+)?) ?%$)") + ", " + kOffSchema,
+                            [](double it) { return it >= 0 && it <= 1; }};
 const Kind<double> kRate{AsRate, ShowRate,
                          R"({"type": "number", "exclusiveMinimum": 0, "maximum": 1000000000}, )" +
-                             PatternSchema(R"(^\d+(\.\d+)? ?/ ?(s|sec|m|min|h)$)")};
+                             PatternSchema(R"(^\d+(\.\d+)? ?/ ?(s|sec|m|min|h)$)"),
+                         [](double it) { return it > 0 && it <= 1e9; }};
 
 const Kind<Duration> kTimeout{AsTimeout, FormatDuration, DurationSchema(false) + ", " + kOffSchema};
 const Kind<Duration> kFiniteTimeout{AsFiniteTimeout, FormatDuration, DurationSchema(false)};

@@ -59,8 +59,8 @@ struct Kind {
   std::function<std::string(const T&)> show;
   // The JSON schemas of which a value matches one, with commas between them.
   std::string schema;
-  // For a number, whether `read` could have given it.
-  std::function<bool(const T&)> in_range;
+  // Whether a number is one that `read` could have given.
+  std::function<bool(const T&)> in_range = [](const T&) { return true; };
 };
 
 // Text is never empty and has no control character. No fault repeats it, so it may be a secret.
@@ -114,7 +114,7 @@ Kind<Enum> Word(std::string_view alias = {}, Enum aliased = {}) {
 template <typename T>
 Kind<std::optional<T>> Optional(const Kind<T>& kind) {
   return {kind.read, [=](const std::optional<T>& it) { return it ? kind.show(*it) : ""; },
-          kind.schema};
+          kind.schema, [=](const std::optional<T>& it) { return !it || kind.in_range(*it); }};
 }
 
 // Off gives a value that is zero, empty or unset, and that is shown as `shown_as`.
@@ -122,7 +122,8 @@ template <typename T>
 Kind<T> OrOff(const Kind<T>& kind, const char* shown_as = "off") {
   return {[=](const Value& value) { return value.IsOff() ? T{} : kind.read(value); },
           [=](const T& it) { return it == T{} ? shown_as : kind.show(it); },
-          kind.schema + ", " + kOffSchema};
+          kind.schema + ", " + kOffSchema,
+          [=](const T& it) { return it == T{} || kind.in_range(it); }};
 }
 
 // A list, or one value by itself. Each bad item is a fault of its own.

@@ -16,12 +16,6 @@
 
 namespace idlegate {
 
-enum class ProtocolKind : uint8_t { kRaw, kLine, kLength, kWebSocket, kMqtt };  // TEMP
-template <>                                                                     // TEMP
-inline constexpr auto kEnumNames<ProtocolKind> =                                // TEMP
-    EnumWords("raw", "line", "length", "websocket", "mqtt");                    // TEMP
-ProtocolList Protocols();                                                       // TEMP
-
 enum class Balance : uint8_t { kLeastConnections, kFirst, kHash };
 template <>
 inline constexpr auto kEnumNames<Balance> = EnumWords("least_connections", "first", "hash");
@@ -167,8 +161,7 @@ struct LimitsConfig {
 struct ListenerConfig {
   std::string name;
   HostPort listen;
-  ProtocolKind protocol = ProtocolKind::kRaw;  // TEMP
-  const ProtocolDescription* description = &config::kUnknownProtocol;
+  const ProtocolDescription* protocol = &config::kUnknownProtocol;
   std::vector<HostPort> upstreams;  // Empty unless `messages` is kRelay.
   Balance balance = Balance::kLeastConnections;
   Dial dial = Dial::kFirstByte;
@@ -217,7 +210,7 @@ void WebSocketKeys(auto& key, WebSocketConfig& websocket) {
 // The maps that belong to one protocol each, and have its name.
 void ProtocolMaps(auto& key, ListenerConfig& listener) {
   const auto map = [&](std::string_view name, auto help, auto example, const auto& rows) {
-    const ProtocolDescription& protocol = *listener.description;
+    const ProtocolDescription& protocol = *listener.protocol;
     const bool applies = protocol.name == name || &protocol == &kUnknownProtocol;
     key.Map(name, help, {.example = example, .no_use = NoUseUnless(applies, protocol)}, rows);
   };
@@ -233,7 +226,7 @@ void ProtocolMaps(auto& key, ListenerConfig& listener) {
 
 void HeartbeatKeys(auto& key, ListenerConfig& listener) {
   HeartbeatConfig& heartbeat = listener.heartbeat;
-  const ProtocolDescription& protocol = *listener.description;
+  const ProtocolDescription& protocol = *listener.protocol;
   const std::string no_use = NoUseUnless(protocol.takes_heartbeats, protocol);
   key("upstream_interval", heartbeat.upstream_interval, kTimeout,
       "Ping an upstream to which nothing was sent for this long.",
@@ -397,9 +390,9 @@ void ListenerKeys(auto& key, ListenerConfig& listener, ProtocolList protocols) {
       "The name in events, logs and metrics. The default is the address.");
   key("listen", listener.listen, kListenAddress, "host:port to bind. Port 0 picks a free one.",
       {.required = "such as 127.0.0.1:7000"});
-  key("protocol", listener.description, ProtocolAmong(protocols),
-      "How the stream is cut into frames.", {.required = "expected " + ProtocolNames(protocols)});
-  const ProtocolDescription& protocol = *listener.description;
+  key("protocol", listener.protocol, ProtocolAmong(protocols), "How the stream is cut into frames.",
+      {.required = "expected " + ProtocolNames(protocols)});
+  const ProtocolDescription& protocol = *listener.protocol;
   key.Apply(SetListenerDefaults, listener);
 
   key("upstream", listener.upstreams, ListOf(kUpstreamAddress, 1),

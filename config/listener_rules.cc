@@ -43,13 +43,11 @@ void SetListenerDefaults(const Section& section, ListenerConfig& listener) {
     listener.name = FormatHostPort(listener.listen);
   }
   listener.upstream_keepalive = kDefaultKeepalive;
-  listener.protocol = static_cast<ProtocolKind>(
-      std::ranges::find(Protocols(), listener.description) - Protocols().begin());  // TEMP
-  listener.description->set_defaults(listener);
+  listener.protocol->set_defaults(listener);
 }
 
 void SettleDestination(const Section& section, ListenerConfig& listener) {
-  const ProtocolDescription& protocol = *listener.description;
+  const ProtocolDescription& protocol = *listener.protocol;
   if (section.Has("upstream")) {
     section.Refuse("messages", "a listener has either upstream or messages, not both");
     listener.messages = Messages::kRelay;
@@ -66,7 +64,7 @@ void SettleDestination(const Section& section, ListenerConfig& listener) {
 }
 
 void SettleTimeouts(const Section& section, ListenerConfig& listener) {
-  if (listener.description->needs_heartbeat_timeout && !section.Has("heartbeat")) {
+  if (listener.protocol->needs_heartbeat_timeout && !section.Has("heartbeat")) {
     section.Report("heartbeat", "missing; say how long a client may stay silent, such as 90s");
   }
   Timeouts& timeouts = listener.timeouts;
@@ -83,7 +81,7 @@ void SettleKeepalive(const Section& section, ListenerConfig& listener) {
     section.Report("tcp_keepalive", "the kernel takes whole seconds, from 1s to 32767s");
   }
   const bool has_deadline =
-      listener.timeouts.heartbeat != kOff && !listener.description->negotiates_heartbeat_timeout;
+      listener.timeouts.heartbeat != kOff && !listener.protocol->negotiates_heartbeat_timeout;
   if (section.Has("tcp_keepalive") || !has_deadline) listener.client_keepalive = keepalive;
 }
 
@@ -97,9 +95,9 @@ void SettleDial(const Section& section, ListenerConfig& listener) {
       (listener.auth && listener.messages == Messages::kEvent && from == IdentitySource::kOff);
   if (!section.Has("dial") && (hashes_name || has_login)) listener.dial = Dial::kFirstByte;
   if (listener.dial != Dial::kAccept) return;
-  if (listener.description->client_speaks_first) {
+  if (listener.protocol->client_speaks_first) {
     section.Report("dial", fmt::format("accept {}, whose client speaks first",
-                                       NoUseUnless(false, *listener.description)));
+                                       NoUseUnless(false, *listener.protocol)));
   } else if (hashes_name && !listener.auth) {
     section.Report("dial",
                    "accept picks the upstream before the first frame, so balance: hash "

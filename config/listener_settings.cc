@@ -190,7 +190,6 @@ class MemberVisitor : public KeyVisitor {
 namespace idlegate {
 
 ListenerSettings SaveListener(ListenerConfig listener) {
-  listener.description = Protocols()[static_cast<size_t>(listener.protocol)];  // TEMP
   ListenerSettings settings;
   config::MemberVisitor saver([&](const std::string& key, const auto& member, const auto&) {
     settings.emplace_back(key, config::SettingCodec::Encode(member));
@@ -199,8 +198,7 @@ ListenerSettings SaveListener(ListenerConfig listener) {
   return settings;
 }
 
-ListenerConfig RestoreListener(const ListenerSettings& settings) {
-  const ProtocolList protocols = Protocols();  // TEMP
+ListenerConfig RestoreListener(const ListenerSettings& settings, ProtocolList protocols) {
   const std::map<std::string_view, std::string_view> saved(settings.begin(), settings.end());
   config::MemberVisitor restorer([&]<typename T>(const std::string& key, T& member,
                                                  const auto& in_range) {
@@ -209,7 +207,7 @@ ListenerConfig RestoreListener(const ListenerSettings& settings) {
     try {
       T value = config::SettingCodec{protocols}.Decoded<T>(found->second);
       // A member with no use keeps its initial value, which may be out of range.
-      if (in_range && !in_range(value) && value != member) throw config::BadValue{};
+      if (!in_range(value) && value != member) throw config::BadValue{};
       member = std::move(value);
     } catch (const config::BadValue&) {
       throw std::runtime_error("a listener's " + key + " has a value that this release cannot use");
@@ -217,11 +215,9 @@ ListenerConfig RestoreListener(const ListenerSettings& settings) {
   });
   ListenerConfig listener;
   config::ListenerKeys(restorer, listener, protocols);
-  if (listener.description == &config::kUnknownProtocol) {
+  if (listener.protocol == &config::kUnknownProtocol) {
     throw std::runtime_error("a listener has no protocol");
   }
-  listener.protocol = static_cast<ProtocolKind>(std::ranges::find(protocols, listener.description) -
-                                                protocols.begin());  // TEMP
   return listener;
 }
 

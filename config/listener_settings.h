@@ -18,6 +18,6 @@ ListenerSettings SaveListener(ListenerConfig listener);
 // The listener that was saved. It opens no file and applies no rule between keys. A key that this
 // release does not know is ignored, and a missing one leaves its member at its initial value.
 // Throws std::runtime_error for a value that the member cannot hold.
-ListenerConfig RestoreListener(const ListenerSettings& settings);
+ListenerConfig RestoreListener(const ListenerSettings& settings, ProtocolList protocols);
 
 }  // namespace idlegate

@@ -148,17 +148,16 @@ std::string ReadFile(const std::string& path) {
 
 namespace idlegate {
 
-Config ParseConfig(std::string_view text, const std::string& file_name,
+Config ParseConfig(std::string_view text, const std::string& file_name, ProtocolList protocols,
                    const ListenerCheck& check) {
-  return config::ReadDocument(
-      text, file_name, Protocols(), check, [](auto& reader, Config& result) {
-        config::RootKeys(reader, result);
-        reader.CheckKeys("x-");  // Such keys are a place for anchors, as in a Compose file.
-      });
+  return config::ReadDocument(text, file_name, protocols, check, [](auto& reader, Config& result) {
+    config::RootKeys(reader, result);
+    reader.CheckKeys("x-");  // Such keys are a place for anchors, as in a Compose file.
+  });
 }
 
-Config LoadConfig(const std::string& path, const ListenerCheck& check) {
-  return ParseConfig(config::ReadFile(path), path, check);
+Config LoadConfig(const std::string& path, ProtocolList protocols, const ListenerCheck& check) {
+  return ParseConfig(config::ReadFile(path), path, protocols, check);
 }
 
 std::optional<AdminConfig> LoadAdminConfig(const std::string& path) {

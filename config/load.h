@@ -17,10 +17,11 @@ using ReportFault = std::function<void(std::string_view key, std::string cause)>
 using ListenerCheck = std::function<void(const ListenerConfig&, const ReportFault& report)>;
 
 // Throws ConfigError with every fault in the file. Opens no other file and resolves no name.
-Config LoadConfig(const std::string& path, const ListenerCheck& check = {});
+// `protocols` are those that a listener may name.
+Config LoadConfig(const std::string& path, ProtocolList protocols, const ListenerCheck& check = {});
 
 // Likewise. `file_name` goes into the messages, and relative paths start from its directory.
-Config ParseConfig(std::string_view text, const std::string& file_name,
+Config ParseConfig(std::string_view text, const std::string& file_name, ProtocolList protocols,
                    const ListenerCheck& check = {});
 
 // Reads only `admin`, so that a client finds the running gateway despite a fault elsewhere.

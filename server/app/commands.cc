@@ -16,6 +16,7 @@
 #include "server/app/service_check.h"
 #include "server/app/signals.h"
 #include "server/net/background.h"
+#include "server/protocol/protocols.h"
 #include "server/transport/tls.h"
 
 namespace idlegate {
@@ -39,7 +40,7 @@ void CheckCertificates(const ListenerConfig& listener, const ReportFault& report
 
 std::optional<Config> LoadOrComplain(const std::string& path) {
   try {
-    Config config = LoadConfig(path, CheckCertificates);
+    Config config = LoadConfig(path, Protocols(), CheckCertificates);
     CheckServices(config, path);
     return config;
   } catch (const std::runtime_error& error) {

@@ -9,6 +9,7 @@
 #include "server/app/service_check.h"
 #include "server/app/service_manager.h"
 #include "server/control/worker_pool.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate {
 namespace {
@@ -79,7 +80,7 @@ void Reloader::Begin() {
   // Reading files, parsing certificates and looking names up can each take any time.
   background_.Run<Loaded>(
       [path = path_, old = config_, make_plan = workers_.Planner()] {
-        Config next = LoadConfig(path);
+        Config next = LoadConfig(path, Protocols());
         RefuseKeysThatNeedARestart(old, next, path);
         CheckServices(next, path);
         auto plan = make_plan(next);

@@ -12,6 +12,7 @@
 #include "config/names.h"
 #include "server/events/codec.h"
 #include "server/handoff/protocol_cache.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate::handoff::format_1 {
 namespace {
@@ -244,9 +245,10 @@ void Fields(Archive& archive, LimitsConfig& limits) {
 }
 
 void Fields(Archive& archive, ListenerConfig& listener) {
-  using enum ProtocolKind;
   using enum Messages;
-  archive.Choice(listener.protocol, {kRaw, kLine, kLength, kWebSocket, kMqtt});
+  archive.Choice(listener.protocol,
+                 {FindProtocol("raw"), FindProtocol("line"), FindProtocol("length"),
+                  FindProtocol("websocket"), FindProtocol("mqtt")});
   archive.Choice(listener.messages, {kRelay, kEvent, kEcho, kDiscard});
   archive.Choice(listener.balance, {Balance::kLeastConnections, Balance::kFirst, Balance::kHash});
   archive.Choice(listener.dial, {Dial::kFirstByte, Dial::kAccept});
@@ -370,7 +372,7 @@ void Fields(Archive& archive, SessionSnapshot& session) {
   PerSide<Framer> framers;
   SessionRecord(archive, session, framers);
   session.state.framing = archive.protocols.Restore(
-      session.listener, TagFraming(ConfigName(session.listener->protocol), framers));
+      session.listener, TagFraming(session.listener->protocol->name, framers));
 }
 
 // ---- Messages ----

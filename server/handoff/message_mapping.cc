@@ -1,6 +1,7 @@
 // The messages of the takeover and of the link that follows it, field by field.
 #include "config/listener_settings.h"
 #include "server/handoff/mapping.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate::handoff {
 
@@ -163,7 +164,8 @@ void Map(Mapper& mapper, wire::Listener& wire, ListenerPtr& listener) {
   if (!mapper.reading) settings = SaveListener(*listener);
   FIELD(settings, settings);
   try {
-    if (mapper.reading) listener = std::make_shared<ListenerConfig>(RestoreListener(settings));
+    if (mapper.reading)
+      listener = std::make_shared<ListenerConfig>(RestoreListener(settings, Protocols()));
   } catch (const std::runtime_error& error) {
     throw UnknownValue(error);
   }

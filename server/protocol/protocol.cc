@@ -1,28 +1,9 @@
 #include "server/protocol/protocol.h"
 
-#include <stdexcept>
-
-#include "config/names.h"
 #include "server/protocol/framing.h"
 #include "server/protocol/state_members.h"
 
 namespace idlegate {
-
-#define IDLEGATE_PROTOCOL(name)                                             \
-  namespace name {                                                          \
-  std::unique_ptr<const Protocol> Make(const SharedListenerConfig& config); \
-  }
-#include "server/protocol/protocols.inc"
-#undef IDLEGATE_PROTOCOL
-
-std::unique_ptr<const Protocol> Protocol::For(const SharedListenerConfig& config) {
-  const std::string_view wanted = ConfigName(config->protocol);
-#define IDLEGATE_PROTOCOL(name) \
-  if (wanted == #name) return name::Make(config);
-#include "server/protocol/protocols.inc"
-#undef IDLEGATE_PROTOCOL
-  throw std::logic_error("a protocol is missing from protocols.inc");
-}
 
 SavedState Protocol::Save(ProtocolState state) const {
   StateMembers members;

@@ -133,11 +133,12 @@ TEST_CASE("variables are filled in after parsing") {
 }
 
 TEST_CASE("a file that cannot be read is a fault like any other") {
-  CHECK_THROWS_WITH_AS(LoadConfig("/no/such.yaml"),
+  CHECK_THROWS_WITH_AS(LoadConfig("/no/such.yaml", Protocols()),
                        "/no/such.yaml:1:1: cannot read it: No such file or directory", ConfigError);
-  CHECK_THROWS_WITH_AS(LoadConfig("/"), "/:1:1: cannot read it: Is a directory", ConfigError);
-  CHECK_THROWS_WITH_AS(LoadConfig("/dev/zero"), "/dev/zero:1:1: the file is larger than 1MiB",
+  CHECK_THROWS_WITH_AS(LoadConfig("/", Protocols()), "/:1:1: cannot read it: Is a directory",
                        ConfigError);
+  CHECK_THROWS_WITH_AS(LoadConfig("/dev/zero", Protocols()),
+                       "/dev/zero:1:1: the file is larger than 1MiB", ConfigError);
 }
 
 TEST_CASE("the admin address can be read from a file with faults elsewhere") {

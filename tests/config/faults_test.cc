@@ -41,7 +41,7 @@ TEST_CASE("the caller's check of a sound listener is reported at the key that it
       "  - {listen: a:2, protocol: raw, messages: echo,\n"
       "     tls: {certificate: c}}\n";
   CHECK_THROWS_WITH(
-      ParseConfig(text, "a.yaml", check),
+      ParseConfig(text, "a.yaml", Protocols(), check),
       "a.yaml:3:6: listeners[0].tls: cannot load /k\n"
       "a.yaml:5:6: listeners[1].tls.key: missing; the path of the certificate's PEM key");
 }

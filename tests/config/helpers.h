@@ -6,10 +6,13 @@
 #include <string>
 
 #include "config/load.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate {
 
-inline Config Parse(const std::string& text) { return ParseConfig(text, "/etc/gw/a.yaml"); }
+inline Config Parse(const std::string& text) {
+  return ParseConfig(text, "/etc/gw/a.yaml", Protocols());
+}
 
 // A file with one listener, whose keys besides `listen` are given in flow style.
 inline std::string WithListener(const std::string& keys) {
@@ -23,7 +26,7 @@ inline ListenerConfig Listener(const std::string& keys) {
 // Every fault, or nothing if the text is accepted.
 inline std::string Faults(const std::string& text) {
   try {
-    ParseConfig(text, "a.yaml");
+    ParseConfig(text, "a.yaml", Protocols());
     return "";
   } catch (const ConfigError& error) {
     return error.what();

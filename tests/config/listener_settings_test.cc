@@ -12,7 +12,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-ListenerConfig Restored(const ListenerSettings& settings) { return RestoreListener(settings); }
+ListenerConfig Restored(const ListenerSettings& settings) {
+  return RestoreListener(settings, Protocols());
+}
 
 void CheckRoundTrip(const ListenerConfig& listener) {
   CAPTURE(listener.name);
@@ -81,13 +83,22 @@ TEST_CASE("an unknown setting is ignored, and a missing one has its default") {
 }
 
 TEST_CASE("a saved value that this release cannot use is refused by its key") {
-  const ListenerSettings bad{{"protocol", "later"},    {"balance", "later"},
-                             {"length.size", "9"},     {"length.size", "0"},
-                             {"length.offset", "249"}, {"timeouts.idle", "-1"},
-                             {"timeouts.idle", "1s"},  {"auth", "yes"},
-                             {"name", "%4"},           {"heartbeat.ping", "?"},
-                             {"listen", "a|65536"},    {"upstream", "a|1"},
-                             {"limits.deny", "a|8,"},  {"limits.deny", "0123456789abcdef|129,"}};
+  const ListenerSettings bad{{"protocol", "later"},
+                             {"balance", "later"},
+                             {"limits.accept_rate", "nan"},
+                             {"timeouts.lifetime_jitter", "2"},
+                             {"length.size", "9"},
+                             {"length.size", "0"},
+                             {"length.offset", "249"},
+                             {"timeouts.idle", "-1"},
+                             {"timeouts.idle", "1s"},
+                             {"auth", "yes"},
+                             {"name", "%4"},
+                             {"heartbeat.ping", "?"},
+                             {"listen", "a|65536"},
+                             {"upstream", "a|1"},
+                             {"limits.deny", "a|8,"},
+                             {"limits.deny", "0123456789abcdef|129,"}};
   for (const auto& setting : bad) {
     CAPTURE(setting.second);
     CHECK_THROWS_WITH_AS(Restored({setting, {"protocol", "line"}}),

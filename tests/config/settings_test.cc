@@ -190,7 +190,7 @@ TEST_CASE("heartbeats that devices use are accepted") {
 
 TEST_CASE("the shipped file binds loopback unless the environment says otherwise") {
   const auto hosts = [] {
-    const Config config = LoadConfig(SOURCE_DIR "/server.yaml");
+    const Config config = LoadConfig(SOURCE_DIR "/server.yaml", Protocols());
     return FormatHostPort(config.listeners.at(0)->listen) + " " +
            FormatHostPort(config.admin->listen);
   };

@@ -2,5 +2,6 @@
 #include <cstdio>
 
 #include "config/load.h"
+#include "server/protocol/protocols.h"
 
 int main() { return std::fputs(idlegate::ConfigSchema(idlegate::Protocols()).c_str(), stdout) < 0; }

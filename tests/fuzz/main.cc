@@ -6,6 +6,7 @@
 #include <span>
 
 #include "config/load.h"
+#include "server/protocol/protocols.h"
 #include "tests/fuzz/targets.h"
 
 namespace idlegate::fuzz {
@@ -14,11 +15,11 @@ namespace {
 void ConfigFile(std::string_view input) {
   std::string description;
   try {
-    description = DescribeConfig(ParseConfig(input, "/fuzz.yaml"));
+    description = DescribeConfig(ParseConfig(input, "/fuzz.yaml", Protocols()));
   } catch (const ConfigError&) {
     return;
   }
-  Require(DescribeConfig(ParseConfig(description, "/fuzz.yaml")) == description,
+  Require(DescribeConfig(ParseConfig(description, "/fuzz.yaml", Protocols())) == description,
           "the effective settings read back as themselves");
 }
 

@@ -57,7 +57,7 @@ void Compare(const ListenerConfig& config, const Streams& streams, const Splitte
   Require(whole.Run(streams) == parts.Run(streams, split), "the result is the same for any split");
 }
 
-ListenerConfig AnyListener(ProtocolKind protocol, Choices& choices) {
+ListenerConfig AnyListener(const ProtocolDescription* protocol, Choices& choices) {
   ListenerConfig config{.protocol = protocol, .messages = choices.UpTo(Messages::kEcho)};
   config.limits.max_message = 300;
   config.heartbeat.match = choices.UpTo(Match::kPattern);
@@ -87,19 +87,19 @@ void CompareFirstFrames(ListenerConfig config, Choices& choices) {
 
 void Raw(std::string_view input) {
   Choices choices(input);
-  CompareFirstFrames({}, choices);
+  CompareFirstFrames({.protocol = FindProtocol("raw")}, choices);
 }
 
 void Line(std::string_view input) {
   Choices choices(input);
-  ListenerConfig config = AnyListener(ProtocolKind::kLine, choices);
+  ListenerConfig config = AnyListener(FindProtocol("line"), choices);
   config.line_delimiter = choices.Bytes(choices.Below(9));
   CompareFirstFrames(config, choices);
 }
 
 void Length(std::string_view input) {
   Choices choices(input);
-  ListenerConfig config = AnyListener(ProtocolKind::kLength, choices);
+  ListenerConfig config = AnyListener(FindProtocol("length"), choices);
   config.length = {.offset = choices.Below(4),
                    .size = 1 + choices.Below(8),
                    .big_endian = choices.Flag(),
@@ -109,7 +109,7 @@ void Length(std::string_view input) {
 
 void WebSocket(std::string_view input) {
   Choices choices(input);
-  const ListenerConfig config = AnyListener(ProtocolKind::kWebSocket, choices);
+  const ListenerConfig config = AnyListener(FindProtocol("websocket"), choices);
   const Splitter split = choices.Split();
   const std::string frames = choices.Rest();
   Conversation whole = testing::Upgraded("", config);
@@ -140,7 +140,7 @@ void Upgrade(std::string_view input) {
 
 void Mqtt(std::string_view input) {
   Choices choices(input);
-  ListenerConfig config{.protocol = ProtocolKind::kMqtt,
+  ListenerConfig config{.protocol = FindProtocol("mqtt"),
                         .identity = {.from = IdentitySource::kClientId},
                         .auth = AuthConfig{}};
   if (choices.Flag()) config.heartbeat.upstream_interval = std::chrono::seconds(60);

@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include "config/names.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate::handoff {
 namespace {
@@ -11,8 +12,7 @@ namespace {
 struct Resumed {
   Resumed(const ListenerConfig& config, format_1::Framer client, format_1::Framer upstream = {})
       : protocol(Protocol::For(std::make_shared<ListenerConfig>(config))),
-        state(protocol
-                  ->Restore(format_1::TagFraming(ConfigName(config.protocol), {{client, upstream}}))
+        state(protocol->Restore(format_1::TagFraming(config.protocol->name, {{client, upstream}}))
                   .value()) {}
 
   Piece Next(Side from, std::string bytes) {
@@ -26,7 +26,7 @@ struct Resumed {
 };
 
 TEST_CASE("format 1: a line goes on from inside its delimiter, and keeps its ending") {
-  Resumed session({.protocol = ProtocolKind::kLine}, {.flags = {1, 1, 1}});
+  Resumed session({.protocol = FindProtocol("line")}, {.flags = {1, 1, 1}});
   std::string sent;
   session.protocol->Message(session.state, "a", sent);
   CHECK(sent == "a\n");
@@ -35,7 +35,7 @@ TEST_CASE("format 1: a line goes on from inside its delimiter, and keeps its end
 }
 
 TEST_CASE("format 1: MQTT keeps its place, its version and both keep-alives") {
-  Resumed session({.protocol = ProtocolKind::kMqtt}, {2, 10, {5, 1}}, {0, 60, {5, 1, 1}});
+  Resumed session({.protocol = FindProtocol("mqtt")}, {2, 10, {5, 1}}, {0, 60, {5, 1, 1}});
   CHECK(session.Next(Side::kClient, "ab\xC0").size == 2);
   CHECK(session.protocol->HeartbeatTimeout(session.state, kOff) == std::chrono::seconds(15));
   CHECK(session.protocol->UpstreamInterval(session.state, kOff) == std::chrono::seconds(60));
@@ -46,7 +46,7 @@ TEST_CASE("format 1: MQTT keeps its place, its version and both keep-alives") {
 }
 
 TEST_CASE("format 1: a served WebSocket goes on from inside a masked character of a fragment") {
-  Resumed session({.protocol = ProtocolKind::kWebSocket, .messages = Messages::kEcho},
+  Resumed session({.protocol = FindProtocol("websocket"), .messages = Messages::kEcho},
                   {1, 0x01010101, {0b11001, 1}});
   const Piece piece = session.Next(Side::kClient, "\xAD");
   CHECK(piece.payload == "\xAC");
@@ -54,7 +54,7 @@ TEST_CASE("format 1: a served WebSocket goes on from inside a masked character o
 }
 
 TEST_CASE("format 1: an upgrade goes on after an interim response, and inside a refusal") {
-  const ListenerConfig relay{.protocol = ProtocolKind::kWebSocket};
+  const ListenerConfig relay{.protocol = FindProtocol("websocket")};
   const std::string answer = "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 101 Up\r\nUpgrade: websocket\r\n\r\n";
   Resumed waiting(relay, {}, {30, 19});
   CHECK(waiting.protocol->ReadAnswer(waiting.state, answer).to_client == answer);

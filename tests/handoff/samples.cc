@@ -1,4 +1,5 @@
 #include "tests/handoff/samples.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate::handoff {
 namespace {
@@ -91,7 +92,7 @@ std::shared_ptr<const ListenerConfig> SampleListener() {
   return std::make_shared<ListenerConfig>(ListenerConfig{
       .name = "devices",
       .listen = {"::", 7000},
-      .protocol = ProtocolKind::kLength,
+      .protocol = FindProtocol("length"),
       .upstreams = {{"backend", 9000}, {"192.0.2.7", 9001}},
       .balance = Balance::kHash,
       .dial = Dial::kAccept,

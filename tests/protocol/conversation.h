@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/protocol/protocol.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate::testing {
 

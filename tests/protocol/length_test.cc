@@ -4,7 +4,7 @@ namespace idlegate::testing {
 namespace {
 
 ListenerConfig Frames(LengthConfig field = {}, Messages messages = Messages::kEvent) {
-  return {.protocol = ProtocolKind::kLength, .messages = messages, .length = field};
+  return {.protocol = FindProtocol("length"), .messages = messages, .length = field};
 }
 
 TEST_CASE("length: a frame is offset + size + value + adjust bytes") {
@@ -67,9 +67,10 @@ TEST_CASE("length: a message gets its header, if the field can state its size") 
 }
 
 TEST_CASE("raw: every byte is data, and only a server may add a message") {
-  CHECK(FromClient({}, "PING\nab") == Transcript{"data:PING\nab"});
-  CHECK(Conversation(ListenerConfig{}).Message("a") == "refused");
-  CHECK(Conversation(ListenerConfig{.messages = Messages::kEcho}).Message("a") == "a");
+  CHECK(FromClient({.protocol = FindProtocol("raw")}, "PING\nab") == Transcript{"data:PING\nab"});
+  CHECK(Conversation({.protocol = FindProtocol("raw")}).Message("a") == "refused");
+  CHECK(Conversation({.protocol = FindProtocol("raw"), .messages = Messages::kEcho}).Message("a") ==
+        "a");
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ namespace {
 
 ListenerConfig Lines(std::string_view ping = "PING", std::string_view pong = "PONG",
                      Match match = Match::kExact) {
-  return {.protocol = ProtocolKind::kLine,
+  return {.protocol = FindProtocol("line"),
           .heartbeat = {.ping = Text(ping), .pong = Text(pong), .match = match}};
 }
 

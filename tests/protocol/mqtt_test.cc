@@ -30,7 +30,7 @@ std::string Connack5(std::string_view properties = {}) {
 }
 
 ListenerConfig Broker(Duration upstream_interval = kOff) {
-  return {.protocol = ProtocolKind::kMqtt,
+  return {.protocol = FindProtocol("mqtt"),
           .heartbeat = {.upstream_interval = upstream_interval},
           .identity = {.from = IdentitySource::kClientId}};
 }

@@ -36,10 +36,10 @@ class RandomStreams {
   }
   Messages RelayOrEcho() { return Flag() ? Messages::kRelay : Messages::kEcho; }
 
-  RandomCase Raw() { return {{}, {Some({"a", "\n"}), Some({"b"})}}; }
+  RandomCase Raw() { return {{.protocol = FindProtocol("raw")}, {Some({"a", "\n"}), Some({"b"})}}; }
 
   RandomCase Line() {
-    const ListenerConfig config{.protocol = ProtocolKind::kLine,
+    const ListenerConfig config{.protocol = FindProtocol("line"),
                                 .messages = RelayOrEcho(),
                                 .heartbeat = {.ping = Text("PING"), .pong = Text("PONG")},
                                 .line_delimiter = OneOf({"", "##;"})};
@@ -48,7 +48,7 @@ class RandomStreams {
   }
 
   RandomCase Length() {
-    const ListenerConfig config{.protocol = ProtocolKind::kLength,
+    const ListenerConfig config{.protocol = FindProtocol("length"),
                                 .messages = RelayOrEcho(),
                                 .heartbeat = {.ping = Text("\1P"), .pong = Text("\1Q")},
                                 .length = {.size = 1}};
@@ -67,7 +67,7 @@ class RandomStreams {
 
   RandomCase WebSocket() {
     return {
-        {.protocol = ProtocolKind::kWebSocket, .messages = RelayOrEcho()},
+        {.protocol = FindProtocol("websocket"), .messages = RelayOrEcho()},
         {UpgradeRequest() + WebSocketFrames(Masked),
          OneOf({UpgradeResponse(), kInterim + UpgradeResponse("Sec-WebSocket-Extensions: z\r\n")})
              .append(WebSocketFrames(Unmasked))}};
@@ -83,7 +83,7 @@ class RandomStreams {
   }
 
   RandomCase Mqtt() {
-    RandomCase made{{.protocol = ProtocolKind::kMqtt},
+    RandomCase made{{.protocol = FindProtocol("mqtt")},
                     {Hex("100d 00044d515454 04 02 000a 000161"), Hex("20020000")}};
     if (Flag()) made.config.heartbeat.upstream_interval = std::chrono::seconds(60);
     if (Flag()) {

@@ -8,10 +8,10 @@
 
 namespace idlegate::testing {
 
-inline ListenerConfig WebSocketRelay() { return {.protocol = ProtocolKind::kWebSocket}; }
+inline ListenerConfig WebSocketRelay() { return {.protocol = FindProtocol("websocket")}; }
 
 inline ListenerConfig WebSocketServer() {
-  return {.protocol = ProtocolKind::kWebSocket, .messages = Messages::kEcho};
+  return {.protocol = FindProtocol("websocket"), .messages = Messages::kEcho};
 }
 
 inline std::string Unmasked(int first_byte, std::string_view payload = {}) {

@@ -38,7 +38,7 @@ bool DeadlineCheck::HeldUpByItself() const {
 void DeadlineCheck::Check(Due& due) {
   const Peer* upstream = record_.upstream();
   // A pong waits for the end of the upstream's frame. On MQTT it may be the broker's to send.
-  const bool brokered = record_.config.protocol == ProtocolKind::kMqtt &&
+  const bool brokered = record_.script.dialect.protocol == ProtocolKind::kMqtt &&
                         record_.config.heartbeat.upstream_interval == kOff;
   const bool held_up =
       HeldUpByItself() ||
@@ -137,7 +137,7 @@ void DeadlineCheck::CheckFrozenBackend(Due& due) const {
   const Circumstances& circumstances = record_.circumstances;
   const Peer& client = record_.client();
   const Peer* upstream = record_.upstream();
-  if (record_.config.protocol != ProtocolKind::kWebSocket ||
+  if (record_.script.dialect.protocol != ProtocolKind::kWebSocket ||
       record_.config.heartbeat.upstream_interval != kOff || upstream == nullptr ||
       !circumstances.frozen.Hold(due.now) ||
       circumstances.freeze_shown_at < circumstances.frozen.start()) {

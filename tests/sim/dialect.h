@@ -11,6 +11,9 @@
 
 namespace idlegate::sim {
 
+enum class ProtocolKind : uint8_t { kRaw, kLine, kLength, kWebSocket, kMqtt };
+inline constexpr auto kProtocolNames = EnumWords("raw", "line", "length", "websocket", "mqtt");
+
 struct Message {
   std::vector<std::string> frames;
   std::string body;  // As an event gives it.

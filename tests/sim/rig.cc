@@ -7,11 +7,12 @@
 
 #include "config/load.h"
 #include "server/control/transfer.h"
+#include "server/protocol/protocols.h"
 
 namespace idlegate::sim {
 
 Rig::Rig(FakeNetwork& network, const std::string& yaml)
-    : network_(network), config_(ParseConfig(yaml, "sim.yaml")) {
+    : network_(network), config_(ParseConfig(yaml, "sim.yaml", Protocols())) {
   spdlog::set_level(spdlog::level::off);
   Hire(config_.workers.value_or(1));
 }
@@ -96,7 +97,7 @@ void Rig::RunUntil(TimePoint time) {
 }
 
 void Rig::Reload(const std::string& yaml) {
-  config_ = ParseConfig(yaml, "sim.yaml");
+  config_ = ParseConfig(yaml, "sim.yaml", Protocols());
   Listen(std::shared_ptr(listener_->port));
   for (const auto& each : workers_) each->Retime([] {});
   mail_ = true;

@@ -58,7 +58,7 @@ void Script::ChooseSettings(Random& random) {
   yaml = "workers: " + std::to_string(random.Between(1, 2)) + "\n";
   if (pressed) yaml += "max_buffered: " + std::to_string(random.Pick({24, 64, 160})) + "KiB\n";
   yaml += "listeners:\n- listen: 127.0.0.1:7000\n";
-  Add("protocol: " + std::string(ConfigName(protocol)));
+  Add("protocol: " + std::string(kProtocolNames[static_cast<size_t>(protocol)]));
   if (relayed) {
     Add(random.OneIn(4) ? "upstream: [127.0.0.1:9001, 127.0.0.1:9000]"
                         : "upstream: 127.0.0.1:9000");

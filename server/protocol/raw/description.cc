@@ -1,31 +1,30 @@
 // Which keys `protocol: raw` takes, with its defaults and checks.
 #include "config/listener.h"
 
-namespace idlegate {
+namespace idlegate::raw {
 namespace {
 
-constexpr std::array kRawSources{IdentitySource::kFirstFrame};
+constexpr std::array kIdentitySources{IdentitySource::kFirstFrame};
 
 // With no heartbeats, only the default `idle` ends a connection whose peers have gone quiet.
-void SetRawDefaults(ListenerConfig& listener) {
+void SetDefaults(ListenerConfig& listener) {
   listener.dial = Dial::kAccept;
   listener.timeouts.idle = std::chrono::minutes(10);
   listener.timeouts.idle_is_default = true;
   listener.timeouts.half_close = kOff;
 }
 
-void CheckRawName(const config::Section& section, const ListenerConfig& listener) {
+void CheckName(const config::Section& section, const ListenerConfig& listener) {
   for (const auto* end : {"\r", "\n"}) config::CheckNameAvoids(section, listener.identity, end);
 }
 
 }  // namespace
 
-extern const ProtocolDescription kRawProtocol;
-const ProtocolDescription kRawProtocol{
+extern const ProtocolDescription kDescription{
     .name = "raw",
-    .identity_sources = kRawSources,
-    .set_defaults = SetRawDefaults,
-    .check_name = CheckRawName,
+    .identity_sources = kIdentitySources,
+    .set_defaults = SetDefaults,
+    .check_name = CheckName,
 };
 
-}  // namespace idlegate
+}  // namespace idlegate::raw

@@ -2,28 +2,28 @@
 #include <algorithm>
 
 #include "config/listener.h"
-#include "config/text.h"
+#include "server/protocol/utf8.h"
 
-namespace idlegate {
+namespace idlegate::websocket {
 namespace {
 
-constexpr std::array kWebSocketSources{IdentitySource::kResponseHeader, IdentitySource::kQuery,
-                                       IdentitySource::kHeader};
+constexpr std::array kIdentitySources{IdentitySource::kResponseHeader, IdentitySource::kQuery,
+                                      IdentitySource::kHeader};
 
-void SetWebSocketDefaults(ListenerConfig& listener) {
+void SetDefaults(ListenerConfig& listener) {
   listener.timeouts.heartbeat = std::chrono::seconds(60);
 }
 
-size_t MeasureWebSocketHeartbeat(const BytePattern& frame, const ListenerConfig&) {
-  if (!config::IsUtf8(frame.bytes)) {
+size_t MeasureHeartbeat(const BytePattern& frame, const ListenerConfig&) {
+  if (!IsUtf8(frame.bytes)) {
     throw config::BadValue{"is a text message on websocket, so it must be UTF-8"};
   }
   return frame.bytes.size();
 }
 
-void CheckWebSocketListener(const config::Section& section, const ListenerConfig& listener) {
+void CheckListener(const config::Section& section, const ListenerConfig& listener) {
   const std::string& path = listener.websocket.health_path;
-  if (!path.empty() && (!path.starts_with('/') || path.find_first_of(" ?#") != config::kNone)) {
+  if (!path.empty() && (!path.starts_with('/') || path.find_first_of(" ?#") != std::string::npos)) {
     section.Within("websocket", [](const auto& websocket) {
       websocket.Report("health_path", "is not a path such as /healthz");
     });
@@ -40,18 +40,17 @@ void CheckWebSocketListener(const config::Section& section, const ListenerConfig
 
 }  // namespace
 
-extern const ProtocolDescription kWebSocketProtocol;
-const ProtocolDescription kWebSocketProtocol{
+extern const ProtocolDescription kDescription{
     .name = "websocket",
     .client_speaks_first = true,
-    .identity_sources = kWebSocketSources,
+    .identity_sources = kIdentitySources,
     .takes_heartbeats = true,
     .takes_upstream_interval = true,
     .takes_goodbye = true,
     .has_control_pings = true,
-    .set_defaults = SetWebSocketDefaults,
-    .measure_heartbeat = MeasureWebSocketHeartbeat,
-    .check_listener = CheckWebSocketListener,
+    .set_defaults = SetDefaults,
+    .measure_heartbeat = MeasureHeartbeat,
+    .check_listener = CheckListener,
 };
 
-}  // namespace idlegate
+}  // namespace idlegate::websocket

@@ -1,13 +1,13 @@
 // Which keys `protocol: mqtt` takes, with its defaults and checks.
 #include "config/listener.h"
 
-namespace idlegate {
+namespace idlegate::mqtt {
 namespace {
 
-constexpr std::array kMqttSources{IdentitySource::kClientId};
+constexpr std::array kIdentitySources{IdentitySource::kClientId};
 
 // A client's subscriptions and queued messages are kept by one broker.
-void SetMqttDefaults(ListenerConfig& listener) { listener.balance = Balance::kFirst; }
+void SetDefaults(ListenerConfig& listener) { listener.balance = Balance::kFirst; }
 
 void CheckUpstreamKeepAlive(const config::Section& section, const ListenerConfig& listener) {
   using namespace std::chrono_literals;
@@ -19,16 +19,15 @@ void CheckUpstreamKeepAlive(const config::Section& section, const ListenerConfig
 
 }  // namespace
 
-extern const ProtocolDescription kMqttProtocol;
-const ProtocolDescription kMqttProtocol{
+extern const ProtocolDescription kDescription{
     .name = "mqtt",
     .needs_upstream = "a broker",
     .negotiates_heartbeat_timeout = true,
     .client_speaks_first = true,
-    .identity_sources = kMqttSources,
+    .identity_sources = kIdentitySources,
     .takes_upstream_interval = true,
-    .set_defaults = SetMqttDefaults,
+    .set_defaults = SetDefaults,
     .check_heartbeat = CheckUpstreamKeepAlive,
 };
 
-}  // namespace idlegate
+}  // namespace idlegate::mqtt

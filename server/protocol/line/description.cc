@@ -1,10 +1,10 @@
 // Which keys `protocol: line` takes, with its defaults and checks.
 #include "config/listener.h"
 
-namespace idlegate {
+namespace idlegate::line {
 namespace {
 
-constexpr std::array kLineSources{IdentitySource::kFirstFrame};
+constexpr std::array kIdentitySources{IdentitySource::kFirstFrame};
 
 void CheckFitsOneLine(const std::string& text, const ListenerConfig& listener) {
   const std::string& delimiter = listener.line_delimiter;
@@ -15,7 +15,7 @@ void CheckFitsOneLine(const std::string& text, const ListenerConfig& listener) {
     throw config::BadValue{"holds the line's delimiter; leave it out, as the gateway adds it"};
 }
 
-size_t MeasureLineHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
+size_t MeasureHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
   CheckFitsOneLine(frame.bytes, listener);
   const std::string& delimiter = listener.line_delimiter;
   return frame.bytes.size() + (delimiter.empty() ? 2 : delimiter.size());
@@ -27,28 +27,27 @@ void CheckDelimiter(const config::Section& section, const ListenerConfig& listen
                  [](const auto& line) { line.Report("delimiter", "is longer than 8 bytes"); });
 }
 
-void CheckLineName(const config::Section& section, const ListenerConfig& listener) {
+void CheckName(const config::Section& section, const ListenerConfig& listener) {
   const std::string& delimiter = listener.line_delimiter;
   config::CheckNameAvoids(section, listener.identity, delimiter.empty() ? "\n" : delimiter);
 }
 
 }  // namespace
 
-extern const ProtocolDescription kLineProtocol;
-const ProtocolDescription kLineProtocol{
+extern const ProtocolDescription kDescription{
     .name = "line",
     .needs_heartbeat_timeout = true,
-    .identity_sources = kLineSources,
+    .identity_sources = kIdentitySources,
     .takes_heartbeats = true,
     .takes_upstream_interval = true,
     .takes_goodbye = true,
     .default_ping = "PING",
     .default_pong = "PONG",
     .forwards_unparsed = true,
-    .measure_heartbeat = MeasureLineHeartbeat,
+    .measure_heartbeat = MeasureHeartbeat,
     .check_goodbye = CheckFitsOneLine,
     .check_listener = CheckDelimiter,
-    .check_name = CheckLineName,
+    .check_name = CheckName,
 };
 
-}  // namespace idlegate
+}  // namespace idlegate::line

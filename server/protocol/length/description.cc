@@ -6,10 +6,10 @@
 
 #include "config/listener.h"
 
-namespace idlegate {
+namespace idlegate::length {
 namespace {
 
-constexpr std::array kLengthSources{IdentitySource::kFirstFrame};
+constexpr std::array kIdentitySources{IdentitySource::kFirstFrame};
 
 // The most bytes that can follow the length field. Negative if no frame is possible.
 int64_t LargestBody(const LengthConfig& length) {
@@ -44,7 +44,7 @@ void CheckFieldCanState(size_t body_size, const LengthConfig& length) {
   }
 }
 
-size_t MeasureLengthHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
+size_t MeasureHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
   const LengthConfig& length = listener.length;
   const Match match = listener.heartbeat.match;
   if (frame.bytes.size() < HeaderSize(length)) {
@@ -61,7 +61,7 @@ size_t MeasureLengthHeartbeat(const BytePattern& frame, const ListenerConfig& li
   return frame.bytes.size() + std::max<int64_t>(missing, 0);
 }
 
-void CheckLengthGoodbye(const std::string& text, const ListenerConfig& listener) {
+void CheckGoodbye(const std::string& text, const ListenerConfig& listener) {
   CheckFieldCanState(text.size(), listener.length);
 }
 
@@ -81,7 +81,7 @@ bool AnswerKeepsItsLength(const ListenerConfig& listener) {
   return !LengthIsOpen(ping, length) && MissingBytes(ping, length) == MissingBytes(pong, length);
 }
 
-void CheckLengthHeartbeat(const config::Section& section, const ListenerConfig& listener) {
+void CheckHeartbeat(const config::Section& section, const ListenerConfig& listener) {
   const HeartbeatConfig& heartbeat = listener.heartbeat;
   if (heartbeat.match == Match::kPattern) {
     section.Report("match", "pattern is for text; in a length frame, ?? matches any byte");
@@ -99,7 +99,7 @@ void CheckLengthHeartbeat(const config::Section& section, const ListenerConfig& 
   }
 }
 
-void CheckLengthName(const config::Section& section, const ListenerConfig& listener) {
+void CheckName(const config::Section& section, const ListenerConfig& listener) {
   const IdentityConfig& identity = listener.identity;
   const LengthConfig& length = listener.length;
   const auto header = static_cast<int64_t>(HeaderSize(length));
@@ -115,20 +115,19 @@ void CheckLengthName(const config::Section& section, const ListenerConfig& liste
 
 }  // namespace
 
-extern const ProtocolDescription kLengthProtocol;
-const ProtocolDescription kLengthProtocol{
+extern const ProtocolDescription kDescription{
     .name = "length",
     .needs_heartbeat_timeout = true,
-    .identity_sources = kLengthSources,
+    .identity_sources = kIdentitySources,
     .takes_heartbeats = true,
     .takes_upstream_interval = true,
     .takes_goodbye = true,
     .forwards_unparsed = true,
-    .measure_heartbeat = MeasureLengthHeartbeat,
-    .check_goodbye = CheckLengthGoodbye,
+    .measure_heartbeat = MeasureHeartbeat,
+    .check_goodbye = CheckGoodbye,
     .check_listener = CheckAdjust,
-    .check_heartbeat = CheckLengthHeartbeat,
-    .check_name = CheckLengthName,
+    .check_heartbeat = CheckHeartbeat,
+    .check_name = CheckName,
 };
 
-}  // namespace idlegate
+}  // namespace idlegate::length
