@@ -1,5 +1,6 @@
 find_package(doctest REQUIRED)
 add_library(test_main OBJECT main.cc)
+target_include_directories(test_main PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_main PUBLIC doctest::doctest)
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/worker/pump.h"
+#include "server/worker/connection_driver.h"
 
 namespace idlegate {
 namespace {
@@ -48,15 +48,15 @@ class Broadcaster {
   bool VisitNamed() {
     while (next_named_ < only_->size() && HasBudget()) {
       ++visited_;
-      Connection* connection = worker_.context().table.Find((*only_)[next_named_++]);
+      Connection* connection = worker_.table().Find((*only_)[next_named_++]);
       if (connection != nullptr) Visit(*connection);
     }
     return next_named_ < only_->size();
   }
 
   bool VisitAll() {
-    worker_.context().table.ForEach(after_, [this](Connection& connection) {
-      after_ = connection.session.id;
+    worker_.table().ForEach(after_, [this](Connection& connection) {
+      after_ = connection.session.id();
       if (after_ >= first_newcomer_) return false;
       ++visited_;
       Visit(connection);
@@ -74,15 +74,15 @@ class Broadcaster {
     if (choice_.empty()) return;
     sent_bytes_ += output.size();
 
-    Pump pump(worker_.context(), connection);
+    ConnectionDriver driver(connection);
     std::string_view cause;
-    const Machine::Sent sent = pump.machine().Send(output, cause);
-    pump.Run();
+    const Relay::Sent sent = connection.session.Send(driver.step(), output, cause);
+    driver.Run();
     for (const uint32_t message : choice_) {
       Reach& reach = reaches_[message];
-      if (sent == Machine::Sent::kDone) ++reach.sessions;
-      if (sent == Machine::Sent::kBusy) ++reach.behind;
-      if (sent == Machine::Sent::kRefused) reach.Refuse(cause);
+      if (sent == Relay::Sent::kDone) ++reach.sessions;
+      if (sent == Relay::Sent::kBusy) ++reach.behind;
+      if (sent == Relay::Sent::kRefused) reach.Refuse(cause);
     }
   }
 
@@ -92,21 +92,21 @@ class Broadcaster {
       listeners_choice_.clear();
       broadcast_.ChooseForListener(listener.config->name, listeners_choice_);
       // A reload may have renamed it.
-      const ListenerConfig* latest = worker_.acceptor().LatestConfig(listener);
+      const ListenerConfig* latest = worker_.bindings().LatestConfig(listener);
       if (latest != nullptr && latest->name != listener.config->name) {
         broadcast_.ChooseForListener(latest->name, listeners_choice_);
       }
     }
     choice_ = listeners_choice_;
-    if (connection.session.identity.empty() || !broadcast_.goes_by_identity()) return;
-    broadcast_.ChooseForPrefixes(connection.session.identity.text(), choice_);
-    broadcast_.ChooseForIdentity(connection.session.identity.text(), choice_);
+    if (connection.session.identity().empty() || !broadcast_.goes_by_identity()) return;
+    broadcast_.ChooseForPrefixes(connection.session.identity().text(), choice_);
+    broadcast_.ChooseForIdentity(connection.session.identity().text(), choice_);
   }
 
   // Takes the messages that cannot be framed out of the choice.
   void Frame(const Connection& connection, SharedQueue& output) {
-    const ProtocolState& state = connection.session.framing;
-    style_.Read(listener_->protocol, state);
+    const ProtocolState& state = connection.session.relay().state().framing;
+    style_.Read(listener_->route.protocol, state);
     auto known = std::ranges::find(styles_, style_, &KnownStyle::style);
     if (known == styles_.end()) {
       known = styles_.insert(known, {style_});
@@ -134,7 +134,7 @@ class Broadcaster {
   const ReachHandler done_;
   Reaches reaches_;
 
-  const SessionId first_newcomer_ = worker_.context().commons.next_id;
+  const SessionId first_newcomer_ = worker_.shared().next_id;
   SessionId after_ = 0;
   size_t next_named_ = 0;
   size_t visited_ = 0;

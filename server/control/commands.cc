@@ -1,6 +1,6 @@
 #include "server/control/commands.h"
 
-#include "server/worker/pump.h"
+#include "server/worker/connection_driver.h"
 
 namespace idlegate::commands {
 namespace {
@@ -8,50 +8,60 @@ namespace {
 using Kind = SessionCommand::Kind;
 using Status = CommandResult::Status;
 
-bool Matches(const SessionQuery& query, const Connection& connection, const Acceptor& acceptor) {
+bool Matches(const SessionQuery& query, const Connection& connection, const Bindings& bindings) {
   const Session& session = connection.session;
   if (!session.live()) return false;
-  if (query.identity && session.identity.text() != *query.identity) return false;
+  if (query.identity && session.identity().text() != *query.identity) return false;
   if (query.address &&
-      (session.address.ip != query.address->ip ||
-       (query.address->port != 0 && session.address.port != query.address->port))) {
+      (session.address().ip != query.address->ip ||
+       (query.address->port != 0 && session.address().port != query.address->port))) {
     return false;
   }
-  if (!query.listener || session.policy->config().name == *query.listener) return true;
-  const ListenerConfig* latest = acceptor.LatestConfig(connection.listener());
+  if (!query.listener || connection.listener().config->name == *query.listener) return true;
+  // A reload may have renamed it.
+  const ListenerConfig* latest = bindings.LatestConfig(connection.listener());
   return latest != nullptr && latest->name == *query.listener;
 }
 
-SessionInfo DescribeWith(const Connection& connection, const Machine& machine) {
+SessionInfo DescribeAt(const Step& step, const Connection& connection) {
   const Session& session = connection.session;
-  const auto since = [&](const Stamp& stamp) {
-    return std::max(machine.now() - stamp.time(), Duration::zero());
-  };
-  SessionInfo info{.id = session.id,
-                   .listener = session.policy->shared_config(),
-                   .address = session.address,
-                   .identity = session.identity,
-                   .age = since(session.accepted),
-                   .since_heard = since(session.heard),
-                   .since_data = since(session.data),
-                   .bytes_in = session.bytes_in,
-                   .bytes_out = session.bytes_out};
+  const Liveness::State& clocks = session.liveness().state();
+  SessionInfo info{.id = session.id(),
+                   .listener = connection.binding->route.config,
+                   .address = session.address(),
+                   .identity = session.identity(),
+                   .age = clocks.accepted.Until(step.now),
+                   .since_heard = clocks.heard.Until(step.now),
+                   .since_data = clocks.data.Until(step.now),
+                   .bytes_in = session.relay().state().bytes_in,
+                   .bytes_out = session.relay().state().bytes_out};
   if (connection.backend != UpstreamPool::kNone) {
-    info.upstream = connection.listener().pool->AddressOf(connection.backend);
+    info.upstream = connection.pool().AddressOf(connection.backend);
   }
-  if (session.round_trip.bits != 0) info.round_trip = session.round_trip.value();
-  if (const liveness::Verdict verdict = machine.NextVerdict(); verdict.at != kNever) {
-    info.time_left = std::max(verdict.at - machine.now(), Duration::zero());
-    info.deadline_reason = verdict.reason;
+  if (clocks.round_trip.bits != 0) info.round_trip = clocks.round_trip.value();
+  if (const auto [at, reason] = session.liveness().NextVerdict(step); at != kNever) {
+    info.time_left = std::max(at - step.now, Duration::zero());
+    info.deadline_reason = reason;
   }
-  if (session.extra && session.extra->overrides) info.overrides = *session.extra->overrides;
+  if (const auto& overrides = session.liveness().waits().overrides) info.overrides = *overrides;
   return info;
+}
+
+CommandResult Send(Step& step, Session& session, std::string_view body) {
+  std::string frame;
+  std::string_view cause = step.protocol.Message(step.framing, body, frame);
+  if (!cause.empty()) return {Status::kRefused, std::string(cause)};
+  SharedQueue frames;
+  frames.Append(frame);
+  const Relay::Sent sent = session.Send(step, frames, cause);
+  if (sent == Relay::Sent::kDone) return {Status::kDone};
+  return {sent == Relay::Sent::kBusy ? Status::kBusy : Status::kRefused, std::string(cause)};
 }
 
 }  // namespace
 
-SessionInfo Describe(Context& context, Connection& connection) {
-  return DescribeWith(connection, Pump(context, connection).machine());
+SessionInfo Describe(Connection& connection) {
+  return DescribeAt(ConnectionDriver(connection).step(), connection);
 }
 
 void List(Worker& worker, const SessionQuery& query,
@@ -60,44 +70,38 @@ void List(Worker& worker, const SessionQuery& query,
   worker.Sweep(
       query.after,
       [&worker, query, found](Connection& connection) {
-        if (Matches(query, connection, worker.acceptor())) {
-          found->push_back(Describe(worker.context(), connection));
-        }
+        if (Matches(query, connection, worker.bindings())) found->push_back(Describe(connection));
         return found->size() <= query.limit;
       },
       [found, done = std::move(done)] { done(std::move(*found)); });
 }
 
 CommandResult Execute(Worker& worker, const SessionCommand& command) {
-  Connection* connection = worker.context().table.Find(command.session);
+  Connection* connection = worker.table().Find(command.session);
   if (connection == nullptr || !connection->session.live()) return {};
-  Pump pump(worker.context(), *connection);
-  Machine& machine = pump.machine();
+  Session& session = connection->session;
+  ConnectionDriver driver(*connection);
+  Step& step = driver.step();
   CommandResult result{.status = Status::kDone};
   switch (command.kind) {
     case Kind::kShow:
       break;
     case Kind::kOverride:
-      machine.Override(command.timeouts);
-      pump.KeepAliveIfUnwatched();
+      session.Override(step, command.timeouts);
+      driver.KeepAliveIfUnwatched();
       break;
     case Kind::kClose:
-      machine.CloseAt(After(machine.now(), command.after), command.reason);
+      session.CloseAt(After(step.now, command.after), command.reason);
       break;
     case Kind::kTouch:
-      machine.Touch();
+      session.Touch(step);
       break;
-    case Kind::kSend: {
-      std::string_view cause;
-      const Machine::Sent sent = machine.Send(command.body, cause);
-      if (sent == Machine::Sent::kRefused) result.status = Status::kRefused;
-      if (sent == Machine::Sent::kBusy) result.status = Status::kBusy;
-      result.cause = cause;
+    case Kind::kSend:
+      result = Send(step, session, command.body);
       break;
-    }
   }
-  result.session = DescribeWith(*connection, machine);
-  pump.RunDeadline();
+  result.session = DescribeAt(step, *connection);
+  driver.RunDeadline();
   return result;
 }
 
@@ -113,7 +117,7 @@ void Count(Worker& worker, Filter filter, std::function<void(size_t)> done) {
 }
 
 void CloseEvenly(Worker& worker, CloseOrder order, std::function<void()> done) {
-  const auto visit = [&worker, order = std::move(order), seen = size_t{0},
+  const auto visit = [order = std::move(order), seen = size_t{0},
                       chosen = size_t{0}](Connection& connection) mutable {
     if (!order.filter(connection)) return true;
     // A shutdown includes any that came after the count.
@@ -121,20 +125,18 @@ void CloseEvenly(Worker& worker, CloseOrder order, std::function<void()> done) {
     if (!all && chosen * order.candidates >= ++seen * order.quota) return true;
     const auto place =
         static_cast<int64_t>(std::min(chosen++, std::max<size_t>(order.quota, 1) - 1));
-    Pump pump(worker.context(), connection);
-    pump.machine().CloseAt(order.first + order.spacing * place, order.reason);
-    pump.RunDeadline();
+    connection.session.CloseAt(order.first + order.spacing * place, order.reason);
+    ConnectionDriver(connection).RunDeadline();
     return all || chosen < order.quota;
   };
   worker.Sweep(0, visit, std::move(done));
 }
 
 void AbandonAll(Worker& worker) {
-  const auto abandon = [&worker](Connection& connection) {
-    Pump pump(worker.context(), connection);
-    pump.machine().Close({CloseReason::kShutdown});
-    pump.machine().Abandon();
-    pump.Run();
+  const auto abandon = [](Connection& connection) {
+    ConnectionDriver driver(connection);
+    connection.session.Abandon(driver.step(), {CloseReason::kShutdown});
+    driver.Run();
     return true;
   };
   worker.Sweep(0, abandon, [] {});

@@ -10,7 +10,7 @@
 
 namespace idlegate::commands {
 
-[[nodiscard]] SessionInfo Describe(Context& context, Connection& connection);
+[[nodiscard]] SessionInfo Describe(Connection& connection);
 // Gives up to `limit + 1` sessions, so that the caller can tell whether there are more.
 void List(Worker& worker, const SessionQuery& query,
           std::function<void(std::vector<SessionInfo>)> done);

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "server/control/session_directory.h"
-#include "server/worker/connection.h"
+#include "server/routing/listener.h"
+#include "server/session/session.h"
+#include "server/transport/transport.h"
 
 namespace idlegate {
 
@@ -16,25 +18,13 @@ class Worker;
 
 // Times are those of the monotonic clock, which both processes share.
 struct SessionSnapshot {
-  struct Socket {
-    int fd = -1;  // -1: not dialled yet, between two attempts, or released.
-    std::string unsent;
-    bool fin_wanted = false;
-    Break broken = Break::kNone;
-  };
-
   // With the timing in force. Sessions under the same settings share one pointer.
   std::shared_ptr<const ListenerConfig> listener;
-  SessionState state;
-  std::unique_ptr<SessionExtra> extra;
-  Identity identity;
-  PerSide<Socket> sockets;
+  Session::State session;
+  SavedState framing;  // In place of the session's own, whose layout is this release's.
+  Transport::State transport;
   std::optional<Address> upstream;  // Set where the upstream has a descriptor.
-  bool dialling = false;            // The upstream's `unsent` then waits for the connection.
-  bool awaits_proxy_header = false;
   bool address_admitted = false;
-  std::string proxy_header;
-  std::optional<Address> destination;
 };
 
 struct WorkerPoolSnapshot {

@@ -90,7 +90,8 @@ void WorkerPool::SetCapacity(const Config& config) {
   const auto fixed =
       static_cast<int64_t>(18 + 6 * (threads_->size() + services) + config.listeners.size());
   const int64_t capacity = std::max<int64_t>(descriptor_limit_ - spare - fixed, 2);
-  if (threads_->commons().descriptor_capacity.exchange(capacity) != capacity) {
+  if (DescriptorBudget& budget = threads_->shared().descriptors; budget.capacity() != capacity) {
+    budget.set_capacity(capacity);
     spdlog::info("the descriptor limit of {} leaves room for {} clients, or {} relayed",
                  descriptor_limit_, capacity, capacity / 2);
   }
@@ -98,9 +99,9 @@ void WorkerPool::SetCapacity(const Config& config) {
 
 void WorkerPool::Apply(const std::shared_ptr<Plan>& plan, Done done) {
   const Config& config = plan->config;
-  Commons& commons = threads_->commons();
-  commons.batch_delay = config.batch_delay;
-  commons.max_buffered = static_cast<int64_t>(std::min<size_t>(config.max_buffered, INT64_MAX));
+  SharedState& shared = threads_->shared();
+  shared.batch_delay = config.batch_delay;
+  shared.memory.limit = static_cast<int64_t>(std::min<size_t>(config.max_buffered, INT64_MAX));
   drain_ = config.drain;
   SetCapacity(config);
   for (const auto& listener : plan->listeners) {
@@ -133,12 +134,12 @@ void WorkerPool::DrainPorts(const std::vector<std::shared_ptr<Port>>& ports) {
   CloseEvenly(theirs, 1, CloseReason::kShutdown, DrainSchedule(drain_), [](size_t) {});
 }
 
-void WorkerPool::set_ready(bool ready) { threads_->commons().ready = ready; }
+void WorkerPool::set_ready(bool ready) { threads_->shared().ready = ready; }
 
 bool WorkerPool::full() const {
-  const Commons& commons = threads_->commons();
+  const SharedState& shared = threads_->shared();
   return std::ranges::any_of(listeners_->current(), [&](const auto& listener) {
-    return commons.descriptors + listener->descriptors_each() > commons.descriptor_capacity;
+    return shared.descriptors.used() + listener->descriptors_each() > shared.descriptors.capacity();
   });
 }
 
@@ -169,7 +170,7 @@ void WorkerPool::CloseEvenly(const Filter& filter, double fraction, CloseReason 
         }
         threads_->Order(
             [orders](Worker& worker, Done reply) {
-              commands::CloseEvenly(worker, orders[worker.context().index], std::move(reply));
+              commands::CloseEvenly(worker, orders[worker.index()], std::move(reply));
             },
             [done, total] { done(total); });
       });
@@ -211,7 +212,7 @@ void WorkerPool::Retire(Duration over, Done done) {
 void WorkerPool::Shed(double fraction, Duration over, std::function<void(size_t)> done) {
   const auto staying = [](const Connection& connection) {
     const Session& session = connection.session;
-    return session.live() && !(session.extra && session.extra->close_at != kNever);
+    return session.live() && session.liveness().waits().ordered_close.at == kNever;
   };
   CloseEvenly(
       staying, fraction, CloseReason::kShed,
@@ -241,9 +242,9 @@ void WorkerPool::List(SessionQuery query, std::function<void(SessionPage)> done)
 
 void WorkerPool::Execute(SessionCommand command, std::function<void(CommandResult)> done) {
   threads_->Ask<CommandResult>(
-      [shared = std::make_shared<const SessionCommand>(std::move(command))](
+      [one = std::make_shared<const SessionCommand>(std::move(command))](
           Worker& worker, const WorkerThreads::Reply<CommandResult>& reply) {
-        reply(commands::Execute(worker, *shared));
+        reply(commands::Execute(worker, *one));
       },
       [done = std::move(done)](std::vector<CommandResult> results) {
         const auto owner = std::ranges::find_if(results, [](const CommandResult& result) {
@@ -256,8 +257,8 @@ void WorkerPool::Execute(SessionCommand command, std::function<void(CommandResul
 void WorkerPool::Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) {
   ++broadcasts_;
   threads_->Ask<Reaches>(
-      [frames = std::make_shared<BroadcastFrames>(broadcast, threads_->commons().buffered), only](
-          Worker& worker, WorkerThreads::Reply<Reaches> reply) {
+      [frames = std::make_shared<BroadcastFrames>(broadcast, threads_->shared().memory.buffered),
+       only](Worker& worker, WorkerThreads::Reply<Reaches> reply) {
         StartBroadcast(worker, frames, only, std::move(reply));
       },
       [this, done = std::move(done)](std::vector<Reaches> parts) {
@@ -268,19 +269,19 @@ void WorkerPool::Send(const BroadcastPtr& broadcast, const SessionIds& only, Rea
 }
 
 WorkerPoolStats WorkerPool::Stats() const {
-  const Commons& commons = threads_->commons();
+  const SharedState& shared = threads_->shared();
   WorkerPoolStats stats{.workers = static_cast<int64_t>(threads_->size()),
-                        .buffered_bytes = commons.buffered,
-                        .descriptor_capacity = commons.descriptor_capacity};
-  for (const Commons::Gauges& gauges : commons.gauges) {
-    stats.connections += gauges.connections;
-    stats.loop_lag.Add(gauges.loop_lag);
+                        .buffered_bytes = shared.memory.buffered,
+                        .descriptor_capacity = shared.descriptors.capacity()};
+  for (const WorkerLoad& load : shared.loads) {
+    stats.connections += load.connections;
+    stats.loop_lag.Add(load.loop_lag);
   }
   for (const auto& listener : listeners_->current()) {
     WorkerPoolStats::Listener& entry = stats.listeners.emplace_back();
     entry.name = listener->config->name;
     for (const ListenerStats& part : listener->port->stats) entry.stats.Add(part);
-    if (listener->pool) entry.upstreams = listener->pool->Status();
+    if (listener->route.pool) entry.upstreams = listener->route.pool->Status();
   }
   return stats;
 }

@@ -19,6 +19,7 @@ namespace idlegate {
 
 class WorkerThreads;
 class ListenerSet;
+struct Connection;
 
 // Used from the control loop, which is also where each `done` runs.
 class WorkerPool final : public SessionDirectory {

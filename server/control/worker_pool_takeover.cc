@@ -40,14 +40,14 @@ void WorkerPool::Freeze(std::function<void()> done) {
 }
 
 WorkerPoolSnapshot WorkerPool::Export() {
-  WorkerPoolSnapshot snapshot{.next_id = threads_->commons().next_id};
+  WorkerPoolSnapshot snapshot{.next_id = threads_->shared().next_id};
   snapshot.moving.reserve(static_cast<size_t>(Stats().connections));
   transfer::ConfigCache configs;
   for (const auto& worker : threads_->workers()) {
     const auto earlier = static_cast<ptrdiff_t>(snapshot.moving.size());
     transfer::Export(*worker, configs, snapshot);
     std::ranges::inplace_merge(snapshot.moving, snapshot.moving.begin() + earlier, {},
-                               [](const SessionSnapshot& session) { return session.state.id; });
+                               [](const SessionSnapshot& moving) { return moving.session.id; });
   }
   std::ranges::sort(snapshot.staying, {}, &SessionInfo::id);
   return snapshot;
@@ -80,14 +80,14 @@ void WorkerPool::Inherit(const std::vector<ListeningSocket>& sockets, std::strin
 }
 
 void WorkerPool::Import(SessionId next_id, std::vector<SessionSnapshot> sessions) {
-  Commons& commons = threads_->commons();
-  commons.next_id = next_id;
+  SharedState& shared = threads_->shared();
+  shared.next_id = next_id;
   for (SessionSnapshot& session : sessions) {
     auto& listener = revived_[session.listener];
     if (!listener) listener = listeners_->Revive(session.listener);
-    transfer::Import(*threads_->workers()[commons.LeastBusyWorker()], listener, std::move(session));
+    transfer::Import(*threads_->workers()[shared.LeastBusyWorker()], listener, std::move(session));
   }
-  if (commons.descriptors > commons.descriptor_capacity) {
+  if (shared.descriptors.used() > shared.descriptors.capacity()) {
     throw std::runtime_error("the descriptor limit of " + std::to_string(descriptor_limit_) +
                              " is too low for all sessions");
   }

@@ -5,25 +5,23 @@
 #include <string>
 #include <variant>
 
-#include "server/worker/heap.h"
-
 namespace idlegate {
 
 WorkerThreads::WorkerThreads(EventLoop& control, Observer& observer, size_t size)
-    : control_(control), commons_(observer, size) {
-  commons_.hand_over = [this](size_t index, Arrival arrival) {
+    : control_(control), shared_(observer, size) {
+  shared_.hand_over = [this](size_t index, Arrival arrival) {
     Worker& worker = *workers_[index];
     worker.loop().Post(
         [&worker, arrival = std::move(arrival)] { worker.acceptor().Adopt(arrival); });
   };
-  heap::Tune();
-  commons_.memory_freed = [this] {
+  HeapTrimmer::Tune();
+  shared_.memory_freed = [this] {
     control_.Post([this, alive = std::weak_ptr(alive_)] {
       if (!alive.expired()) trimmer_.Request();
     });
   };
   for (size_t index = 0; index < size; ++index) {
-    workers_.push_back(std::make_unique<Worker>(Kernel::Linux(), commons_, index));
+    workers_.push_back(std::make_unique<Worker>(Kernel::Linux(), shared_, index));
   }
 }
 
@@ -31,7 +29,7 @@ void WorkerThreads::Start() {
   if (running()) return;
   for (const auto& worker : workers_) {
     std::thread& thread = threads_.emplace_back([&loop = worker->loop()] { loop.Run(); });
-    const std::string name = "worker-" + std::to_string(worker->context().index);
+    const std::string name = "worker-" + std::to_string(worker->index());
     pthread_setname_np(thread.native_handle(), name.c_str());
   }
 }

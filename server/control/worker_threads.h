@@ -61,12 +61,12 @@ class WorkerThreads {
 
   [[nodiscard]] size_t size() const { return workers_.size(); }
   [[nodiscard]] const std::vector<std::unique_ptr<Worker>>& workers() const { return workers_; }
-  [[nodiscard]] Commons& commons() { return commons_; }
+  [[nodiscard]] SharedState& shared() { return shared_; }
 
  private:
   EventLoop& control_;
   HeapTrimmer trimmer_{control_};
-  Commons commons_;
+  SharedState shared_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;
   std::unordered_map<uint64_t, std::shared_ptr<void>> rounds_;

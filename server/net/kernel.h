@@ -51,6 +51,8 @@ class Kernel {
   // EADDRNOTAVAIL means only that no source port is free.
   virtual int Connect(const Address& to) = 0;
   virtual void KeepAlive(int fd, Duration idle) = 0;
+  // While this is on, the end of the process resets the connection, and so would Close().
+  virtual void ResetOnClose(int fd, bool reset) = 0;
   virtual Address LocalAddress(int fd) = 0;
   virtual int TakeError(int fd) = 0;
   virtual ssize_t Read(int fd, std::span<char> into) = 0;

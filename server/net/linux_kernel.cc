@@ -214,6 +214,11 @@ class LinuxKernel final : public Kernel {
     close(fd);
   }
 
+  void ResetOnClose(int fd, bool reset) override {
+    const linger option{.l_onoff = reset ? 1 : 0, .l_linger = 0};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &option, sizeof option);
+  }
+
   void Abort(int fd) override {
     if (shared_sockets_) Unwatch(fd);
     // Disconnecting resets at once, whoever else holds the socket.

@@ -17,6 +17,5 @@ idlegate_module(utf8 SOURCES utf8.cc)
 # Each folder is a protocol, which protocols.inc names.
 file(GLOB protocol_sources CONFIGURE_DEPENDS */*.cc)
 idlegate_module(protocol
-  SOURCES first_frame.cc heartbeat_matcher.cc protocol.cc protocols.cc proxy_header.cc
-          ${protocol_sources}
+  SOURCES first_frame.cc heartbeat_matcher.cc protocol.cc protocols.cc ${protocol_sources}
   USES idlegate_net idlegate_utf8 llhttp OpenSSL::Crypto)

@@ -30,18 +30,19 @@ std::shared_ptr<Port> ListenerSet::FindPort(const ListenerConfig& config) const 
 
 std::shared_ptr<Listener> ListenerSet::Make(const std::shared_ptr<const ListenerConfig>& config,
                                             std::shared_ptr<Port> port) {
-  auto listener = std::make_shared<Listener>(
-      Listener{.port = std::move(port), .config = config, .protocol = Protocol::For(config)});
+  auto listener = std::make_shared<Listener>(Listener{
+      .port = std::move(port), .config = config, .route = {config, Protocol::For(config)}});
   if (!config->relayed()) return listener;
+  std::shared_ptr<UpstreamPool>& pool = listener->route.pool;
   // Counts and health carry over while the list stays the same.
   for (const auto& other : current_) {
     if (other->port == listener->port && other->config->upstreams == config->upstreams) {
-      listener->pool = other->pool;
+      pool = other->route.pool;
       return listener;
     }
   }
-  listener->pool = std::make_shared<UpstreamPool>(config->upstreams);
-  resolver_.Follow(listener->pool);
+  pool = std::make_shared<UpstreamPool>(config->upstreams);
+  resolver_.Follow(pool);
   return listener;
 }
 
@@ -77,7 +78,7 @@ Listeners ListenerSet::Prepare(const std::vector<Loaded>& loaded) {
       if (address) port->socket = Listen(settings->listen, *address);
       const auto listener = Make(settings, port);
       listener->tls = tls;
-      listener->upstream_tls = upstream_tls;
+      listener->route.upstream_tls = upstream_tls;
       next.push_back(listener);
     } catch (const std::runtime_error& failure) {
       ThrowFor(*settings, failure);

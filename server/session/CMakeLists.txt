@@ -1,4 +1,4 @@
 idlegate_module(session
-  SOURCES back_pressure.cc handshake.cc hang_up.cc lifecycle.cc liveness.cc machine.cc output.cc
-          output_watch.cc pings.cc policy.cc relay.cc
+  SOURCES admission.cc back_pressure.cc ending.cc lifecycle.cc liveness.cc policy.cc
+          registration.cc relay.cc session.cc teardown.cc
   USES idlegate_protocol)

@@ -1,17 +1,16 @@
-// Decides when a side is left unread, and when a session that holds memory has stopped moving.
+// Decides when a side is left unread.
 #pragma once
 
 #include "server/session/step.h"
 
 namespace idlegate::back_pressure {
 
-// Pauses and resumes each side, as its buffers and the gateway's shared limits now demand.
-void Apply(Step& step);
+// A side is not read while this much output waits for that same side. Relayed data alone stays
+// below it, so that a peer which writes before it reads is not locked out.
+inline constexpr size_t kReplyHighWater = size_t{512} << 10;
 
-// The client is in the middle of a message that is too large to be held as a matter of course.
-[[nodiscard]] bool Assembling(const Session& session);
-// From when the session counts as stuck at `max_buffered`, unless it moves. kNever while it is the
-// gateway that it waits for.
-[[nodiscard]] TimePoint StuckAt(const Step& step);
+// Whether a side that is still being read from should be paused. `assembling` says that the client
+// is in the middle of a large message.
+[[nodiscard]] bool Blocks(Step& step, Side from, bool assembling);
 
 }  // namespace idlegate::back_pressure

@@ -1,4 +1,4 @@
-// A client's name: one immutable copy that its session, its events and presence all share.
+// How a session and its client are named.
 #pragma once
 
 #include <atomic>
@@ -10,7 +10,11 @@
 
 namespace idlegate {
 
-// The size of one pointer. Copies may live on different threads.
+// Rises from 1 within a boot. Users see it in hex, behind the boot.
+using SessionId = uint64_t;
+
+// A client's name: one immutable copy that its session, its events and presence all share. It is
+// the size of one pointer. Copies may live on different threads.
 class Identity {
  public:
   Identity() = default;

@@ -1,281 +1,581 @@
+// When is a client dead? A running session closes at the first of these, each counted from a clock:
+//
+//   heartbeat_timeout  `timeouts.heartbeat` after the client was last heard: its last heartbeat,
+//                      whole frame, or KiB of an unfinished frame. Nothing from the upstream
+//                      counts. If the gateway pings, the client also has `heartbeat - interval`
+//                      from the moment at which it could first see the ping.
+//   idle_timeout       `timeouts.idle` after the last data in either direction, or
+//                      `timeouts.client_idle` after the client's own. Heartbeats are not data.
+//   write_timeout      `timeouts.write` after it last acknowledged output that waits for it.
+//   lifetime           `timeouts.lifetime` after the accept, whatever it does.
+//
+// A client is not blamed for time in which it could not be heard or asked. The first two clocks
+// stand still while its bytes wait unread because of back-pressure, and a half-close replaces the
+// heartbeat with `timeouts.half_close`. A host that vanishes may also be found by TCP keepalive,
+// which ends the stream and needs no clock here.
 #include "server/session/liveness.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
-#include "server/session/lifecycle.h"
-#include "server/session/output.h"
-#include "server/session/output_watch.h"
-#include "server/session/pings.h"
+#include "server/net/assert.h"
+#include "server/session/back_pressure.h"
+#include "server/session/ending.h"
 
-namespace idlegate::liveness {
+namespace idlegate {
 namespace {
 
-void Consider(Verdict& first, TimePoint at, CloseReason reason) {
+using std::chrono::milliseconds;
+using std::chrono::minutes;
+using std::chrono::seconds;
+using Place = Liveness::DelayedPing::Place;
+
+void Consider(Liveness::Verdict& first, TimePoint at, CloseReason reason) {
   if (at < first.at) first = {at, reason};
 }
 
-bool Unheard(const Session& session) { return session.unheard_since() != kNever; }
-
-bool HeartbeatClockRuns(const Session& session) {
-  return session.phase == Phase::kRunning && !Unheard(session) && !session.half_closed();
+// Moves a clock on by a time that must not count, but not into the future.
+void Shift(Stamp& stamp, Duration excused, TimePoint now) {
+  if (stamp.set()) stamp = std::max(stamp.time(), std::min(stamp.time() + excused, now));
 }
 
-TimePoint NextPing(const Step& step, Side to) {
-  const Session& session = step.session;
-  if (to == Side::kUpstream) {
-    const bool runs =
-        session.phase == Phase::kRunning && session.upstream().connected && !session.half_closed();
-    return runs ? session.upstream_sent.Plus(step.timing.upstream_interval) : kNever;
-  }
-  if (!HeartbeatClockRuns(session)) return kNever;
-  return (session.asked.set() ? session.last_ping : session.heard).Plus(step.timing.interval);
+// An upstream whose output is left unread may well stop reading in turn, through no fault of its
+// own. It is at fault if what fills its buffer is the answers to its own pings.
+bool UpstreamCannotWrite(const Step& step) {
+  return step.host.InputWaiting(Side::kUpstream) &&
+         step.host.Buffered(Side::kUpstream) < back_pressure::kReplyHighWater;
 }
 
-// A client that is pinged has the usual time to answer, however late the ping.
-TimePoint HeartbeatDeadline(const Step& step) {
-  const Session& session = step.session;
-  const Timing& timing = step.timing;
-  const TimePoint deadline = session.heard.Plus(timing.heartbeat);
-  if (timing.interval == kOff || deadline == kNever || !output::Accepts(step, Side::kClient)) {
-    return deadline;
-  }
-  const TimePoint asked = session.asked.set() ? session.asked.time() : step.now;
-  return std::max(deadline, After(asked, timing.heartbeat - timing.interval));
+// With `upstream_interval` each session pings its own upstream, and needs no probes of the backend.
+bool ProbesBackend(const Step& step) {
+  return step.traits.probes_upstream && step.timing.upstream_interval == kOff &&
+         step.timing.upstream != kOff;
 }
 
-// The jitter comes from the id, so that it needs no room and survives a reload.
-TimePoint LifetimeDeadline(const Step& step) {
-  const Timing& timing = step.timing;
-  if (timing.lifetime == kOff) return kNever;
-  if (const auto& extra = step.session.extra; extra && extra->lifetime_from != kNever) {
-    return After(extra->lifetime_from, timing.lifetime);
-  }
-  constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
-  const double share = static_cast<double>(step.session.id * kGoldenRatio >> 11) / 0x1p53;
-  const double jitter = static_cast<double>(timing.lifetime.count()) * timing.lifetime_jitter;
-  return After(step.session.accepted.Plus(timing.lifetime),
-               Duration(static_cast<int64_t>(std::min(jitter * share, 0x1p62))));
-}
-
-// An upstream that cannot write may well stop reading, through no fault of its own. It is its
-// fault if the answers to its own pings are what fills the buffer.
-bool UpstreamKeptWaiting(const Step& step) {
-  return step.session.upstream().paused && step.host.InputWaiting(Side::kUpstream) &&
-         step.host.Buffered(Side::kUpstream) < output::kReplyHighWater;
-}
-
-void ConsiderOutput(const Step& step, Verdict& first) {
-  const Session& session = step.session;
-  const Timing& timing = step.timing;
-  const bool beats = HeartbeatClockRuns(session) && timing.heartbeat != kOff;
-  const OutputWatch* client = output_watch::Waiting(session, Side::kClient);
-  if (client != nullptr) {
-    const TimePoint heard = session.heard.time();
-    // A client whose bytes are left unread may be sending all the while.
-    const bool may_speak = Unheard(session) && client->window_closed;
-    TimePoint at = output_watch::ClientDeadline(step, *client, may_speak ? kNever : heard);
-    if (beats) {
-      // A client that neither sends nor acknowledges is the heartbeat's to judge.
-      const bool silent = heard <= client->progress_at && !client->window_closed;
-      at = std::max(at, silent ? HeartbeatDeadline(step)
-                               : After(std::min(heard, client->progress_at), timing.heartbeat));
-    }
-    Consider(first, at, CloseReason::kWriteTimeout);
-  }
-  const OutputWatch* upstream = output_watch::Waiting(session, Side::kUpstream);
-  if (upstream != nullptr && !UpstreamKeptWaiting(step)) {
-    Consider(first, After(upstream->progress_at, timing.write), CloseReason::kUpstreamStalled);
-  }
-  const auto& wait = session.extra->ping_wait;
-  if (beats && wait && wait->in_frame && !session.upstream().paused) {
-    Consider(first, std::max(wait->limit, session.heard.Plus(timing.heartbeat)),
-             CloseReason::kUpstreamStalled);
-  }
-}
-
-void ConsiderRunning(const Step& step, Verdict& first) {
-  const Session& session = step.session;
-  const Timing& timing = step.timing;
-  if (HeartbeatClockRuns(session)) {
-    Consider(first, HeartbeatDeadline(step), CloseReason::kHeartbeatTimeout);
-  }
-  Consider(first, LifetimeDeadline(step), CloseReason::kLifetime);
-  if (!session.half_closed() && !session.upstream().paused &&
-      !output_watch::HeldUp(step, Side::kUpstream)) {
-    Consider(first, After(session.upstream_asked(), timing.upstream),
-             CloseReason::kUpstreamStalled);
-  }
-  if (Unheard(session)) return;
-  if (!session.client().finished) {
-    Consider(first, session.client_data.Plus(timing.client_idle), CloseReason::kIdleTimeout);
-  }
-  const bool dialling = session.upstream().attached && !session.upstream().connected;
-  if (dialling || output_watch::HeldUp(step, Side::kClient) ||
-      output_watch::HeldUp(step, Side::kUpstream)) {
-    return;
-  }
-  Consider(first, session.data.Plus(timing.idle), CloseReason::kIdleTimeout);
-  if (session.half_closed()) {
-    Consider(first, session.data.Plus(timing.half_close),
-             lifecycle::PeersReason(step, CloseReason::kClientClosed));
-  }
-}
-
-constexpr Duration kLongestWaitForRoom = std::chrono::minutes(1);
-
-// A shutdown first takes the messages that a client has sent. A stop ends that with its drain.
-TimePoint OrderedClose(const Step& step) {
-  const Session& session = step.session;
-  const SessionExtra& extra = *session.extra;
-  if (extra.close_reason != CloseReason::kShutdown || step.config.messages != Messages::kEvent ||
-      session.phase != Phase::kRunning) {
-    return extra.close_at;
-  }
-  if (session.awaits_room) return After(extra.close_at, kLongestWaitForRoom);
-  return step.host.InputWaiting(Side::kClient) ? After(extra.close_at, step.timing.linger)
-                                               : extra.close_at;
-}
-
-TimePoint ArrivalDeadline(const Session& session) {
-  const bool arrived = session.dialled && (session.opened || !session.identity.empty());
-  const bool to_come = session.phase == Phase::kRunning && !arrived && !session.client().finished;
-  return to_come ? session.accepted.Plus(lifecycle::kProbeTime) : kNever;
-}
-
-// What the gateway was waiting for, where a timeout alone would not tell.
-std::string Cause(const Step& step, CloseReason reason) {
-  const Session& session = step.session;
-  if (session.phase == Phase::kGreeting && reason == CloseReason::kHandshakeTimeout) {
-    return "waiting for " + std::string(step.protocol.Awaited(true)) + ", after " +
-           std::to_string(session.bytes_in) + " bytes";
-  }
-  const bool silence =
-      reason == CloseReason::kHeartbeatTimeout || reason == CloseReason::kIdleTimeout;
-  if (!silence || (session.partial_bytes == 0 && session.unfinished_bytes() == 0)) return {};
-  return "waiting for " + std::string(step.protocol.Awaited(false));
-}
-
-void Shift(Stamp& stamp, Duration pause, TimePoint now) {
-  if (stamp.set()) stamp = std::max(stamp.time(), std::min(stamp.time() + pause, now));
+// Short enough that two samples come before any timeout that they could put off.
+Duration FirstSampleDelay(const Timing& timing) {
+  return std::clamp<Duration>(std::min({timing.write, timing.idle, timing.half_close}) / 4,
+                              milliseconds(1), seconds(15));
 }
 
 }  // namespace
 
-void LookAtOutput(Step& step) {
-  Session& session = step.session;
-  if (session.upstream().unconfirmed) {
-    const output_watch::Sample sample = output_watch::Take(step, Side::kUpstream);
-    // The ping may have been at the end of that backlog.
-    if (sample.drained && session.upstream_asked() != kNever) {
-      session.extra->upstream_asked = sample.at;
-    }
-  }
-  if (!session.client().attached) return;
-  if (session.client().unconfirmed || output_watch::ClientSlow(step) ||
-      (session.extra && session.extra->ping_wait)) {
-    pings::FollowWait(step, output_watch::Take(step, Side::kClient));
-  }
-  output_watch::Schedule(step);
-}
+const Liveness::Waits Liveness::kNoWaits;
 
-Verdict NextVerdict(const Step& step) {
-  const Session& session = step.session;
+// The verdicts.
+
+Liveness::Verdict Liveness::NextVerdict(const Step& step) const {
+  const Phase phase = step.state.phase();
+  const Endpoint& upstream = step.state.upstream();
   Verdict first;
-  switch (session.phase) {
-    case Phase::kTransport:
-    case Phase::kGreeting:
-      if (!Unheard(session)) {
-        first = {session.heard.Plus(step.timing.handshake), CloseReason::kHandshakeTimeout};
-      }
-      break;
-    case Phase::kAnswer:
-    case Phase::kRefusing:
-      if (session.upstream().connected && !session.upstream().paused) {
-        first = {session.heard.Plus(step.timing.upstream), CloseReason::kUpstreamStalled};
-      }
-      break;
-    case Phase::kRunning:
-      ConsiderRunning(step, first);
-      break;
-    case Phase::kAuthorizing:
-    case Phase::kClaiming:
-      break;
-    case Phase::kClosing:
-      return first;
+  if (phase == Phase::kClosing) return first;
+  if (phase == Phase::kRunning) {
+    ConsiderSilence(step, first);
+  } else if (phase <= Phase::kGreeting && !unread()) {
+    first = {After(HandshakeStep(), step.timing.handshake), CloseReason::kHandshakeTimeout};
+  } else if (phase >= Phase::kAnswer && upstream.connected() && !upstream.paused()) {
+    first = {After(HandshakeStep(), step.timing.upstream), CloseReason::kUpstreamStalled};
   }
-  if (session.extra) {
+  if (state_.waits) {
     ConsiderOutput(step, first);
-    Consider(first, OrderedClose(step), session.extra->close_reason);
+    Consider(first, OrderedClose(step), waits().ordered_close.reason);
   }
   return first;
 }
 
-TimePoint NextDeadline(const Step& step) {
-  const Session& session = step.session;
-  if (session.phase == Phase::kClosing) {
-    return std::min(session.output_check.time(), session.extra->close_at);
+void Liveness::ConsiderSilence(const Step& step, Verdict& first) const {
+  const Lifecycle& session = step.state;
+  const Timing& timing = step.timing;
+  if (HeartbeatClockRuns(step)) {
+    Consider(first, HeartbeatDeadline(step), CloseReason::kHeartbeatTimeout);
   }
-  return std::min({NextVerdict(step).at, session.output_check.time(), ArrivalDeadline(session),
-                   NextPing(step, Side::kClient), NextPing(step, Side::kUpstream)});
-}
-
-void Check(Step& step) {
-  Session& session = step.session;
-  if (session.phase == Phase::kClosing) return;
-  Verdict verdict = NextVerdict(step);
-  if (step.now >= session.output_check.time() || (step.now >= verdict.at && session.extra)) {
-    LookAtOutput(step);
-    pings::ExcuseUpstream(step);
-    verdict = NextVerdict(step);
+  Consider(first, LifetimeDeadline(step), CloseReason::kLifetime);
+  if (!session.half_closed() && !session.upstream().paused() &&
+      !BehindZeroWindow(step, Side::kUpstream)) {
+    Consider(first, After(waits().upstream_asked, timing.upstream), CloseReason::kUpstreamStalled);
   }
-  if (step.now >= verdict.at) {
-    if (verdict.reason == CloseReason::kHeartbeatTimeout ||
-        verdict.reason == CloseReason::kIdleTimeout) {
-      step.tally.reap_lateness = step.now - verdict.at;
-    }
-    return lifecycle::Close(step, {.reason = verdict.reason, .cause = Cause(step, verdict.reason)});
+  if (unread()) return;
+  if (!session.client().ended()) {
+    Consider(first, state_.client_data.Plus(timing.client_idle), CloseReason::kIdleTimeout);
   }
-  if (step.now >= ArrivalDeadline(session)) lifecycle::Arrive(step);
-  for (const Side to : kSides) {
-    if (step.now >= NextPing(step, to)) pings::Send(step, to);
-  }
-}
-
-void Pause(Step& step, Side side) {
-  step.session.links[side].paused = true;
-  ++step.tally.pauses;
-}
-
-void Resume(Step& step, Side side) {
-  Session& session = step.session;
-  const bool upstream_waited = UpstreamKeptWaiting(step);
-  session.links[side].paused = false;
-  if (side == Side::kClient) return;
-  // Its answer may be behind all that was left unread, so its clocks start afresh.
-  if (session.upstream_asked() != kNever) session.extra->upstream_asked = step.now;
-  if (session.phase == Phase::kRefusing) session.heard = step.now;
-  if (!session.extra) return;
-  if (upstream_waited) session.extra->sides[side].watch.progress_at = step.now;
-  auto& wait = session.extra->ping_wait;
-  if (wait && wait->in_frame) wait->limit = After(step.now, step.timing.write);
-}
-
-void FollowPause(Step& step) {
-  Session& session = step.session;
-  if (session.client().paused == Unheard(session)) return;
-  if (session.client().paused) {
-    const bool waiting = session.awaits_room || step.host.Unread(Side::kClient) != 0;
-    if (waiting) session.Extra().paused_at = step.now;
+  // Data that waits for a dial or a slow reader is not idleness, and other timeouts bound it.
+  if (session.upstream().link == Link::kDialling || BehindZeroWindow(step, Side::kClient) ||
+      BehindZeroWindow(step, Side::kUpstream)) {
     return;
   }
-  const Duration pause = step.now - std::exchange(session.extra->paused_at, kNever);
-  for (Stamp* stamp : {&session.heard, &session.data, &session.client_data, &session.asked}) {
+  Consider(first, state_.data.Plus(timing.idle), CloseReason::kIdleTimeout);
+  if (session.half_closed()) {
+    Consider(first, state_.data.Plus(timing.half_close), FirstToFinishReason(step));
+  }
+}
+
+void Liveness::ConsiderOutput(const Step& step, Verdict& first) const {
+  const Timing& timing = step.timing;
+  const bool upstream_paused = step.state.upstream().paused();
+  const bool beats = HeartbeatClockRuns(step) && timing.heartbeat != kOff;
+  if (const SendWatch& client = waits().output[Side::kClient]; client.active()) {
+    TimePoint at = WriteDeadline(step, Side::kClient);
+    if (beats) {
+      // A client that neither sends nor acknowledges is dead, and its reason is the heartbeat's.
+      const TimePoint heard = state_.heard.time();
+      const bool silent = heard <= client.progress_at && !client.window_closed;
+      at = std::max(at, silent ? HeartbeatDeadline(step)
+                               : After(std::min(heard, client.progress_at), timing.heartbeat));
+    }
+    Consider(first, at, CloseReason::kWriteTimeout);
+  }
+  if (waits().output[Side::kUpstream].active() && !(upstream_paused && UpstreamCannotWrite(step))) {
+    Consider(first, WriteDeadline(step, Side::kUpstream), CloseReason::kUpstreamStalled);
+  }
+  // An upstream that never ends its frame keeps the client from being pinged.
+  const auto& ping = waits().delayed_ping;
+  if (beats && ping && ping->place == Place::kBehindFrame && !upstream_paused) {
+    Consider(first, std::max(ping->limit, state_.heard.Plus(timing.heartbeat)),
+             CloseReason::kUpstreamStalled);
+  }
+}
+
+bool Liveness::HeartbeatClockRuns(const Step& step) const {
+  return step.state.running() && !unread() && !step.state.half_closed();
+}
+
+// The side's host answers, but its reader is behind. `timeouts.write` bounds that.
+bool Liveness::BehindZeroWindow(const Step& step, Side to) const {
+  const SendWatch& watch = waits().output[to];
+  return watch.active() && watch.window_closed && step.timing.write != kOff;
+}
+
+// A client that is pinged has the usual time to answer, however late the ping.
+TimePoint Liveness::HeartbeatDeadline(const Step& step) const {
+  const Timing& timing = step.timing;
+  const TimePoint deadline = state_.heard.Plus(timing.heartbeat);
+  if (timing.interval == kOff || deadline == kNever || !step.state.client().takes_own_frames()) {
+    return deadline;
+  }
+  const TimePoint asked = state_.asked.set() ? state_.asked.time() : step.now;
+  return std::max(deadline, After(asked, timing.heartbeat - timing.interval));
+}
+
+// A host reopens its window only in large steps, so a slow reader can seem stopped for minutes.
+// While `timeouts.write` is unset, a client that is still heard is therefore given ten.
+TimePoint Liveness::WriteDeadline(const Step& step, Side to) const {
+  const Timing& timing = step.timing;
+  const SendWatch& watch = waits().output[to];
+  if (!watch.active()) return kNever;
+  const TimePoint usual = After(watch.progress_at, timing.write);
+  if (to == Side::kUpstream || !timing.write_is_default) return usual;
+  // A client whose bytes are left unread may be sending all the while.
+  const bool may_be_sending = unread() && watch.window_closed && !step.state.closing();
+  const TimePoint heard = may_be_sending ? kNever : state_.heard.time();
+  if (heard <= watch.progress_at) return usual;
+  const Duration silence =
+      timing.heartbeat != kOff ? std::max(timing.write, timing.heartbeat) : timing.write;
+  return std::max(usual, std::min(After(heard, silence), watch.progress_at + minutes(10)));
+}
+
+// The jitter comes from the id, so that it takes no memory and survives a reload.
+TimePoint Liveness::LifetimeDeadline(const Step& step) const {
+  const Timing& timing = step.timing;
+  if (timing.lifetime == kOff) return kNever;
+  if (waits().lifetime_from != kNever) return After(waits().lifetime_from, timing.lifetime);
+  constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+  const double share = static_cast<double>(step.id * kGoldenRatio >> 11) / 0x1p53;
+  const double jitter = static_cast<double>(timing.lifetime.count()) * timing.lifetime_jitter;
+  return After(state_.accepted.Plus(timing.lifetime),
+               Duration(static_cast<int64_t>(std::min(jitter * share, 0x1p62))));
+}
+
+// A shutdown first takes the messages that a client has sent. The end of the drain cuts that short.
+TimePoint Liveness::OrderedClose(const Step& step) const {
+  const auto [at, reason] = waits().ordered_close;
+  if (reason != CloseReason::kShutdown || step.config.messages != Messages::kEvent ||
+      !step.state.running()) {
+    return at;
+  }
+  if (step.state.client().awaits_room()) return After(at, minutes(1));
+  return step.host.InputWaiting(Side::kClient) ? After(at, step.timing.linger) : at;
+}
+
+TimePoint Liveness::HandshakeStep() const {
+  return (waits().handshake_step.set() ? waits().handshake_step : state_.accepted).time();
+}
+
+TimePoint Liveness::NextPing(const Step& step, Side to) const {
+  if (to == Side::kUpstream) {
+    const Lifecycle& session = step.state;
+    const bool runs = session.running() && session.upstream().connected() && !session.half_closed();
+    return runs ? state_.upstream_sent.Plus(step.timing.upstream_interval) : kNever;
+  }
+  if (!HeartbeatClockRuns(step)) return kNever;
+  return (state_.asked.set() ? state_.pinged : state_.heard).Plus(step.timing.interval);
+}
+
+TimePoint Liveness::NextDeadline(const Step& step) const {
+  return std::min({NextVerdict(step).at, state_.next_sample.time(), NextPing(step, Side::kClient),
+                   NextPing(step, Side::kUpstream)});
+}
+
+std::optional<CloseReason> Liveness::Judge(Step& step) {
+  Verdict verdict = NextVerdict(step);
+  if (step.now >= state_.next_sample.time() || (step.now >= verdict.at && state_.waits)) {
+    SampleBothSides(step);
+    // An overdue probe counts against the upstream only from when the whole backend fell silent.
+    const TimePoint asked = waits().upstream_asked;
+    if (ProbesBackend(step) && asked != kNever && step.now >= After(asked, step.timing.upstream)) {
+      state_.waits->upstream_asked =
+          step.host.BackendSilentSince(asked, step.protocol.UpstreamAnswersPings(step.framing));
+    }
+    verdict = NextVerdict(step);
+  }
+  if (step.now < verdict.at) return std::nullopt;
+  if (verdict.reason == CloseReason::kHeartbeatTimeout ||
+      verdict.reason == CloseReason::kIdleTimeout) {
+    step.tally.reap_lateness = step.now - verdict.at;
+  }
+  return verdict.reason;
+}
+
+TimePoint Liveness::StuckAt(const Step& step, bool client_in_mid_message) const {
+  // A reader's progress is sampled once a second, and must not be missed.
+  constexpr Duration kLeastPatience = seconds(2);
+  constexpr Duration kMostPatience = seconds(30);
+  const bool client = step.host.Buffered(Side::kClient) >= step.host.Buffered(Side::kUpstream);
+  const Side reader = client ? Side::kClient : Side::kUpstream;
+  if (step.host.Buffered(reader) != 0) {
+    const SendWatch& watch = waits().output[reader];
+    if (!watch.active()) return kNever;
+    // A reader that has gone on after long gaps is given as long again.
+    const TimePoint slow_since = client ? waits().slow_client.since : kNever;
+    const Duration slow_for = watch.progress_at - std::min(slow_since, watch.progress_at);
+    return watch.progress_at + std::clamp(slow_for, kLeastPatience, kMostPatience);
+  }
+  if (!step.state.clients_turn() || unread()) return kNever;
+  const bool by_client = client_in_mid_message && state_.client_data.set();
+  return (by_client ? state_.client_data : state_.data).Plus(kLeastPatience);
+}
+
+// What restarts the clocks, and what stops them.
+
+Liveness::State Liveness::Accepted(TimePoint now) {
+  State state;
+  state.accepted = state.heard = state.data = now;
+  return state;
+}
+
+void Liveness::CreditHandshake(TimePoint now, Duration lost) {
+  Stamp step_began;
+  step_began = HandshakeStep();
+  Shift(step_began, lost, now);
+  state_.waits.Get().handshake_step = step_began;
+}
+
+void Liveness::UpstreamConnected(Step& step) {
+  if (step.state.phase() == Phase::kAnswer) AwaitHandshakeStep(step.now);
+  // Output that waited for the dial leaves now.
+  if (state_.upstream_sent.set()) {
+    state_.data = step.now;
+    WatchOutput(step, Side::kUpstream);
+  }
+  state_.upstream_sent = step.now;
+}
+
+void Liveness::StartRunning(TimePoint now) {
+  state_.heard = state_.data = state_.client_data = now;
+  if (state_.waits) state_.waits->handshake_step = kNever;
+}
+
+void Liveness::ClientHeard(TimePoint now) {
+  state_.heard = now;
+  state_.asked = kNever;
+  state_.outbound[Side::kClient].ping_owed = false;
+  if (state_.waits) state_.waits->delayed_ping.reset();
+}
+
+void Liveness::ClientHeartbeat(TimePoint now) {
+  state_.partial_bytes = 0;
+  ClientHeard(now);
+}
+
+void Liveness::ClientData(TimePoint now) {
+  ClientHeard(now);
+  state_.data = state_.client_data = now;
+}
+
+void Liveness::ClientFrame(TimePoint now) {
+  state_.partial_bytes = 0;
+  ClientData(now);
+}
+
+void Liveness::PartOfClientFrame(TimePoint now, size_t size) {
+  const size_t total = state_.partial_bytes + size;
+  state_.partial_bytes = total % kBytesThatCount;
+  if (total >= kBytesThatCount) ClientData(now);
+}
+
+void Liveness::UpstreamHeard(Step& step) {
+  if (waits().upstream_asked == kNever) return;
+  state_.waits->upstream_asked = kNever;
+  if (ProbesBackend(step)) step.host.BackendHeard();
+}
+
+// Its answer may be behind all that was left unread, so its clocks start afresh.
+void Liveness::UpstreamResumed(const Step& step) {
+  if (step.state.phase() == Phase::kRefusing) AwaitHandshakeStep(step.now);
+  if (!state_.waits) return;
+  Waits& waits = *state_.waits;
+  if (waits.upstream_asked != kNever) waits.upstream_asked = step.now;
+  if (UpstreamCannotWrite(step)) waits.output[Side::kUpstream].progress_at = step.now;
+  if (waits.delayed_ping && waits.delayed_ping->place == Place::kBehindFrame) {
+    waits.delayed_ping->limit = After(step.now, step.timing.write);
+  }
+}
+
+// A paused client that has sent nothing is still silent. Its clocks stop only once bytes of its own
+// wait unread, and they go on from where they stood when it is read again.
+void Liveness::FollowClientPause(const Step& step) {
+  const Endpoint& client = step.state.client();
+  if (client.paused() == unread()) return;
+  if (client.paused()) {
+    const bool waiting = client.awaits_room() || step.host.Unread(Side::kClient) != 0;
+    if (waiting) state_.waits.Get().unread_since = step.now;
+    return;
+  }
+  const Duration pause = step.now - std::exchange(state_.waits->unread_since, kNever);
+  if (step.state.closing()) return;
+  if (!step.state.running()) CreditHandshake(step.now, pause);
+  for (Stamp* stamp : {&state_.heard, &state_.data, &state_.client_data, &state_.asked}) {
     Shift(*stamp, pause, step.now);
   }
 }
 
-void CreditHandshake(Step& step, Duration lost) { Shift(step.session.heard, lost, step.now); }
+void Liveness::Override(TimePoint now, const TimeoutOverrides& overrides) {
+  TimeoutOverrides& own = state_.waits.Get().overrides.Get();
+  for (size_t i = 0; i < overrides.size(); ++i) {
+    if (overrides[i]) own[i] = overrides[i];
+  }
+  if (overrides[kLifetimeOverride]) state_.waits->lifetime_from = now;
+}
 
-}  // namespace idlegate::liveness
+void Liveness::OrderClose(const Verdict& order) {
+  if (order.at < waits().ordered_close.at) state_.waits.Get().ordered_close = order;
+}
+
+// Pings, and since when a side has been able to answer one.
+
+bool Liveness::BeginPing(Step& step, Side to, bool mid_frame) {
+  (to == Side::kClient ? state_.pinged : state_.upstream_sent) = step.now;
+  if (!step.state[to].takes_own_frames()) return false;
+  // One ping is owed, however many intervals pass.
+  state_.outbound[to].ping_owed = mid_frame;
+  if (to == Side::kClient && !state_.asked.set()) {
+    step.newly_asked[to] = true;
+    AskClient(step);
+    DelayPing(step);
+  }
+  if (!mid_frame) CountPing(step, to);
+  return !mid_frame;
+}
+
+bool Liveness::BeginOwedPing(Step& step, Side to) {
+  IDLEGATE_ASSERT(state_.outbound[to].ping_owed);
+  state_.outbound[to].ping_owed = false;
+  if (step.state.half_closed() || !step.state.running() || !step.state[to].takes_own_frames()) {
+    return false;
+  }
+  const auto& delayed = waits().delayed_ping;
+  if (to == Side::kClient && delayed && delayed->place == Place::kBehindFrame) {
+    FollowDelayedPing(step, SampleOutput(step, to));
+    DelayPing(step);
+  }
+  CountPing(step, to);
+  return true;
+}
+
+void Liveness::CountPing(Step& step, Side to) {
+  constexpr uint8_t kMostCounted = 15;
+  if (state_.outbound[to].unanswered_pings < kMostCounted) ++state_.outbound[to].unanswered_pings;
+  if (to == Side::kClient) {
+    state_.pinged = step.now;
+    ++step.tally.heartbeats_out;
+  } else if (waits().upstream_asked == kNever) {
+    state_.waits.Get().upstream_asked = step.now;
+    step.newly_asked[to] = true;
+  }
+}
+
+void Liveness::PingsWritten(Step& step) {
+  const PerSide<bool> asked = std::exchange(step.newly_asked, {});
+  if (asked[Side::kClient] && state_.asked.set()) AskClient(step);
+  if (asked[Side::kUpstream] && waits().upstream_asked != kNever) {
+    state_.waits->upstream_asked = step.now;
+  }
+}
+
+// A ping that a stall of the gateway held back moves the verdict. The loop's usual lateness does
+// not.
+void Liveness::AskClient(const Step& step) {
+  const TimePoint due = state_.heard.Plus(step.timing.interval);
+  const Duration tolerance =
+      std::min<Duration>(milliseconds(10), (step.timing.heartbeat - step.timing.interval) / 20);
+  state_.asked = step.now - due <= tolerance ? due : step.now;
+}
+
+// Notes whether the ping is behind an unfinished frame or a backlog of earlier output.
+void Liveness::DelayPing(Step& step) {
+  const Outbound& client = state_.outbound[Side::kClient];
+  // In an echo the unfinished frame is the client's own, and earns it no time.
+  const bool behind_frame = client.ping_owed && step.config.relayed();
+  if (state_.waits) state_.waits->delayed_ping.reset();
+  if (step.timing.heartbeat == kOff ||
+      !(behind_frame || client.unacknowledged || waits().slow_client.active())) {
+    return;
+  }
+  const SendSample sample = SampleOutput(step, Side::kClient);
+  if (behind_frame) {
+    state_.waits.Get().delayed_ping = {Place::kBehindFrame, sample.acknowledged,
+                                       After(sample.at, step.timing.write)};
+  } else if (sample.waiting > kBacklogBytes || waits().slow_client.active()) {
+    state_.waits.Get().delayed_ping = {Place::kInSendQueue, sample.acknowledged + sample.waiting};
+  } else {
+    return;
+  }
+  ScheduleSample(step);
+}
+
+// While the client takes the output in front of a ping, it has not been asked yet.
+void Liveness::FollowDelayedPing(const Step& step, const SendSample& sample) {
+  if (!waits().delayed_ping) return;
+  DelayedPing& ping = *state_.waits->delayed_ping;
+  if (sample.waiting != 0 && !sample.advanced && !BehindZeroWindow(step, Side::kClient)) {
+    // Its host acknowledges nothing, so its time runs from when that began.
+    state_.asked = std::max(state_.asked.time(), waits().output[Side::kClient].progress_at);
+    return;
+  }
+  if (ping.place == Place::kBehindFrame) {
+    if (sample.acknowledged >= ping.mark + kBytesThatCount) {
+      ping = {Place::kBehindFrame, sample.acknowledged, After(sample.at, step.timing.write)};
+    }
+  } else if (sample.acknowledged >= ping.mark) {
+    if (ping.place == Place::kInSendQueue) {
+      ping = {Place::kInReceiveBuffer, ping.mark, After(sample.at, step.timing.write)};
+      state_.asked = sample.at;
+    }
+    // The client's host has the ping, but a slow reader may still be far from it.
+    if (!waits().slow_client.active() || step.now >= ping.limit) {
+      return state_.waits->delayed_ping.reset();
+    }
+  }
+  state_.asked = sample.at;
+}
+
+void Liveness::PingAnswered(Step& step, Side from) {
+  Outbound& side = state_.outbound[from];
+  if (side.unanswered_pings == 0) return;
+  // Only the latest ping's time is kept, so an earlier one gives no round trip.
+  if (--side.unanswered_pings != 0 || from != Side::kClient) return;
+  // A client that has answered a ping which followed all data has read all that data.
+  if (state_.waits && state_.data.time() <= state_.pinged.time()) state_.waits->slow_client = {};
+  step.tally.round_trip = std::max(step.now - state_.pinged.time(), Duration(1));
+  state_.round_trip = RoughDuration::Of(*step.tally.round_trip);
+}
+
+UpstreamProbe Liveness::ProbeDue(Step& step) const {
+  const Lifecycle& session = step.state;
+  if (!ProbesBackend(step) || !session.running() || session.half_closed() ||
+      session.upstream().paused() || waits().upstream_asked != kNever) {
+    return UpstreamProbe::kNone;
+  }
+  const UpstreamProbe probe = step.host.ProbeDue(step.protocol.UpstreamAnswersPings(step.framing));
+  // Some handlers never read, and pings would pile up in front of them.
+  const bool sampled_before = state_.outbound[Side::kUpstream].unanswered_pings != 0;
+  return probe == UpstreamProbe::kSample && sampled_before ? UpstreamProbe::kNone : probe;
+}
+
+void Liveness::ExpectNoAnswerFromUpstream() {
+  if (state_.waits) state_.waits->upstream_asked = kNever;
+}
+
+void Liveness::WithdrawProbe(Step& step) const {
+  if (waits().upstream_asked != kNever && step.protocol.UpstreamAnswersPings(step.framing)) {
+    step.host.WithdrawProbe(waits().upstream_asked);
+  }
+}
+
+// Sampling the send queues.
+
+void Liveness::WatchOutput(Step& step, Side to) {
+  if (!step.state[to].connected()) return;
+  state_.outbound[to].unacknowledged = true;
+  if (step.host.Buffered(to) != 0 && !waits().output[to].active()) {
+    SampleOutput(step, to);
+    ScheduleSample(step);
+  } else if (!state_.next_sample.set()) {
+    state_.next_sample = step.now + FirstSampleDelay(step.timing);
+  }
+}
+
+SendSample Liveness::SampleOutput(Step& step, Side to) {
+  Outbound& side = state_.outbound[to];
+  const bool client = to == Side::kClient;
+  // Usually the send queue is empty, which a cheaper call than Progress() can tell.
+  const bool needs_details =
+      waits().output[to].active() ||
+      (client && (waits().slow_client.active() || side.ping_owed || waits().delayed_ping));
+  if (!needs_details && !step.host.OutputWaiting(to)) {
+    side.unacknowledged = false;
+    return {};
+  }
+  const SendSample sample = state_.waits.Get().output[to].Record(step.host.Progress(to));
+  side.unacknowledged = sample.waiting != 0;
+  // A backlog that drains is data that moves.
+  if (sample.drained) state_.data = sample.at;
+  const Duration limit = step.timing.write != kOff ? step.timing.write : Timeouts().write;
+  if (client) state_.waits->slow_client.Follow(sample, step.now, limit);
+  return sample;
+}
+
+void Liveness::SampleBothSides(Step& step) {
+  if (state_.outbound[Side::kUpstream].unacknowledged) {
+    const SendSample sample = SampleOutput(step, Side::kUpstream);
+    // The ping may have been at the end of that backlog.
+    if (sample.drained && waits().upstream_asked != kNever)
+      state_.waits->upstream_asked = sample.at;
+  }
+  if (!step.state.client().attached()) return;
+  if (state_.outbound[Side::kClient].unacknowledged || waits().slow_client.active() ||
+      waits().delayed_ping) {
+    FollowDelayedPing(step, SampleOutput(step, Side::kClient));
+  }
+  ScheduleSample(step);
+}
+
+void Liveness::ScheduleSample(const Step& step) {
+  Duration delay = kOff;
+  if (state_.outbound[Side::kClient].unacknowledged ||
+      state_.outbound[Side::kUpstream].unacknowledged || waits().slow_client.active()) {
+    delay = std::min<Duration>(FirstSampleDelay(step.timing) / 2, seconds(1));
+  }
+  if (waits().delayed_ping) {
+    const Duration time_to_answer = step.timing.heartbeat - step.timing.interval;
+    delay = std::min<Duration>({delay, time_to_answer / 16, seconds(1)});
+  }
+  state_.next_sample = After(step.now, std::max<Duration>(delay, milliseconds(1)));
+}
+
+void Liveness::ForgetOutput(Side to) {
+  state_.outbound[to].unacknowledged = false;
+  if (state_.waits) state_.waits->output[to] = {};
+}
+
+void Liveness::Trim() {
+  if (!state_.waits) return;
+  const Waits& waits = *state_.waits;
+  if (!waits.output[Side::kClient].active() && !waits.output[Side::kUpstream].active() &&
+      !waits.slow_client.active() && !waits.delayed_ping && !waits.handshake_step.set() &&
+      waits.upstream_asked == kNever && !unread() && waits.ordered_close.at == kNever &&
+      !waits.overrides) {
+    state_.waits.Reset();
+  }
+}
+
+}  // namespace idlegate

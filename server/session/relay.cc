@@ -1,194 +1,303 @@
 #include "server/session/relay.h"
 
-#include <utility>
+#include <algorithm>
 
-#include "server/session/lifecycle.h"
-#include "server/session/output.h"
-#include "server/session/pings.h"
+#include "server/session/back_pressure.h"
 
-namespace idlegate::relay {
+namespace idlegate {
 namespace {
 
 using Kind = Piece::Kind;
+using Stop = Relay::Progress::Stop;
 
-void ClientData(Step& step) {
-  pings::ClientHeard(step);
-  step.session.data = step.session.client_data = step.now;
+// The most of the gateway's own frames that may wait for a boundary.
+constexpr size_t kMaxDeferredBytes = size_t{256} << 10;
+
+constexpr Relay::Progress kTooBig{
+    .stop = Stop::kBrokenRule, .detail = kOverMaxMessage, .fault = Fault::kTooBig};
+
+// The echo is streamed back as it comes, without being assembled.
+bool StreamsEcho(const Step& step) {
+  return step.config.messages == Messages::kEcho && !step.traits.assembles_echo;
 }
 
-void RuleBroken(Step& step, Side by, std::string_view rule, Fault fault) {
-  Session& session = step.session;
-  if (session.owes_farewell) lifecycle::FinishFarewell(step);
-  if (session.phase == Phase::kClosing) session.upstream().sealed = true;
-  const std::string cause =
-      std::string(by == Side::kUpstream ? "from the upstream, " : "").append(rule);
-  lifecycle::Close(step, {.reason = CloseReason::kProtocolError, .cause = cause, .fault = fault});
-}
-
-void Pass(Step& step, Side to, std::string_view bytes, Boundary boundary) {
-  Session& session = step.session;
-  output::Forward(step, to, bytes);
-  step.data_queued[to] = true;
-  output::Reached(step, to, boundary);
-  if (boundary == Boundary::kMidFrame) return;
-  pings::SendOwed(step, to);
-  if (session.owes_farewell) lifecycle::FinishFarewell(step);
-}
-
-void Deliver(Step& step, std::string_view message) {
-  if (step.config.messages == Messages::kEvent) {
-    step.host.ReportMessage(std::string(message));
-  } else if (output::Accepts(step, Side::kClient)) {
-    step.protocol.Echo(step.session.framing, message, step.output[Side::kClient].Copied());
-    step.data_queued[Side::kClient] = true;
-  }
-}
-
-void Assemble(Step& step, const Piece& piece) {
-  Session& session = step.session;
-  const size_t earlier = session.extra ? session.extra->message.size() : 0;
-  const bool ends = piece.boundary == Boundary::kMessage;
-  // Part of a delimiter may be among the bytes of an unfinished message.
-  constexpr size_t kLongestDelimiter = 8;
-  const size_t allowance = ends ? piece.trim : kLongestDelimiter;
-  if (earlier + piece.payload.size() > step.config.limits.max_message + allowance) {
-    return RuleBroken(step, Side::kClient, kOverMaxMessage, Fault::kTooBig);
-  }
-  std::string_view message = piece.payload;
-  if (!ends || earlier != 0) message = session.Extra().message.append(piece.payload);
-  if (!ends) return;
-  Deliver(step, message.substr(0, message.size() - piece.trim));
-  if (earlier != 0) std::string().swap(session.extra->message);
-}
-
-void Serve(Step& step, std::string_view bytes, const Piece& piece) {
-  if (step.config.messages == Messages::kDiscard) return;
-  if (step.config.messages == Messages::kEcho && !step.traits.assembles_echo) {
-    return Pass(step, Side::kClient, bytes, piece.boundary);
-  }
-  Assemble(step, piece);
-}
-
-void Data(Step& step, Side from, std::string_view bytes, const Piece& piece) {
-  step.tally.data = true;
-  if (from == Side::kUpstream) {
-    step.session.data = step.now;
-  } else if (piece.boundary == Boundary::kMidFrame) {
-    PartOfFrame(step, bytes.size());
-  } else {
-    step.session.partial_bytes = 0;
-    ClientData(step);
-  }
-  if (step.config.relayed()) return Pass(step, Other(from), bytes, piece.boundary);
-  Serve(step, bytes, piece);
-}
-
-void Heartbeat(Step& step, Side from, std::string_view frame, Kind kind) {
-  Session& session = step.session;
-  if (from == Side::kClient) {
-    session.partial_bytes = 0;
-    pings::ClientHeard(step);
-    ++step.tally.heartbeats_in;
-  }
-  if (step.traits.forwards_heartbeats) return output::Forward(step, Other(from), frame);
-  if (kind == Kind::kPong ||
-      (kind == Kind::kPingOrPong && session.links[from].unanswered_pings != 0)) {
-    return pings::Answered(step, from);
-  }
-  if (!output::Accepts(step, from)) return;
-  std::string pong;
-  const Boundary needs = step.protocol.Pong(session.framing, from, frame, pong);
-  if (pong.empty()) return;
-  if (from == Side::kClient) pings::ProbeUpstream(step);
-  if (!output::Insert(step, from, needs, pong)) {
-    ++step.tally.heartbeats_dropped;
-  } else if (from == Side::kClient) {
-    ++step.tally.heartbeats_out;
-  }
-}
-
-void Last(Step& step, Side from, std::string_view frame) {
-  Session& session = step.session;
-  using By = lifecycle::Ending::By;
-  if (!step.config.relayed()) {
-    std::string answer;
-    step.protocol.AnswerLast(frame, answer);
-    output::Write(step, from, answer);
-    return lifecycle::Close(step, {CloseReason::kClientClosed, By::kPeer});
-  }
-  const Side to = Other(from);
-  lifecycle::Finishing(step, from);
-  session.links[to].told_last = true;
-  Pass(step, to, frame, Boundary::kMessage);
-  if (session.phase == Phase::kRefusing) lifecycle::Close(step, {CloseReason::kDenied, By::kPeer});
-}
-
-// Heartbeats need no room. Nor does the rest of a message that a reset has cut, until it ends.
+// Whether `input` starts with a message, which needs room in the event log. A heartbeat does not,
+// nor does the start of a message that a reset has cut short.
 bool NeedsRoom(const Step& step, std::span<const char> input) {
-  // A framer tells a heartbeat within this much.
-  constexpr size_t kTelling = 2 * HeartbeatConfig::kMaxFrame;
-  const bool gone = step.session.client().gone;
-  ProtocolState state = step.session.framing;
-  std::string copy(input.data(), gone ? input.size() : std::min(input.size(), kTelling));
-  const Piece piece = step.protocol.Next(state, Side::kClient, copy);
-  return piece.kind == Kind::kData && (!gone || piece.boundary == Boundary::kMessage);
+  // Any framer can tell a heartbeat from this many bytes.
+  constexpr size_t kLookAhead = 2 * HeartbeatConfig::kMaxFrame;
+  const bool reset = step.state.client().broken();
+  ProtocolState framing = step.framing;
+  std::string copy(input.data(), reset ? input.size() : std::min(input.size(), kLookAhead));
+  const Piece piece = step.protocol.Next(framing, Side::kClient, copy);
+  return piece.kind == Kind::kData && (!reset || piece.boundary == Boundary::kMessage);
+}
+
+void WriteDeferred(Step& step, Side to, std::string& frames) {
+  if (frames.empty()) return;
+  if (step.state[to].takes_own_frames()) step.Write(to, frames);
+  std::string().swap(frames);
+}
+
+size_t DeferredBytes(const Relay::Buffers::Stream& stream) {
+  return stream.after_frame.size() + stream.after_message.size();
 }
 
 }  // namespace
 
-size_t Frames(Step& step, Side from, std::span<char> input) {
-  Session& session = step.session;
+size_t Relay::unfinished_bytes() const {
+  const Buffers* buffers = state_.buffers.get();
+  return buffers ? buffers->message.size() + buffers->sides[Side::kClient].held.size() : 0;
+}
+
+size_t Relay::own_memory() const {
+  if (!state_.buffers) return 0;
+  size_t total = state_.buffers->message.size() + state_.buffers->sent_messages.own_memory();
+  for (const auto& side : state_.buffers->sides) total += side.held.size() + DeferredBytes(side);
+  return total;
+}
+
+void Relay::CountInput(Step& step, size_t size) {
+  state_.bytes_in += size;
+  step.tally.bytes_in += size;
+}
+
+void Relay::CountOutput(Step& step, size_t size) {
+  state_.bytes_out += size;
+  step.tally.bytes_out += size;
+}
+
+std::string Relay::TakeHeld(Side from) {
+  std::string held;
+  if (state_.buffers) held.swap(state_.buffers->sides[from].held);
+  return held;
+}
+
+Relay::Progress Relay::Frames(Step& step, Liveness& liveness, Side from, std::span<char> input) {
   size_t taken = 0;
   while (taken < input.size()) {
-    if (!session.Relays(from)) return input.size();
     const std::span<char> rest = input.subspan(taken);
     if (step.config.messages == Messages::kEvent && !step.host.MayPublish() &&
         NeedsRoom(step, rest)) {
-      session.awaits_room = true;
-      return taken;
+      return {taken, Stop::kNoRoom};
     }
-    const Piece piece = step.protocol.Next(session.framing, from, rest);
+    const Piece piece = step.protocol.Next(state_.framing, from, rest);
     const std::string_view bytes(rest.data(), piece.size);
     taken += piece.size;
     switch (piece.kind) {
       case Kind::kNeedMore:
-        return taken;
+        return {taken};
       case Kind::kData:
-        Data(step, from, bytes, piece);
+        if (!Data(step, liveness, from, bytes, piece)) return kTooBig;
+        // A closing session reads its upstream only to the end of the frame, for the farewell.
+        if (from == Side::kUpstream && step.state.closing()) return {taken};
         break;
       case Kind::kPing:
       case Kind::kPong:
       case Kind::kPingOrPong:
-        Heartbeat(step, from, bytes, piece.kind);
+        Heartbeat(step, liveness, from, bytes, piece.kind);
         break;
       case Kind::kLast:
-        Last(step, from, bytes);
-        break;
+        return {taken, Stop::kLastFrame, bytes};
       case Kind::kError:
-        RuleBroken(step, from, piece.payload, piece.fault);
-        return input.size();
+        return {taken, Stop::kBrokenRule, piece.payload, piece.fault};
     }
   }
-  return taken;
+  return {taken};
 }
 
-void PartOfFrame(Step& step, size_t size) {
-  const size_t total = step.session.partial_bytes + size;
-  step.session.partial_bytes = total % kBytesThatCount;
-  if (total >= kBytesThatCount) ClientData(step);
-}
-
-void LastBytes(Step& step, Side from, std::string_view held, bool clean) {
-  Session& session = step.session;
-  const bool echoed = step.config.messages == Messages::kEcho && !step.traits.assembles_echo;
-  if (step.config.relayed() || echoed) {
-    if (!held.empty()) Pass(step, echoed ? from : Other(from), held, Boundary::kMidFrame);
-    return;
+Relay::Progress Relay::LastBytes(Step& step, Liveness& liveness, Side from, std::string_view held,
+                                 bool clean) {
+  if (step.config.relayed() || StreamsEcho(step)) {
+    const Side to = step.config.relayed() ? Other(from) : from;
+    if (!held.empty()) Pass(step, liveness, to, held, Boundary::kMidFrame);
+  } else if (clean && step.traits.fin_ends_message && held.size() + unfinished_bytes() != 0) {
+    if (!Serve(step, liveness, held, {.kind = Kind::kData, .payload = held})) return kTooBig;
   }
-  const bool unfinished = !held.empty() || (session.extra && !session.extra->message.empty());
-  if (clean && unfinished && step.traits.fin_ends_message) {
-    Serve(step, held, {.kind = Kind::kData, .payload = held});
+  return {};
+}
+
+bool Relay::Data(Step& step, Liveness& liveness, Side from, std::string_view bytes,
+                 const Piece& piece) {
+  step.tally.data = true;
+  if (from == Side::kUpstream) {
+    liveness.DataMoved(step.now);
+  } else if (piece.boundary == Boundary::kMidFrame) {
+    liveness.PartOfClientFrame(step.now, bytes.size());
+  } else {
+    liveness.ClientFrame(step.now);
+  }
+  if (!step.config.relayed()) return Serve(step, liveness, bytes, piece);
+  Pass(step, liveness, Other(from), bytes, piece.boundary);
+  return true;
+}
+
+// The gateway is the server: it discards the client's data, echoes it, or makes events of it.
+bool Relay::Serve(Step& step, Liveness& liveness, std::string_view bytes, const Piece& piece) {
+  if (step.config.messages == Messages::kDiscard) return true;
+  if (StreamsEcho(step)) {
+    Pass(step, liveness, Side::kClient, bytes, piece.boundary);
+    return true;
+  }
+  const size_t earlier = state_.buffers ? state_.buffers->message.size() : 0;
+  const bool ends = piece.boundary == Boundary::kMessage;
+  // Part of a delimiter may be among the bytes of an unfinished message.
+  constexpr size_t kLongestDelimiter = 8;
+  const size_t allowance = ends ? piece.trim : kLongestDelimiter;
+  if (earlier + piece.payload.size() > step.config.limits.max_message + allowance) return false;
+
+  std::string_view message = piece.payload;
+  if (!ends || earlier != 0) message = state_.buffers.Get().message.append(piece.payload);
+  if (!ends) return true;
+  message.remove_suffix(piece.trim);
+  if (step.config.messages == Messages::kEvent) {
+    step.host.ReportMessage(std::string(message));
+  } else if (step.state.client().takes_own_frames()) {
+    step.protocol.Echo(state_.framing, message, step.output[Side::kClient].Copied());
+    step.output[Side::kClient].MarkData();
+  }
+  DropUnfinishedMessage();
+  return true;
+}
+
+void Relay::Heartbeat(Step& step, Liveness& liveness, Side from, std::string_view frame,
+                      Kind kind) {
+  const bool client = from == Side::kClient;
+  if (client) {
+    liveness.ClientHeartbeat(step.now);
+    ++step.tally.heartbeats_in;
+  }
+  if (step.traits.forwards_heartbeats) return step.Forward(Other(from), frame);
+  const bool pinged = liveness.state().outbound[from].unanswered_pings != 0;
+  if (kind == Kind::kPong || (kind == Kind::kPingOrPong && pinged)) {
+    return liveness.PingAnswered(step, from);
+  }
+  if (!step.state[from].takes_own_frames()) return;
+  std::string pong;
+  const Boundary needs = step.protocol.Pong(state_.framing, from, frame, pong);
+  if (pong.empty()) return;
+  const UpstreamProbe probe = client ? liveness.ProbeDue(step) : UpstreamProbe::kNone;
+  if (probe != UpstreamProbe::kNone) Ping(step, liveness, Side::kUpstream);
+  if (probe == UpstreamProbe::kSample) liveness.ExpectNoAnswerFromUpstream();
+  if (!WriteOwnFrame(step, from, needs, pong)) {
+    ++step.tally.heartbeats_dropped;
+  } else if (client) {
+    ++step.tally.heartbeats_out;
   }
 }
 
-}  // namespace idlegate::relay
+void Relay::Pass(Step& step, Liveness& liveness, Side to, std::string_view bytes,
+                 Boundary boundary) {
+  if (step.state[to].writable()) {
+    step.output[to].Refer(bytes);
+    step.output[to].MarkData();
+  }
+  Reached(step, liveness, to, boundary);
+  if (boundary == Boundary::kMidFrame || !liveness.state().outbound[to].ping_owed) return;
+  // The ping's place in the send queue is measured, so all that is before it must be there.
+  if (liveness.waits().delayed_ping) Flush(step, liveness);
+  if (liveness.BeginOwedPing(step, to)) {
+    step.protocol.Ping(state_.framing, to, step.output[to].Copied());
+  }
+}
+
+void Relay::Ping(Step& step, Liveness& liveness, Side to) {
+  if (liveness.BeginPing(step, to, boundary(to) == Boundary::kMidFrame)) {
+    step.protocol.Ping(state_.framing, to, step.output[to].Copied());
+  }
+}
+
+// Writes `frame` now, or at the next boundary that allows it. False if too many wait already.
+bool Relay::WriteOwnFrame(Step& step, Side to, Boundary needs, std::string_view frame) {
+  if (boundary(to) >= needs) {
+    step.output[to].Copied().append(frame);
+    return true;
+  }
+  Buffers::Stream& stream = state_.buffers.Get().sides[to];
+  if (DeferredBytes(stream) >= kMaxDeferredBytes) return false;
+  (needs == Boundary::kFrame ? stream.after_frame : stream.after_message).append(frame);
+  return true;
+}
+
+void Relay::Reached(Step& step, Liveness& liveness, Side to, Boundary boundary) {
+  state_.boundary[to] = boundary;
+  if (!state_.buffers || boundary == Boundary::kMidFrame) return;
+  WriteDeferred(step, to, state_.buffers->sides[to].after_frame);
+  if (boundary != Boundary::kMessage) return;
+  WriteDeferred(step, to, state_.buffers->sides[to].after_message);
+  SharedQueue& messages = state_.buffers->sent_messages;
+  if (to != Side::kClient || messages.empty()) return;
+  if (step.state.client().takes_own_frames()) SendShared(step, liveness, messages);
+  messages.Clear();
+}
+
+Relay::Sent Relay::SendMessages(Step& step, Liveness& liveness, SharedQueue& frames,
+                                std::string_view& cause) {
+  // At `max_buffered`, a client for which nothing waits is still sent this much.
+  constexpr size_t kSmallMessage = 4096;
+  if (!step.state.client().takes_own_frames()) {
+    cause = "the stream to this client has ended";
+    return Sent::kRefused;
+  }
+  const Buffers* buffers = state_.buffers.get();
+  const size_t deferred =
+      buffers ? DeferredBytes(buffers->sides[Side::kClient]) + buffers->sent_messages.size() : 0;
+  const size_t buffered = step.host.Buffered(Side::kClient);
+  const bool waits = buffered + deferred != 0;
+  if (!waits && frames.size() > kSmallMessage && step.host.Congested()) {
+    cause = "max_buffered is reached";
+    return Sent::kBusy;
+  }
+  if (buffered >= back_pressure::kReplyHighWater || deferred >= kMaxDeferredBytes ||
+      (waits && step.host.Congested())) {
+    cause = "too much already waits for this client";
+    return Sent::kBusy;
+  }
+  if (boundary(Side::kClient) != Boundary::kMessage) {
+    state_.buffers.Get().sent_messages.Append(frames);
+  } else if (!frames.empty()) {
+    SendShared(step, liveness, frames);
+  }
+  liveness.DataMoved(step.now);
+  return Sent::kDone;
+}
+
+void Relay::SendShared(Step& step, Liveness& liveness, SharedQueue& frames) {
+  FlushSide(step, liveness, Side::kClient);
+  CountOutput(step, frames.size());
+  step.host.SendToClient(frames);
+  liveness.WatchOutput(step, Side::kClient);
+}
+
+void Relay::Flush(Step& step, Liveness& liveness) {
+  for (const Side to : kSides) FlushSide(step, liveness, to);
+}
+
+void Relay::FlushSide(Step& step, Liveness& liveness, Side to) {
+  const std::string_view bytes = step.output[to].bytes();
+  if (bytes.empty()) return;
+  // Watching costs a timer and a system call. A client that takes no heartbeats is found by its
+  // heartbeat deadline, so those are watched only once in this many bytes.
+  constexpr uint64_t kWatchHeartbeatsEvery = 4096;
+  bool watch = step.output[to].has_data();
+  if (to == Side::kClient) {
+    watch = watch || step.timing.heartbeat == kOff ||
+            state_.bytes_out % kWatchHeartbeatsEvery + bytes.size() >= kWatchHeartbeatsEvery;
+    CountOutput(step, bytes.size());
+  } else {
+    liveness.SentToUpstream(step.now);
+  }
+  step.host.Send(to, bytes);
+  step.output[to].Clear();
+  if (watch || step.host.Buffered(to) != 0) liveness.WatchOutput(step, to);
+}
+
+void Relay::DropUnfinishedMessage() {
+  if (state_.buffers) std::string().swap(state_.buffers->message);
+}
+
+void Relay::Trim() {
+  if (state_.buffers && own_memory() == 0) state_.buffers.Reset();
+}
+
+}  // namespace idlegate

@@ -1,176 +1,145 @@
-// All that is known of one client and its upstream, as plain data.
+// One client and its upstream as a state machine: the time and one input in, effects out through
+// the Host. It knows no socket, reads no clock and writes no log.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
+#include <variant>
 
-#include "server/net/address.h"
-#include "server/net/shared_queue.h"
-#include "server/protocol/protocol.h"
-#include "server/session/identity.h"
-#include "server/session/policy.h"
-#include "server/session/stamp.h"
+#include "server/session/admission.h"
+#include "server/session/teardown.h"
 
 namespace idlegate {
 
-// Rises from 1 within a boot. Users see it in hex, behind the boot.
-using SessionId = uint64_t;
-
-enum class Phase : uint8_t {
-  kTransport,    // The PROXY header and TLS, which the worker sees to.
-  kGreeting,     // Waits for the client's upgrade request, CONNECT or first frame.
-  kAuthorizing,  // Waits for the auth hook.
-  kAnswer,       // Waits for the upstream's 101 or CONNACK.
-  kRefusing,     // Passes the upstream's refusal on.
-  kClaiming,     // Waits to hear that its identity is free.
-  kRunning,
-  kClosing,  // Its end is reported; what is left is flushed.
-};
-
-// One side's connection.
-struct Link {
-  // Of the stream that is written to this side.
-  Boundary boundary : 2 = Boundary::kMessage;
-  bool attached : 1 = false;   // It has a socket, or one is being dialled.
-  bool connected : 1 = false;  // The socket stands.
-  bool finished : 1 = false;   // Its stream has ended.
-  bool sealed : 1 = false;     // Nothing more is written to it.
-  bool fin_sent : 1 = false;
-  bool gone : 1 = false;         // It can take no more bytes.
-  bool told_last : 1 = false;    // It was sent a frame that announces the end.
-  bool paused : 1 = false;       // Not read, for back-pressure.
-  bool unconfirmed : 1 = false;  // It may not have acknowledged all that it was sent.
-  bool ping_owed : 1 = false;    // A ping waits for the end of a frame.
-  uint8_t unanswered_pings : 4 = 0;
-};
-
-// Whether a side is taking the output that waits for it.
-struct OutputWatch {
-  bool active = false;
-  bool window_closed = false;
-  uint32_t window = 0;
-  uint64_t acknowledged = 0;
-  uint64_t waiting = 0;
-  TimePoint progress_at;
-};
-
-// A ping that has not been asked yet, as it waits behind earlier output.
-struct PingWait {
-  bool in_frame = false;   // It is not written yet. `mark` is what was acknowledged last.
-  bool delivered = false;  // The client's host has it.
-  uint64_t mark = 0;       // Acknowledged bytes at which it is delivered.
-  TimePoint limit = kNever;
-};
-
-// What few sessions need at any one time. It is freed as soon as it is empty.
-struct SessionExtra {
-  struct Side {
-    std::string held;      // Read from this side, and not yet enough to judge.
-    std::string at_frame;  // The gateway's own frames, waiting for a boundary towards it.
-    std::string at_message;
-    OutputWatch watch;
-    bool cut = false;         // While closing: it ends with a reset.
-    TimePoint release_after;  // While closing: its time to read and hang up first.
-  };
-
-  [[nodiscard]] size_t bytes() const {
-    size_t total = message.size() + shared_at_message.own_memory();
-    for (const Side& side : sides) {
-      total += side.held.size() + side.at_frame.size() + side.at_message.size();
-    }
-    return total;
-  }
-
-  PerSide<Side> sides;
-  // For the client, after its `at_message`, to which a takeover appends it.
-  SharedQueue shared_at_message;
-  std::string message;               // Being assembled.
-  std::shared_ptr<Opening> opening;  // Until the client is admitted.
-  std::shared_ptr<TimeoutOverrides> overrides;
-  std::optional<PingWait> ping_wait;
-  // A client that has closed its window holds unread bytes that the gateway cannot see.
-  TimePoint slow_since = kNever;
-  TimePoint slow_until;
-  TimePoint upstream_asked = kNever;  // Since when it has had a ping to answer.
-  // Since when bytes of the paused client have waited unread, so that its clocks stand still.
-  TimePoint paused_at = kNever;
-  TimePoint close_at = kNever;  // An ordered close; while closing, the end of the linger.
-  CloseReason close_reason = CloseReason::kKicked;
-  Fault fault = Fault::kNone;
-
-  // A takeover does not carry these: the new process derives them again, or does without.
-  TimePoint named_at = kNever;           // Until the session opens.
-  TimePoint lifetime_from = kNever;      // When `overrides` was given its lifetime.
-  std::optional<CloseReason> departure;  // What presence was told when the client hung up.
-};
-
-// The part of a session that owns nothing. It is packed, since it is most of an idle one's cost.
-struct SessionState {
+// Gives each input to the part that it is for. An input has had all its effects when its call
+// returns. A session holds no settings: each step brings those in force.
+class Session {
+ public:
   static constexpr SessionId kMaxId = (SessionId{1} << 45) - 1;
 
-  SessionId id : 45 = 0;
-  Phase phase : 3 = Phase::kTransport;
-  uint64_t partial_bytes : 10 = 0;  // Of an unfinished frame, since it last counted as heard.
-  bool spoke : 1 = false;
-  bool opened : 1 = false;  // `open` was reported.
-  bool dialled : 1 = false;
-  bool client_finished_first : 1 = false;
-  bool awaits_room : 1 = false;    // Its next message is held, until it may be published.
-  bool owes_farewell : 1 = false;  // The farewell waits for the end of a frame.
+  // All of a session, as plain data for a takeover.
+  struct State {
+    SessionId id = 0;
+    Lifecycle::State lifecycle;
+    Liveness::State liveness;
+    Relay::State relay;
+    Registration::State registration;
+    Lazy<Admission::State> admission;  // Until it is open and has dialled, or closes.
+    Lazy<Teardown::State> teardown;    // In Phase::kClosing.
+  };
 
-  uint64_t bytes_in = 0;
-  uint64_t bytes_out = 0;
-  ProtocolState framing{};
-  RoughDuration round_trip;  // Zero: none yet.
-  PerSide<Link> links{};
-  Address address;
+  // The state of a client that has just been accepted.
+  [[nodiscard]] static State Accepted(SessionId id, const Address& address, TimePoint now);
 
-  Stamp accepted;
-  Stamp heard;  // Before kRunning, the start of the phase's own clock.
-  Stamp data;
-  Stamp client_data;  // Unset during kAnswer until there is any. While closing, any byte counts.
-  Stamp last_ping;
-  Stamp asked;  // Since when the client has had a ping to answer.
-  Stamp upstream_sent;
-  Stamp output_check;
-};
+  // See BrokenInvariant() for a state that comes from outside.
+  explicit Session(State state);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  [[nodiscard]] State Save() const;
+  // Empty, or the rule that the session breaks. It holds between inputs.
+  [[nodiscard]] std::string_view BrokenInvariant() const;
 
-struct Session : SessionState {
-  SessionExtra& Extra() {
-    if (!extra) extra = std::make_unique<SessionExtra>();
-    return *extra;
-  }
-  [[nodiscard]] Link& client() { return links[Side::kClient]; }
-  [[nodiscard]] const Link& client() const { return links[Side::kClient]; }
-  [[nodiscard]] Link& upstream() { return links[Side::kUpstream]; }
-  [[nodiscard]] const Link& upstream() const { return links[Side::kUpstream]; }
-  // One side has ended its stream, or has said that it will.
-  [[nodiscard]] bool half_closed() const {
-    return client().finished || upstream().finished || client().told_last || upstream().told_last;
-  }
-  [[nodiscard]] TimePoint upstream_asked() const { return extra ? extra->upstream_asked : kNever; }
-  [[nodiscard]] TimePoint unheard_since() const { return extra ? extra->paused_at : kNever; }
-  // Bytes of the client's that can go nowhere until more come.
-  [[nodiscard]] size_t unfinished_bytes() const {
-    return extra ? extra->message.size() + extra->sides[Side::kClient].held.size() : 0;
-  }
-  // Whether this side's bytes still have a use. While closing, that is the frame that a farewell
-  // waits for, or what a client sent before it went.
-  [[nodiscard]] bool Relays(Side from) const {
-    if (phase != Phase::kClosing) return true;
-    if (from == Side::kUpstream) return owes_farewell;
-    return upstream().attached && !upstream().sealed && !upstream().gone;
-  }
-  [[nodiscard]] bool live() const { return opened && phase == Phase::kRunning; }
-  [[nodiscard]] bool released() const {
-    return phase == Phase::kClosing && !client().attached && !upstream().attached;
+  [[nodiscard]] SessionId id() const { return id_; }
+  [[nodiscard]] const Address& address() const { return registration_.state().address; }
+  [[nodiscard]] const Identity& identity() const { return registration_.state().identity; }
+  [[nodiscard]] const Lifecycle& lifecycle() const { return lifecycle_; }
+  [[nodiscard]] const Liveness& liveness() const { return liveness_; }
+  [[nodiscard]] const Relay& relay() const { return relay_; }
+  // Its `open` has been reported, and its `close` has not.
+  [[nodiscard]] bool live() const { return registration_.open() && lifecycle_.running(); }
+  // The client is in the middle of a message that is large enough to be paused at `max_buffered`.
+  [[nodiscard]] bool assembling() const;
+  // False once a side's bytes are only discarded.
+  [[nodiscard]] bool Relays(Side from) const { return !teardown() || teardown()->Relays(from); }
+
+  [[nodiscard]] Step BeginStep(const Policy& policy, Host& host, OutputBatches& output,
+                               TimePoint now) const;
+
+  // The way in.
+  void ProxyHeaderRead(const std::optional<Address>& source);
+  // The PROXY header and TLS are done, or there are none.
+  void TransportReady(Step& step, std::string certificate_name);
+  // The client has waited this long for the gateway's part of the TLS handshake.
+  void CreditHandshake(Step& step, Duration lost);
+  void Authorized(Step& step, bool admitted, const std::optional<std::string>& identity,
+                  const TimeoutOverrides& overrides);
+  // Needs Phase::kClaiming.
+  void Claimed(Step& step, bool granted);
+  // Repeats a question to the host whose answer went to another process.
+  void AskAgain(Step& step) const;
+  void UpstreamConnected(Step& step);
+  void DialFailed(Step& step, const Ending& ending);
+
+  // The streams.
+  [[nodiscard]] bool WantsInput(const Step& step, Side from) const;
+  // The step's time must be from after the read. `bytes` may be changed.
+  void Receive(Step& step, Side from, std::span<char> bytes);
+  // Bytes came that carry nothing yet: part of a TLS record or of a PROXY header, or bytes that
+  // are discarded while closing.
+  void Trickle(Step& step, Side from, size_t size);
+  // The bytes need not be seen, so the host may move them by itself and report them as Bypassed().
+  [[nodiscard]] bool MayBypass(const Step& step, Side from) const;
+  void Bypassed(Step& step, Side from, size_t size);
+  void End(Step& step, Side from, StreamEnd how, std::string_view cause = {});
+  // The side takes no more output. What it sent before is still to be read.
+  void Broken(Step& step, Side side);
+  // A buffer has drained, a paused side has stirred, or a limit that all sessions share has eased.
+  void Reconsider(Step& step);
+
+  // Time.
+  [[nodiscard]] TimePoint NextDeadline(const Step& step) const;
+  // Does what is due. Before a verdict, the input that waits must have been read.
+  void Check(Step& step);
+  // After a step with `newly_asked`, and with its time moved to after the write, so that a stall of
+  // the gateway in between is not held against the side.
+  void PingsWritten(Step& step) { liveness_.PingsWritten(step); }
+  void SampleOutput(Step& step) { liveness_.SampleBothSides(step); }
+  [[nodiscard]] TimePoint StuckAt(const Step& step) const {
+    return liveness_.StuckAt(step, relay_.unfinished_bytes() != 0);
   }
 
-  Policy* policy = nullptr;
-  std::unique_ptr<SessionExtra> extra;
-  Identity identity;
+  // Orders.
+  void Close(Step& step, const Ending& ending);
+  // Closes, and releases both sides without waiting for their output.
+  void Abandon(Step& step, const Ending& ending);
+  void CloseAt(TimePoint when, CloseReason reason);
+  void Override(Step& step, const TimeoutOverrides& overrides);
+  void Touch(const Step& step) { liveness_.Touch(step.now); }
+  // Takes all of the messages, which are framed already, or none and says why in `cause`.
+  Relay::Sent Send(Step& step, SharedQueue& frames, std::string_view& cause);
+
+ private:
+  using Stage = std::variant<Admission, Teardown>;
+
+  [[nodiscard]] Admission* admission() const { return std::get_if<Admission>(stage_.get()); }
+  [[nodiscard]] Teardown* teardown() const { return std::get_if<Teardown>(stage_.get()); }
+  [[nodiscard]] bool Listens(const Step& step, Side from) const;
+  [[nodiscard]] std::string TimeoutCause(const Step& step, CloseReason reason) const;
+
+  void Feed(Step& step, Side from, std::span<char> bytes);
+  size_t Consume(Step& step, Side from, std::span<char> input);
+  size_t RelayFrames(Step& step, Side from, std::span<char> input);
+  void LastFrame(Step& step, Side from, std::string_view frame);
+  void RuleBroken(Step& step, Side by, const Relay::Progress& progress);
+  void HalfClose(Step& step, Side side);
+  void AwaitRoom(Step& step);
+  void BeginClose(Step& step, const std::optional<Ending>& ending);
+
+  void Settle(Step& step);
+  void PassEndsOn(Step& step);
+  void ApplyBackPressure(Step& step);
+  [[nodiscard]] std::optional<Ending> NoticeHangUp(Step& step);
+
+  // An idle session is little more than these, so the small ones fill the padding of the large.
+  std::unique_ptr<Stage> stage_;  // None while it is simply running.
+  Liveness liveness_;
+  [[no_unique_address]] Relay relay_;
+  SessionId id_ : 45;
+  [[no_unique_address]] Registration registration_;
+  Lifecycle lifecycle_;
 };
 
 }  // namespace idlegate

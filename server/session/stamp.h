@@ -1,6 +1,7 @@
 // Times and durations in few bytes, since a session holds many.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -30,6 +31,7 @@ class Stamp {
     return set() ? TimePoint(kResolution * static_cast<int64_t>(ticks())) : kNever;
   }
   [[nodiscard]] TimePoint Plus(Duration delay) const { return After(time(), delay); }
+  [[nodiscard]] Duration Until(TimePoint now) const { return now - std::min(time(), now); }
 
  private:
   static constexpr uint64_t kUnset = (uint64_t{1} << 48) - 1;

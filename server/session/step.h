@@ -1,47 +1,17 @@
-// One input to one session: the time, the timing in force, and the output gathered so far.
+// What the parts of a session work with while it handles an input: the time, the settings in force
+// and the host. A step can read the session's states, but cannot change them.
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "server/session/host.h"
-#include "server/session/session.h"
+#include "server/session/identity.h"
+#include "server/session/lifecycle.h"
+#include "server/session/output_batch.h"
+#include "server/session/policy.h"
 
 namespace idlegate {
-
-// Gathers one side's output into one write, without a copy while it is one stretch of the input.
-class Batch {
- public:
-  // `bytes` must last until the batch is cleared.
-  void Refer(std::string_view bytes) {
-    if (!copied_.empty() || (!run_.empty() && run_.data() + run_.size() != bytes.data())) {
-      Copied().append(bytes);
-    } else {
-      run_ = {run_.empty() ? bytes.data() : run_.data(), run_.size() + bytes.size()};
-    }
-  }
-  // The end of the output, to append to.
-  std::string& Copied() {
-    copied_.append(run_);
-    run_ = {};
-    return copied_;
-  }
-  [[nodiscard]] std::string_view bytes() const { return copied_.empty() ? run_ : copied_; }
-  void Clear() {
-    run_ = {};
-    copied_.clear();
-    if (copied_.capacity() > kKeptCapacity) Free();
-  }
-  // Needs it to be empty.
-  void Free() { copied_.shrink_to_fit(); }
-
- private:
-  static constexpr size_t kKeptCapacity = size_t{1} << 20;
-
-  std::string_view run_;
-  std::string copied_;
-};
 
 // What a step did, for the metrics.
 struct Tally {
@@ -52,43 +22,45 @@ struct Tally {
   uint32_t heartbeats_dropped = 0;
   uint32_t pauses = 0;
   bool data = false;
-  bool pressed = false;  // A side is paused by pressure from outside the session.
+  // A side is paused by a limit that all sessions share, so the host must wake it later.
+  bool awaits_shared_limit = false;
   std::optional<Duration> round_trip;
   std::optional<Duration> reap_lateness;
 };
 
-// Reused by all of one worker's sessions.
-using Workspace = PerSide<Batch>;
+// Reused by all of one worker's sessions. It is empty between inputs.
+using OutputBatches = PerSide<OutputBatch>;
 
+// Made by Session::BeginStep(). One step may serve several inputs in a row.
 struct Step {
-  Step(Session& its_session, Host& its_host, Workspace& workspace, TimePoint time)
-      : session(its_session),
-        host(its_host),
-        output(workspace),
-        config(session.policy->config()),
-        protocol(session.policy->protocol()),
-        traits(protocol.traits()),
-        now(time) {
-    Retime();
+  // Both drop the bytes if the stream has been sealed. Forwarded bytes must last until the flush.
+  void Forward(Side to, std::string_view bytes) {
+    if (state[to].writable()) output[to].Refer(bytes);
+  }
+  void Write(Side to, std::string_view bytes) {
+    if (bytes.empty() || !state[to].writable()) return;
+    output[to].Copied().append(bytes);
+    output[to].MarkData();
   }
 
-  void Retime() {
-    timing = session.policy->TimingFor(session.framing,
-                                       session.extra ? session.extra->overrides.get() : nullptr);
-  }
-
-  Session& session;
+  const SessionId id;
+  const Lifecycle& state;
+  const ProtocolState& framing;
+  const Policy& policy;
   Host& host;
-  Workspace& output;
-  const ListenerConfig& config;
-  const Protocol& protocol;
-  const Protocol::Traits& traits;
+  OutputBatches& output;
   TimePoint now;
   Timing timing;
+
+  const ListenerConfig& config = policy.config();
+  const Protocol& protocol = policy.protocol();
+  const Protocol::Traits& traits = protocol.traits();
+
   Tally tally;
-  PerSide<bool> data_queued{};  // `output` holds more than heartbeats.
-  // The phase has changed, so held bytes may now have a reader.
-  bool replay = false;
+  // This step sent the side its first unanswered ping: see Session::PingsWritten().
+  PerSide<bool> newly_asked{};
+  // Input that was held back may have a reader now, and is offered again before the step ends.
+  bool retry_held_input = false;
 };
 
 }  // namespace idlegate

@@ -1,1 +1,3 @@
-idlegate_module(upstream SOURCES resolver.cc upstream_pool.cc USES idlegate_session idlegate_transport)
+idlegate_module(upstream
+  SOURCES dialer.cc resolver.cc upstream_pool.cc
+  USES idlegate_session idlegate_transport)

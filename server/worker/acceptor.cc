@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "server/worker/pump.h"
+#include "server/worker/connection_driver.h"
 
 namespace idlegate {
 namespace {
@@ -16,15 +16,11 @@ constexpr Duration kRestAfterShortage = std::chrono::milliseconds(50);
 
 void Acceptor::Configure(const Listeners& listeners) {
   Watch(false);
-  doors_.clear();
+  worker_.bindings.Configure(listeners);
+  ports_.clear();
   for (const auto& listener : listeners) {
-    Binding& binding = BindingFor(listener);
-    doors_[listener->port.get()] = {.binding = &binding, .fd = listener->port->socket.get()};
+    ports_.push_back({&worker_.bindings.For(listener), listener->port->socket.get()});
   }
-  for (const auto& [listener, binding] : context_.bindings) {
-    if (const ListenerConfig* latest = LatestConfig(*listener)) binding->Retime(*latest);
-  }
-  DropUnusedBindings();
   Watch(accepting_);
 }
 
@@ -35,148 +31,75 @@ void Acceptor::set_accepting(bool accepting) {
 
 void Acceptor::Watch(bool watch) {
   rest_.Cancel();
-  for (auto& entry : doors_) {
-    Door& door = entry.second;
-    context_.loop->Unwatch(door.fd);
+  for (WatchedPort& port : ports_) {
+    worker_.loop->Unwatch(port.fd);
     if (watch) {
-      context_.loop->Watch(door.fd, EPOLLIN | EPOLLEXCLUSIVE,
-                           [this, &door](uint32_t) { Serve(door); });
+      worker_.loop->Watch(port.fd, EPOLLIN | EPOLLEXCLUSIVE,
+                          [this, &port](uint32_t) { Accept(port); });
     }
   }
 }
 
-const ListenerConfig* Acceptor::LatestConfig(const Listener& listener) const {
-  const auto door = doors_.find(listener.port.get());
-  return door != doors_.end() ? &door->second.binding->config() : nullptr;
-}
-
-Binding& Acceptor::BindingFor(const std::shared_ptr<const Listener>& listener) {
-  std::unique_ptr<Binding>& binding = context_.bindings[listener.get()];
-  if (!binding) {
-    const ListenerConfig* latest = LatestConfig(*listener);
-    binding = std::make_unique<Binding>(listener, context_, context_.index);
-    if (latest != nullptr) binding->Retime(*latest);
-  }
-  return *binding;
-}
-
-void Acceptor::DropUnusedBindings() {
-  if (context_.bindings.size() == doors_.size()) return;
-  std::erase_if(context_.bindings, [this](const auto& entry) {
-    const auto door = doors_.find(entry.first->port.get());
-    const bool current = door != doors_.end() && door->second.binding == entry.second.get();
-    return !current && entry.second->connections == 0;
-  });
-}
-
-void Acceptor::CountAddress(Connection& connection) const {
-  const ListenerConfig* latest = LatestConfig(connection.listener());
-  if (latest != nullptr && latest->limits.per_address && connection.address_admitted &&
-      !connection.address_counted) {
-    connection.address_counted =
-        connection.listener().port->limiter.EnterAddress(connection.session.address, SIZE_MAX);
-  }
-}
-
-void Acceptor::Serve(Door& door) {
-  context_.talk_this_turn = true;
-  if (context_.commons.observer.Backlogged()) return Rest(*door.binding, "too many events wait");
-  const bool rush = door.last_turn + 1 == context_.turn;
-  door.last_turn = context_.turn;
-  door.batch = rush ? std::min(2 * door.batch, kMaxAcceptsPerTurn) : 1;
-  for (int i = 0; i < door.batch; ++i) {
+void Acceptor::Accept(WatchedPort& port) {
+  worker_.gatherer.NoteTalk();
+  if (worker_.shared.observer.Backlogged()) return Rest(*port.binding, "too many events wait");
+  const bool rush = port.last_turn + 1 == turn_;
+  port.last_turn = turn_;
+  port.batch = rush ? std::min(2 * port.batch, kMaxAcceptsPerTurn) : 1;
+  for (int i = 0; i < port.batch; ++i) {
     Address address;
-    const int fd = context_.kernel.Accept(door.fd, address);
+    const int fd = worker_.io.kernel().Accept(port.fd, address);
     if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS) {
-      return Rest(*door.binding, std::generic_category().message(-fd));
+      return Rest(*port.binding, std::generic_category().message(-fd));
     }
     if (fd == -EAGAIN) {
-      door.last_turn = 0;
+      port.last_turn = 0;
       return;
     }
-    if (fd >= 0) Admit(*door.binding, fd, address);
+    if (fd >= 0) Admit(*port.binding, fd, address);
   }
 }
 
-// The client stays in the kernel's queue, and would wake the loop without end.
-void Acceptor::Rest(Binding& binding, const std::string& cause) {
-  const TimePoint now = context_.kernel.Now();
-  context_.refusal_log.Warn(now,
-                            [&] { return binding.config().name + ": cannot accept: " + cause; });
+// The client stays in the kernel's accept queue, and would wake the loop without end.
+void Acceptor::Rest(const Binding& binding, const std::string& cause) {
+  const TimePoint now = worker_.loop->Now();
+  log_.Warn(now, [&] { return binding.listener->config->name + ": cannot accept: " + cause; });
   Watch(false);
   rest_.SetAt(now + kRestAfterShortage);
 }
 
-void Acceptor::Admit(Binding& binding, int fd, const Address& address) {
-  const Listener& listener = *binding.listener;
-  const ListenerConfig& config = *listener.config;
-  Commons& commons = context_.commons;
-  AdmissionLimiter& limiter = listener.port->limiter;
-  const bool proxied = !config.proxy_protocol.accept_from.empty();
-  // Behind a load balancer the limits on addresses wait for the client's own.
-  const bool own_address = !proxied && !address.In(config.websocket.forwarded_from);
-
-  std::optional<Refusal> refusal;
-  if (proxied && !address.In(config.proxy_protocol.accept_from)) {
-    refusal = Refusal::kUntrustedProxy;
-  } else if (config.messages == Messages::kEvent && !commons.observer.Ready() &&
-             commons.descriptors > commons.descriptor_capacity / 4 * 3) {
-    // Senders that have hung up keep their sockets until their messages have room.
-    refusal = Refusal::kLogFull;
-  } else if (own_address &&
-             !PassesAddressLimits(context_, binding, address, listener.descriptors_each())) {
-    return context_.kernel.Abort(fd);
-  } else {
-    refusal = limiter.Enter(config.limits, context_.kernel.Now());
-    if (!refusal &&
-        !TryTake(commons.descriptors, listener.descriptors_each(), commons.descriptor_capacity)) {
-      limiter.Leave();
-      refusal = Refusal::kDescriptors;
-    }
-  }
-  if (refusal) {
-    if (own_address)
-      LeaveAddressLimits(context_, listener, address, config.limits.per_address.has_value());
-    NoteRefusal(context_, binding, address, *refusal);
-    return context_.kernel.Abort(fd);
-  }
-
+void Acceptor::Admit(const Binding& binding, int fd, const Address& address) {
+  const std::optional<AddressCount> address_count = worker_.limits.Admit(binding, address);
+  if (!address_count) return worker_.io.Close(fd, true);
   binding.stats.accepted.Add();
-  const size_t worker = ChooseWorker();
-  ++commons.gauges[worker].connections;
-  Arrival arrival{binding.listener, fd, address, own_address};
-  if (worker == context_.index) return Adopt(arrival);
-  commons.hand_over(worker, std::move(arrival));
+  const size_t chosen = ChooseWorker();
+  ++worker_.shared.loads[chosen].connections;
+  Arrival arrival{binding.listener, fd, address, *address_count};
+  if (chosen == worker_.index) return Adopt(arrival);
+  worker_.shared.hand_over(chosen, std::move(arrival));
 }
 
 // The kernel wakes the same worker first each time, so the load is evened out here.
 size_t Acceptor::ChooseWorker() const {
-  const size_t least = context_.commons.LeastBusyWorker();
-  const int64_t fewest = context_.commons.gauges[least].connections;
-  const bool even = context_.gauges().connections <= fewest + fewest / 8;
-  return even ? context_.index : least;
+  const size_t least = worker_.shared.LeastBusyWorker();
+  const int64_t fewest = worker_.shared.loads[least].connections;
+  return worker_.load.connections <= fewest + fewest / 8 ? worker_.index : least;
 }
 
 void Acceptor::Adopt(const Arrival& arrival) {
-  Binding& binding = BindingFor(arrival.listener);
-  const ListenerConfig& config = binding.config();
-  Connection& connection = context_.table.Add(context_.commons.next_id++, &Pump::OnTimer);
-  ++binding.connections;
-  connection.session.policy = &binding;
-  connection.fds[Side::kClient] = arrival.fd;
-  connection.awaits_proxy_header = !config.proxy_protocol.accept_from.empty();
-  connection.address_admitted = arrival.address_admitted;
-  connection.address_counted = arrival.address_admitted && config.limits.per_address;
+  const ListenerConfig& config = *arrival.listener->config;
+  const bool proxied = !config.proxy_protocol.accept_from.empty();
+  Connection& connection = ConnectionDriver::Add(
+      worker_.bindings.For(arrival.listener),
+      Session::Accepted(worker_.shared.next_id++, arrival.address, worker_.loop->Now()));
+  connection.address_count = arrival.address_count;
+  connection.transport.Open(Side::kClient, arrival.fd);
+  if (proxied) connection.transport.AwaitProxyHeader();
 
-  Pump pump(context_, connection);
-  pump.machine().Accepted(arrival.address);
-  if (!pump.host().channel(Side::kClient).Watch(false)) {
-    pump.machine().Close({.reason = CloseReason::kOverloaded, .cause = "epoll has no room for it"});
-    pump.machine().Abandon();
-  } else if (!connection.awaits_proxy_header && !config.tls) {
-    pump.machine().TransportReady({});
-  }
-  pump.Run();
+  ConnectionDriver driver(connection);
+  if (!driver.Watch(Side::kClient)) return driver.CloseAsOverloaded("epoll has no room for it");
+  if (!proxied && !config.tls) connection.session.TransportReady(driver.step(), {});
+  driver.Run();
 }
 
 }  // namespace idlegate

@@ -1,51 +1,45 @@
 // Takes new clients from the listening sockets, applies the limits, and finds each a worker.
 #pragma once
 
-#include <unordered_map>
 #include <vector>
 
 #include "server/net/alarm.h"
-#include "server/worker/context.h"
+#include "server/worker/worker_parts.h"
 
 namespace idlegate {
 
 class Acceptor {
  public:
-  explicit Acceptor(Context& context) : context_(context) {}
+  explicit Acceptor(WorkerParts& worker) : worker_(worker) {}
 
   // The listeners in force. Sessions of their earlier generations take the new timing.
   void Configure(const Listeners& listeners);
   void set_accepting(bool accepting);
-
   // Makes a connection of a client that has passed the limits and been counted for this worker.
   void Adopt(const Arrival& arrival);
-  // Made if there is none, with the timing that is in force for its port.
-  Binding& BindingFor(const std::shared_ptr<const Listener>& listener);
-  // The settings in force for the port of this listener, if it still has any.
-  [[nodiscard]] const ListenerConfig* LatestConfig(const Listener& listener) const;
-  void DropUnusedBindings();
-  // Has `limits.per_address` count a connection that was admitted without it.
-  void CountAddress(Connection& connection) const;
+  void EndTurn() { ++turn_; }
 
  private:
-  struct Door {
+  struct WatchedPort {
     Binding* binding = nullptr;
     int fd = -1;
-    // A last accept that finds nothing is costly, so one is tried at first, and more in a rush.
+    // An accept that finds nothing is costly, so a turn tries one, and more only in a rush.
     int batch = 1;
     uint64_t last_turn = 0;
   };
 
   void Watch(bool watch);
-  void Serve(Door& door);
-  void Admit(Binding& binding, int fd, const Address& address);
+  void Accept(WatchedPort& port);
+  void Admit(const Binding& binding, int fd, const Address& address);
   [[nodiscard]] size_t ChooseWorker() const;
-  void Rest(Binding& binding, const std::string& cause);
+  void Rest(const Binding& binding, const std::string& cause);
 
-  Context& context_;
-  std::unordered_map<const Port*, Door> doors_;
-  Alarm rest_{*context_.loop, [this] { Watch(accepting_); }};
+  WorkerParts& worker_;
+  std::vector<WatchedPort> ports_;
+  Alarm rest_{*worker_.loop, [this] { Watch(accepting_); }};
+  LogLimiter log_;
   bool accepting_ = true;
+  uint64_t turn_ = 2;  // So that `last_turn` 0 is never the turn before.
 };
 
 }  // namespace idlegate

@@ -3,121 +3,77 @@
 
 #include <idlegate/timer.h>
 
-#include <algorithm>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "server/net/byte_queue.h"
-#include "server/routing/listener.h"
 #include "server/session/session.h"
-#include "server/transport/tls.h"
+#include "server/transport/transport.h"
+#include "server/worker/bindings.h"
 
 namespace idlegate {
 
-// Why a socket can no longer be written to.
-enum class Break : uint8_t {
-  kNone,
-  kAfterFin,  // Its own stream had ended cleanly before.
-  kReset,
-  kUnreachable,
-};
-
-// What a read may find. Each includes the one before.
-enum class Input : uint8_t {
-  kNone,
-  kSome,
-  kUrgent,  // A read stops short at an urgent byte, so a short one does not show that it is empty.
-  kEnd,     // The peer has hung up.
-};
-
-// Sockets are watched edge-triggered, so what epoll said is remembered here.
-struct SocketFlags {
-  void Expect(Input more) { input = std::max(Input{input}, more); }
-  [[nodiscard]] bool readable() const { return input != Input::kNone; }
-
-  Input input : 2 = Input::kNone;
-  bool writable : 1 = false;
-  bool watching_output : 1 = false;
-  bool fin_wanted : 1 = false;  // Once the buffer is empty.
-  bool bulk : 1 = false;        // The last read was large.
-  Break broken : 2 = Break::kNone;
-};
-
-struct Dialling {
-  enum class State : uint8_t { kChoosing, kConnecting, kSecuring };
-
-  State state = State::kChoosing;
-  TimePoint deadline;  // Of this attempt, or of this wait for a name.
-  // The timer has seen the deadline pass. It runs after the turn's events, which may hold the
-  // answer.
-  bool overdue = false;
-  TimePoint began;
-  size_t upstream = 0;
-  int error = 0;     // The errno that ended this attempt.
-  int shortage = 0;  // Likewise, of any attempt that failed through no fault of its backend.
-  std::vector<UpstreamPool::BackendId> tried;
-  std::string unsent;  // Plain, since each attempt has its own TLS.
-};
-
-// What an idle plain connection does without.
-struct Wire {
-  PerSide<ByteQueue> unsent;
-  // For the client, after `unsent`. TLS encrypts it only as the socket takes it, so it stays
-  // shared.
-  SharedQueue shared_unsent;
-  PerSide<std::unique_ptr<TlsChannel>> tls;
-  PerSide<bool> tls_closed{};  // close_notify has come, and the session has not been told.
-  std::optional<Dialling> dialling;
-  std::string proxy_header;            // As far as it has come.
-  std::optional<Address> destination;  // From that header, until it is sent upstream.
-  size_t charged = 0;                  // Towards `max_buffered`.
-  bool in_last_senders = false;
-  bool awaits_memory = false;
-  bool awaits_overdraft = false;
-  bool stays = false;    // In the old process, in the takeover under way.
-  bool probing = false;  // The kernel probes the client while it is not read.
-};
+// Which of the limits on addresses count a connection. Behind a load balancer they wait until the
+// client's own address is known.
+enum class AddressCount : uint8_t { kNone, kShare, kShareAndLimit };
 
 struct Connection : TimerNode {
-  using TimerNode::TimerNode;
+  // One bit for each container of the worker that holds the connection. Only that container sets
+  // it.
+  enum Membership : uint8_t {
+    kReady = 1 << 0,
+    kHandshakes = 1 << 1,
+    kSenders = 1 << 2,
+    kLastSenders = 1 << 3,
+    kAwaitingMemory = 1 << 4,
+    kAwaitingOverdraft = 1 << 5,
+    kMemoryHolders = 1 << 6,
+    kStaying = 1 << 7,  // In the old process, in the takeover under way.
+  };
 
-  Wire& OwnWire() {
-    if (!wire) wire = std::make_unique<Wire>();
-    return *wire;
+  Connection(void (*on_timer)(TimerNode&), Session::State state)
+      : TimerNode(on_timer), session(std::move(state)) {}
+
+  [[nodiscard]] bool In(Membership container) const { return (memberships & container) != 0; }
+  void Set(Membership container, bool in) {
+    memberships = static_cast<uint8_t>(in ? memberships | container : memberships & ~container);
   }
-  [[nodiscard]] Binding& binding() const { return static_cast<Binding&>(*session.policy); }
-  [[nodiscard]] const Listener& listener() const { return *binding().listener; }
-  [[nodiscard]] Dialling* dialling() const {
-    return wire && wire->dialling ? &*wire->dialling : nullptr;
+
+  [[nodiscard]] const Listener& listener() const { return *binding->listener; }
+  [[nodiscard]] UpstreamPool& pool() const { return *binding->route.pool; }
+  [[nodiscard]] bool HoldsOutput() const {
+    return transport.Buffered(Side::kClient) + transport.Buffered(Side::kUpstream) != 0;
   }
-  [[nodiscard]] TlsChannel* tls(Side side) const { return wire ? wire->tls[side].get() : nullptr; }
-  // What waits for the client in frames that other sessions may hold too.
-  [[nodiscard]] size_t shared_bytes() const {
-    return (wire ? wire->shared_unsent.shared_size() : 0) +
-           (session.extra ? session.extra->shared_at_message.shared_size() : 0);
+  // Adds up `measure` over the frames for the client that other connections may hold too.
+  [[nodiscard]] size_t Shared(size_t (SharedQueue::*measure)() const) const {
+    size_t total = 0;
+    for (const SharedQueue* queue : {transport.shared_unsent(), session.relay().sent_messages()}) {
+      if (queue != nullptr) total += (queue->*measure)();
+    }
+    return total;
   }
-  [[nodiscard]] size_t SharedMemory() const {
-    return (wire ? wire->shared_unsent.SharedMemory() : 0) +
-           (session.extra ? session.extra->shared_at_message.SharedMemory() : 0);
+  // Empty, or the rule that the session breaks, alone or together with its transport.
+  [[nodiscard]] std::string_view BrokenInvariant() const {
+    const Lifecycle& state = session.lifecycle();
+    if (transport.dialling() != (state.upstream().link == Link::kDialling)) {
+      return "session and transport disagree about a dial";
+    }
+    for (const Side side : kSides) {
+      const Link link = state[side].link;
+      if (link != Link::kDialling && (link == Link::kConnected) != transport.socket(side).open()) {
+        return "session and transport disagree about a socket";
+      }
+    }
+    if (state.upstream().attached() && !binding->route.pool) return "an upstream has no pool";
+    return session.BrokenInvariant();
   }
 
   Session session;
-  std::unique_ptr<Wire> wire;
-  PerSide<int> fds{{-1, -1}};
+  Transport transport;
+  Binding* binding = nullptr;
   uint32_t position : 26 = 0;  // In the table's order.
-  bool queued : 1 = false;
-  bool queued_for_handshake : 1 = false;
-  bool in_senders : 1 = false;
-  bool awaits_proxy_header : 1 = false;
-  bool address_admitted : 1 = false;
-  bool address_counted : 1 = false;
+  AddressCount address_count : 2 = AddressCount::kNone;
   UpstreamPool::BackendId backend = UpstreamPool::kNone;
-  PerSide<SocketFlags> flags{};
+  uint8_t memberships = 0;
 };
 
 // With its share of the table and the timer, an idle session must stay within 256 bytes.
-static_assert(sizeof(Connection) <= 200);
+static_assert(sizeof(Connection) <= 216);
 
 }  // namespace idlegate

@@ -1,43 +1,41 @@
-// Carries out one session's effects on its sockets, its counters and the observer.
+// Carries out what one session asks for, on its transport, its counters and the observer.
 #pragma once
 
 #include "server/session/host.h"
-#include "server/worker/channel.h"
+#include "server/worker/worker_parts.h"
 
 namespace idlegate {
 
-// Counts and logs a client that a limit turned away.
-void NoteRefusal(Context& context, Binding& binding, const Address& address, Refusal refusal);
-// Applies `allow`, `deny`, `per_address` and the reserve of descriptors, for a client that needs
-// `uncounted` more. A pass is counted until LeaveAddressLimits().
-[[nodiscard]] bool PassesAddressLimits(Context& context, Binding& binding, const Address& address,
-                                       int64_t uncounted);
-// `at_gate` says whether `per_address` counts it.
-void LeaveAddressLimits(Context& context, const Listener& listener, const Address& address,
-                        bool at_gate);
-[[nodiscard]] StreamEnd EndOf(Break broken);
-
-// A short-lived view.
+// Made for one bout of work on the connection.
 class ConnectionHost final : public Host {
  public:
-  ConnectionHost(Context& context, Connection& connection)
-      : context_(context), connection_(connection) {}
+  ConnectionHost(WorkerParts& worker, Connection& connection)
+      : worker_(worker), connection_(connection), transport_(connection.transport) {}
 
-  [[nodiscard]] Channel channel(Side side) const { return {context_, connection_, side}; }
-  // From now on a released client is told at once, and sockets are closed when there is time.
-  void DeferCloses() { defer_closes_ = true; }
-
-  void Send(Side to, std::string_view bytes) override { channel(to).Send(bytes); }
-  void SendToClient(SharedQueue& frames) override { channel(Side::kClient).Send(frames); }
-  [[nodiscard]] size_t Buffered(Side to) const override {
-    return connection_.wire ? channel(to).Buffered() : 0;
+  // Null unless the connection is dialling.
+  [[nodiscard]] Dialer* dialer() const;
+  // For a transport that is dialling, from this process or another.
+  void AddDialer();
+  [[nodiscard]] uint64_t EpollToken(Side side) const {
+    return TokenFor(worker_.table.RefOf(connection_), side);
   }
-  bool OutputWaiting(Side to) override { return channel(to).OutputWaiting(); }
-  SendProgress Progress(Side to) override { return channel(to).Progress(); }
+  // From now on a released client gets its FIN at once, and sockets are closed when there is time.
+  void DeferCloses() { defer_closes_ = true; }
+  // Lets go of a side's backend and buffers. Returns its descriptor, or -1.
+  [[nodiscard]] int Detach(Side side);
+  // The client has hung up with so little unread that its socket can soon be freed.
+  [[nodiscard]] bool HasLastMessages();
+  [[nodiscard]] StreamEnd EndOf(Side from) const;
+
+  void Send(Side to, std::string_view bytes) override { transport_.Send(worker_.io, to, bytes); }
+  void SendToClient(SharedQueue& frames) override { transport_.SendToClient(worker_.io, frames); }
+  [[nodiscard]] size_t Buffered(Side to) const override { return transport_.Buffered(to); }
+  bool OutputWaiting(Side to) override { return transport_.OutputWaiting(worker_.io, to); }
+  SendProgress Progress(Side to) override { return transport_.Progress(worker_.io, to); }
   [[nodiscard]] bool InputWaiting(Side from) const override;
   [[nodiscard]] size_t Unread(Side from) const override;
   [[nodiscard]] std::optional<StreamEnd> HungUp(Side from) const override;
-  void Finish(Side to) override { channel(to).Finish(); }
+  void Finish(Side to) override { transport_.Finish(worker_.io, to); }
   void Release(Side side, bool reset) override;
   void Dial() override;
 
@@ -46,36 +44,37 @@ class ConnectionHost final : public Host {
   void WithdrawProbe(TimePoint asked) override;
   TimePoint BackendSilentSince(TimePoint asked, bool answers) override;
 
-  [[nodiscard]] bool Congested() const override { return context_.commons.congested(); }
+  [[nodiscard]] bool Congested() const override { return worker_.memory.congested(); }
   [[nodiscard]] bool MayOverdraw() const override {
-    return context_.overdrawing == connection_.session.id;
+    return worker_.memory.overdraft().HeldBy(id());
   }
-  bool MayPublish() override;
-  // The client has hung up with so little unread that its socket can soon be freed.
-  bool HasLastMessages();
+  bool MayPublish() override { return worker_.senders.MayPublish(id(), HasLastMessages()); }
   [[nodiscard]] bool Ready() const override {
-    return context_.commons.ready && context_.commons.observer.Ready();
+    return worker_.shared.ready && worker_.shared.observer.Ready();
   }
-  bool AdmitAddress() override;
-  void Authorize(const Opening& opening) override;
-  void Claim() override;
-  void DropClaim() override { Report(SessionEvent::Type::kClaimDropped); }
+  bool AdmitAddress() override { return worker_.limits.AdmitAddress(connection_); }
+  void Authorize(const Opening& opening) override {
+    worker_.observer.Authorize(connection_, opening);
+  }
+  void Claim() override { worker_.observer.Claim(connection_.session); }
+  void DropClaim() override { worker_.observer.DropClaim(id(), connection_.session.identity()); }
 
   void ReportOpen(bool reached, Duration since_named) override;
   void ReportMessage(std::string payload) override;
-  void ReportClientFinished(CloseReason reason) override {
-    Report(SessionEvent::Type::kClientFinished).reason = reason;
-  }
+  void ReportClientFinished(CloseReason reason) override;
   void ReportClose(CloseReason reason, std::string_view cause) override;
   void ReportProbe() override { stats().probes.Add(); }
   void ReportFailedHandshake(CloseReason reason, std::string_view cause) override;
 
  private:
-  [[nodiscard]] ListenerStats& stats() const { return connection_.binding().stats; }
-  SessionEvent& Report(SessionEvent::Type type);
+  [[nodiscard]] SessionId id() const { return connection_.session.id(); }
+  [[nodiscard]] Kernel& kernel() const { return worker_.io.kernel(); }
+  [[nodiscard]] const ListenerConfig& config() const { return *connection_.binding->route.config; }
+  [[nodiscard]] ListenerStats& stats() const { return connection_.binding->stats; }
 
-  Context& context_;
+  WorkerParts& worker_;
   Connection& connection_;
+  Transport& transport_;
   bool defer_closes_ = false;
   std::optional<bool> few_unread_;
 };

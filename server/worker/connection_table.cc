@@ -9,7 +9,7 @@ ConnectionTable::~ConnectionTable() {
   });
 }
 
-Connection& ConnectionTable::Add(SessionId id, void (*on_timer)(TimerNode&)) {
+Connection& ConnectionTable::Add(void (*on_timer)(TimerNode&), Session::State state) {
   if (chunks_with_room_.empty()) {
     chunks_with_room_.insert(static_cast<uint32_t>(chunks_.size()));
     chunks_.emplace_back();
@@ -26,8 +26,7 @@ Connection& ConnectionTable::Add(SessionId id, void (*on_timer)(TimerNode&)) {
   chunk.used.set(place);
   if (chunk.used.all()) chunks_with_room_.erase(index);
 
-  auto& connection = *new (chunk.storage[place]) Connection(on_timer);
-  connection.session.id = id & Session::kMaxId;
+  auto& connection = *new (chunk.storage[place]) Connection(on_timer, std::move(state));
   connection.position = order_.size() & kPositionMask;
   order_.push_back(index * kChunkSlots + place);
   ++size_;
@@ -68,14 +67,14 @@ Connection* ConnectionTable::Find(ConnectionRef ref) const {
     return nullptr;
   }
   Connection& connection = At(ref.slot);
-  return static_cast<uint32_t>(connection.session.id) == ref.generation ? &connection : nullptr;
+  return static_cast<uint32_t>(connection.session.id()) == ref.generation ? &connection : nullptr;
 }
 
 Connection* ConnectionTable::Find(SessionId id) const {
   const size_t position = NextPresent(FirstAbove(id - 1));
   if (position == order_.size()) return nullptr;
   Connection& connection = At(order_[position]);
-  return connection.session.id == id ? &connection : nullptr;
+  return connection.session.id() == id ? &connection : nullptr;
 }
 
 void ConnectionTable::Prefetch(ConnectionRef ref) const {
@@ -108,7 +107,7 @@ size_t ConnectionTable::FirstAbove(SessionId id) const {
   while (low < high) {
     const size_t middle = low + (high - low) / 2;
     const size_t present = NextPresent(middle);
-    if (present < high && At(order_[present]).session.id <= id) {
+    if (present < high && At(order_[present]).session.id() <= id) {
       low = present + 1;
     } else {
       high = middle;

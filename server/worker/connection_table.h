@@ -18,18 +18,27 @@ struct ConnectionRef {
   uint32_t generation = 0;
 };
 
+// epoll's token holds a connection's slot, its generation and the side.
+constexpr uint64_t TokenFor(ConnectionRef ref, Side side) {
+  return uint64_t{ref.slot} << 33 | static_cast<uint64_t>(side) << 32 | ref.generation;
+}
+constexpr ConnectionRef RefIn(uint64_t token) {
+  return {static_cast<uint32_t>(token >> 33), static_cast<uint32_t>(token)};
+}
+constexpr Side SideIn(uint64_t token) { return static_cast<Side>(token >> 32 & 1); }
+
 class ConnectionTable {
  public:
   // Twice this many entries must fit in Connection::position.
-  static constexpr size_t kMaxSize = size_t{1} << 24;
+  static constexpr size_t kMaxSize = Socket::kNoDescriptor;
 
   ConnectionTable() = default;
   ConnectionTable(const ConnectionTable&) = delete;
   ConnectionTable& operator=(const ConnectionTable&) = delete;
   ~ConnectionTable();
 
-  // `id` must be above all earlier ones.
-  Connection& Add(SessionId id, void (*on_timer)(TimerNode&));
+  // The id must be above all earlier ones.
+  Connection& Add(void (*on_timer)(TimerNode&), Session::State state);
   void Remove(Connection& connection);
   // Forgets removed entries once they outnumber the rest. Not during ForEach().
   void Compact();
@@ -38,7 +47,7 @@ class ConnectionTable {
   // A few stragglers can hold many chunks.
   [[nodiscard]] size_t allocated_bytes() const { return allocated_chunks_ * sizeof(Chunk); }
   [[nodiscard]] ConnectionRef RefOf(const Connection& connection) const {
-    return {order_[connection.position], static_cast<uint32_t>(connection.session.id)};
+    return {order_[connection.position], static_cast<uint32_t>(connection.session.id())};
   }
   [[nodiscard]] Connection* Find(ConnectionRef ref) const;
   [[nodiscard]] Connection* Find(SessionId id) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "config/timeouts.h"
 
@@ -11,9 +12,14 @@ namespace idlegate {
 
 class Gatherer {
  public:
-  // `beating` connections sent heartbeats in the turn that began at `now`.
-  void EndTurn(TimePoint now, uint64_t beating, bool talk, Duration batch_delay) {
-    if (talk) quiet_from_ = now + kConversationPause;
+  // A connection has sent heartbeats in this turn.
+  void NoteHeartbeats() { ++beating_; }
+  // Anything but heartbeats has happened in this turn, so someone may be waiting for an answer.
+  void NoteTalk() { talk_ = true; }
+
+  void EndTurn(TimePoint now, Duration batch_delay) {
+    const uint64_t beating = std::exchange(beating_, 0);
+    if (std::exchange(talk_, false)) quiet_from_ = now + kConversationPause;
     // A lone client that waits for each pong gains nothing from it.
     lean_turns_ = !gathering_ ? lean_turns_ : beating < 2 ? lean_turns_ + 1 : 0;
     if (lean_turns_ >= kMaxLeanTurns) {
@@ -32,6 +38,8 @@ class Gatherer {
   static constexpr Duration kRetryAfter = std::chrono::milliseconds(100);
   static constexpr int kMaxLeanTurns = 4;
 
+  uint64_t beating_ = 0;
+  bool talk_ = false;
   TimePoint quiet_from_;
   TimePoint last_beat_;
   int lean_turns_ = 0;

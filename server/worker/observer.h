@@ -12,7 +12,7 @@
 #include "config/config.h"
 #include "server/net/address.h"
 #include "server/protocol/close_reason.h"
-#include "server/session/session.h"
+#include "server/session/identity.h"
 
 namespace idlegate {
 

@@ -1,8 +1,7 @@
 #include "server/worker/overdraft.h"
 
 #include <algorithm>
-
-#include "server/worker/pump.h"
+#include <utility>
 
 namespace idlegate {
 namespace {
@@ -10,66 +9,60 @@ namespace {
 constexpr Duration kLongestOverdraft = std::chrono::seconds(10);
 constexpr Duration kLongestTurn = std::chrono::milliseconds(100);
 
-bool HoldsOutput(Context& context, Connection& connection) {
-  const ConnectionHost host(context, connection);
-  return host.Buffered(Side::kClient) + host.Buffered(Side::kUpstream) != 0;
+bool OnlyTheLimitStops(const Connection& connection) {
+  const Session& session = connection.session;
+  return session.liveness().waits().unread_since != kNever && session.assembling() &&
+         !session.lifecycle().client().awaits_room() && !connection.HoldsOutput();
 }
 
 }  // namespace
 
-bool Overdraft::Wanted(const Connection& connection) {
-  const Session& session = connection.session;
-  return session.unheard_since() != kNever && !session.awaits_room &&
-         back_pressure::Assembling(session) && connection.wire &&
-         connection.wire->shared_unsent.empty() &&
-         std::ranges::all_of(connection.wire->unsent, &ByteQueue::empty);
+void Overdraft::Request(Connection& connection) {
+  if (OnlyTheLimitStops(connection)) waiting_.Push(connection);
 }
 
-void Overdraft::Attend() {
-  Commons& commons = context_.commons;
-  if (context_.overdrawing != 0) {
-    if (Keeps()) return;
-    context_.overdrawing = 0;
-    ticket_.reset();
-    ++commons.serving_ticket;
+Connection* Overdraft::Attend(TimePoint now) {
+  if (holder_id_ != 0) {
+    Connection* holder = table_.Find(holder_);
+    if (holder != nullptr && StillNeeds(*holder)) return Overstays(now) ? holder : nullptr;
+    holder_id_ = 0;
+    PassTicketOn();
   }
-  if (!busy()) return;
-  if (!ticket_) ticket_ = commons.next_ticket++;
-  if (commons.serving_ticket != *ticket_ || GrantToNext()) return;
+  if (!busy()) return nullptr;
+  if (!ticket_) ticket_ = account_.next_ticket++;
+  if (account_.serving_ticket == *ticket_ && !GrantToNext(now)) PassTicketOn();
+  return nullptr;
+}
+
+void Overdraft::PassTicketOn() {
   ticket_.reset();
-  ++commons.serving_ticket;
+  ++account_.serving_ticket;
 }
 
-bool Overdraft::Keeps() {
-  Connection* owner = context_.table.Find(owner_);
-  if (owner == nullptr || !context_.commons.congested()) return false;
-  const size_t held = owner->session.unfinished_bytes();
-  // An echo turns the message into output, which frees nothing yet.
-  if (held < most_held_ && !HoldsOutput(context_, *owner)) return false;
+bool Overdraft::StillNeeds(const Connection& holder) {
+  const size_t held = holder.session.relay().unfinished_bytes();
   most_held_ = std::max(most_held_, held);
-  const bool others_wait =
-      !context_.awaiting_overdraft.empty() || context_.commons.next_ticket != *ticket_ + 1;
-  // A stall of the gateway uses up next to none of the time.
-  const TimePoint now = context_.loop->turn_started();
-  used_ += std::min<Duration>(now - std::exchange(looked_at_, now), kLongestTurn);
-  if (!others_wait || used_ < kLongestOverdraft) return true;
-  Pump(context_, *owner).CloseAsOverloaded("its message kept others waiting at max_buffered");
-  return false;
+  // An echo turns the message into output, which frees nothing yet.
+  return account_.congested() && (held == most_held_ || holder.HoldsOutput());
 }
 
-bool Overdraft::GrantToNext() {
-  for (auto& queue = context_.awaiting_overdraft; !queue.empty();) {
-    owner_ = queue.front();
-    queue.pop_front();
-    Connection* next = context_.table.Find(owner_);
-    if (next == nullptr || !next->wire) continue;
-    next->wire->awaits_overdraft = false;
-    if (!context_.commons.congested() || !Wanted(*next)) continue;
-    context_.overdrawing = next->session.id;
-    most_held_ = next->session.unfinished_bytes();
-    looked_at_ = context_.loop->turn_started();
+bool Overdraft::Overstays(TimePoint now) {
+  // A stall of the gateway uses up next to none of the time.
+  used_ += std::min<Duration>(now - std::exchange(counted_until_, now), kLongestTurn);
+  const bool others_wait = !waiting_.empty() || account_.next_ticket != *ticket_ + 1;
+  return others_wait && used_ >= kLongestOverdraft;
+}
+
+bool Overdraft::GrantToNext(TimePoint now) {
+  while (!waiting_.empty()) {
+    Connection* next = waiting_.Pop();
+    if (next == nullptr || !account_.congested() || !OnlyTheLimitStops(*next)) continue;
+    holder_ = table_.RefOf(*next);
+    holder_id_ = next->session.id();
+    most_held_ = next->session.relay().unfinished_bytes();
+    counted_until_ = now;
     used_ = {};
-    Pump::Enqueue(context_, *next);
+    queues_.Wake(*next);
     return true;
   }
   return false;

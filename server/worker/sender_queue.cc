@@ -1,10 +1,9 @@
 #include "server/worker/sender_queue.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "server/worker/pump.h"
-
-namespace idlegate::sender_queue {
+namespace idlegate {
 namespace {
 
 constexpr size_t kSendersPerTurn = 64;
@@ -14,53 +13,55 @@ constexpr int64_t kAllowance = int64_t{16} << 10;
 // waited twice as long as its own, and this much more.
 constexpr Duration kLongestLead = std::chrono::milliseconds(10);
 
-void ShowLongestWait(Context& context) {
-  context.gauges().senders_wait_since =
-      context.senders.empty() ? kNever : context.senders.front().since;
-}
-
-bool OthersHaveWaitedLonger(const Context& context) {
-  const TimePoint since = context.senders.front().since;
-  const Duration lead = context.kernel.Now() - since + kLongestLead;
-  return std::ranges::any_of(context.commons.gauges, [&](const Commons::Gauges& worker) {
-    return worker.senders_wait_since.load() < since - lead;
-  });
-}
-
 }  // namespace
 
-void Join(Context& context, Connection& connection) {
-  if (connection.in_senders) return;
-  connection.in_senders = true;
-  // Those that have gone would otherwise pile up through a long outage.
-  if (context.senders.size() > 2 * context.table.size() + kSendersPerTurn) {
-    context.commons.waiting_senders -= static_cast<int64_t>(std::erase_if(
-        context.senders, [&](const auto& sender) { return !context.table.Find(sender.ref); }));
-  }
-  context.senders.push_back({context.table.RefOf(connection), context.kernel.Now()});
-  ++context.commons.waiting_senders;
-  ShowLongestWait(context);
+bool SenderQueue::MayPublish(SessionId id, bool last_messages) const {
+  if (last_messages) return !shared_.observer.LastMessagesFull();
+  if (shared_.observer.MessagesFull()) return false;
+  return !contended() || (sending_ == id && allowance_ > 0);
 }
 
-bool Serve(Context& context) {
+void SenderQueue::Await(Connection& connection, bool last_messages) {
+  if (last_messages) return last_senders_.Push(connection);
+  // Those that have gone would otherwise pile up through a long outage.
+  if (senders_.size() > 2 * table_.size() + kSendersPerTurn) senders_.DropFreed();
+  senders_.Push(connection, kernel_.Now());
+  ShowToOtherWorkers();
+}
+
+bool SenderQueue::Serve(const std::function<void(Connection&)>& run) {
   for (size_t left = kSendersPerTurn; left != 0; --left) {
-    if (context.senders.empty()) return false;
-    Connection* connection = context.table.Find(context.senders.front().ref);
-    const bool waits = connection != nullptr && connection->session.awaits_room;
-    if (waits && (context.commons.observer.MessagesFull() || OthersHaveWaitedLonger(context)))
-      return false;
-    context.senders.pop_front();
-    --context.commons.waiting_senders;
-    ShowLongestWait(context);
-    if (connection == nullptr) continue;
-    connection->in_senders = false;
+    if (senders_.empty()) return false;
+    Connection* next = senders_.Front();
+    const bool waits = next != nullptr && next->session.lifecycle().client().awaits_room();
+    if (waits && (shared_.observer.MessagesFull() || OthersHaveWaitedLonger())) return false;
+    senders_.Pop();
+    ShowToOtherWorkers();
     if (!waits) continue;
-    context.sending = connection->session.id;
-    context.sending_allowance = kAllowance;
-    Pump(context, *connection).Run();
-    context.sending = 0;
+    sending_ = next->session.id();
+    allowance_ = kAllowance;
+    run(*next);
+    sending_ = 0;
   }
   return true;
 }
 
-}  // namespace idlegate::sender_queue
+void SenderQueue::WakeLastSenders(RunQueues& queues) {
+  if (!shared_.observer.LastMessagesFull()) queues.WakeAll(last_senders_);
+}
+
+bool SenderQueue::OthersHaveWaitedLonger() const {
+  const TimePoint since = senders_.front_since();
+  const Duration lead = kernel_.Now() - since + kLongestLead;
+  return std::ranges::any_of(shared_.loads, [&](const WorkerLoad& worker) {
+    return worker.senders_wait_since.load() < since - lead;
+  });
+}
+
+void SenderQueue::ShowToOtherWorkers() {
+  const size_t size = senders_.size();
+  shared_.waiting_senders += static_cast<int64_t>(size - std::exchange(shown_, size));
+  load_.senders_wait_since = size == 0 ? kNever : senders_.front_since();
+}
+
+}  // namespace idlegate

@@ -6,22 +6,26 @@
 #include <memory>
 
 #include "server/worker/acceptor.h"
-#include "server/worker/context.h"
-#include "server/worker/gatherer.h"
-#include "server/worker/pressure.h"
+#include "server/worker/burst_watch.h"
+#include "server/worker/overload_watch.h"
+#include "server/worker/worker_parts.h"
 
 namespace idlegate {
 
 // While its loop runs, other threads reach it only by posting to that loop.
-class Worker final : private EventLoop::Driver {
+class Worker final : private EventLoop::Driver, private ObserverLink::Receiver {
  public:
-  Worker(std::unique_ptr<Kernel> kernel, Commons& commons, size_t index);
+  Worker(std::unique_ptr<Kernel> kernel, SharedState& shared, size_t index)
+      : Worker(std::make_shared<EventLoop>(std::move(kernel)), shared, index) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   virtual ~Worker();
 
-  [[nodiscard]] EventLoop& loop() const { return *context_.loop; }
-  [[nodiscard]] Context& context() { return context_; }
+  [[nodiscard]] size_t index() const { return parts_.index; }
+  [[nodiscard]] EventLoop& loop() const { return *parts_.loop; }
+  [[nodiscard]] SharedState& shared() const { return parts_.shared; }
+  [[nodiscard]] ConnectionTable& table() { return parts_.table; }
+  [[nodiscard]] Bindings& bindings() { return parts_.bindings; }
   [[nodiscard]] Acceptor& acceptor() { return acceptor_; }
 
   // Sets every connection's timer by the listeners in force, a slice each turn.
@@ -30,28 +34,29 @@ class Worker final : private EventLoop::Driver {
   void RunInSlices(std::function<bool()> slice) { sweeps_.push_back(std::move(slice)); }
   // Visits the connections above `after`, a slice each turn, until `visit` returns false.
   void Sweep(SessionId after, std::function<bool(Connection&)> visit, std::function<void()> done);
-  [[nodiscard]] bool sweeping() const { return !sweeps_.empty(); }
   // Calls `done` when no connection is left and their events are published.
-  void WhenEmpty(std::function<void()> done);
+  void WhenEmpty(std::function<void()> done) { when_empty_.push_back(std::move(done)); }
   // Carries out the closes that were put off, at most `budget` of them.
   void CloseDeferred(size_t budget);
 
  private:
-  void Prefetch(uint64_t token) override { context_.table.Prefetch(RefIn(token)); }
+  Worker(const std::shared_ptr<EventLoop>& loop, SharedState& shared, size_t index);
+
+  void Prefetch(uint64_t token) override { parts_.table.Prefetch(RefIn(token)); }
   void OnEvent(uint64_t token, uint32_t epoll_events) override;
   bool EndTurn(bool timers_due) override;
   Duration GatherDelay() override;
+  void Authorized(SessionId id, const AuthAnswer& answer) override;
+  void Claimed(SessionId id, const Identity& identity, bool granted) override;
 
-  void Authorized(SessionId id, const AuthAnswer& answer);
-  void Claimed(SessionId id, const Identity& identity, bool granted);
-  void Serve(std::deque<ConnectionRef>& queue, size_t budget);
   void ServeHandshakes();
   void ContinueSweep();
+  void ReturnMemory();
 
-  Context context_;
-  Acceptor acceptor_{context_};
-  Pressure pressure_{context_};
-  Gatherer gatherer_;
+  WorkerParts parts_;
+  Acceptor acceptor_{parts_};
+  OverloadWatch overload_{parts_};
+  BurstWatch bursts_{loop(), [this] { ReturnMemory(); }};
   std::deque<std::function<bool()>> sweeps_;
   std::vector<std::function<void()>> when_empty_;
 };

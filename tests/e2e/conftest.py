@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import resource
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ import harness.network  # noqa: E402
 
 
 def pytest_configure():
+    os.environ["IDLEGATE_ASSERTS"] = "1"
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 

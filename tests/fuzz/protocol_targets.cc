@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <random>
 
-#include "server/protocol/proxy_header.h"
+#include "server/transport/proxy_header.h"
 #include "tests/fuzz/targets.h"
 #include "tests/protocol/conversation.h"
 #include "tests/protocol/websocket_samples.h"

@@ -1,4 +1,4 @@
-#include "server/protocol/proxy_header.h"
+#include "server/transport/proxy_header.h"
 
 #include "tests/protocol/any_split.h"
 

@@ -15,7 +15,7 @@ TEST_CASE("a broadcast leaves each turn of the loop room for heartbeats") {
         {Broadcast::Message::To::kListener, {"devices"}, std::string(size, 'x')}});
     size_t reached = 0;
     StartBroadcast(worker,
-                   std::make_shared<BroadcastFrames>(broadcast, worker.context().commons.buffered),
+                   std::make_shared<BroadcastFrames>(broadcast, worker.shared().memory.buffered),
                    nullptr, [&](const Reaches& reaches) { reached = reaches[0].sessions; });
     for (const int turns : {1, 2}) {
       clients.back()->PeerWrite("PING\n");

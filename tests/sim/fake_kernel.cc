@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "server/worker/context.h"
+#include "server/worker/connection_table.h"
 
 namespace idlegate::sim {
 

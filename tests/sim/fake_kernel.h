@@ -74,6 +74,7 @@ class FakeKernel final : public Kernel {
   int Accept(int listener, Address& peer) override;
   int Connect(const Address& to) override;
   void KeepAlive(int fd, Duration idle) override;
+  void ResetOnClose(int fd, bool reset) override { network_.At(fd).resets_on_close = reset; }
   Address LocalAddress(int) override { return *Address::Parse("127.0.0.1", 7000); }
   int TakeError(int fd) override { return -std::exchange(network_.At(fd).error, 0); }
   ssize_t Read(int fd, std::span<char> into) override;
@@ -84,7 +85,10 @@ class FakeKernel final : public Kernel {
   bool Unacknowledged(int fd) override { return !network_.At(fd).unacknowledged.empty(); }
   SendProgress Progress(int fd) override;
   void ShutdownWrite(int fd) override { network_.At(fd).ShutdownWrite(); }
-  void Close(int fd) override { network_.Uninstall(fd).Close(false); }
+  void Close(int fd) override {
+    FakeSocket& socket = network_.Uninstall(fd);
+    socket.Close(socket.resets_on_close);
+  }
   void Abort(int fd) override { network_.Uninstall(fd).Close(true); }
   void Disown(int) override {}
   void AssumeSharedSockets() override {}

@@ -59,6 +59,7 @@ struct FakeSocket {
   TimePoint keepalive_since;
   size_t unread_at_hang_up = 0;
   uint64_t acknowledged = 0;
+  bool resets_on_close = false;
   Duration keepalive = kOff;  // As set on this socket itself, not inherited.
   int error = 0;
   bool connecting = false;

@@ -11,7 +11,7 @@ TEST_CASE("a client that pings and never reads holds bounded memory") {
   std::string pings;
   for (int i = 0; i < 200'000; ++i) pings += "PING\n";
   CHECK(s.Send(client, pings) < pings.size());
-  CHECK(s.rig.commons().buffered < 600'000);
+  CHECK(s.rig.shared().memory.buffered < 600'000);
   s.Wait(15s);
   CHECK(s.Fate(client) == "write_timeout at 10000 ms");
 }
@@ -24,8 +24,8 @@ TEST_CASE("at max_buffered only holders pause, and the largest goes if none prog
   FakeSocket& largest = s.Join();
   s.Send(largest, pings);
   for (int i = 0; i < 4; ++i) s.Send(s.Join(), pings.substr(0, 200'000));
-  REQUIRE(s.rig.commons().congested());
-  CHECK(s.rig.commons().buffered < (1 << 20) + 65536);
+  REQUIRE(s.rig.shared().memory.congested());
+  CHECK(s.rig.shared().memory.buffered < (1 << 20) + 65536);
 
   s.Send(healthy, "PING\ndata\n");
   CHECK(s.Receive(healthy) == "PONG\n");
@@ -88,16 +88,19 @@ TEST_CASE("a heartbeat costs one read and one write, and an idle session owns no
   s.Send(client, "PING\n");
   CHECK(s.network.socket_calls - before == 2);
   CHECK(s.rig.NextDeadline() >= s.network.now + 58min);
-  const Connection& connection = *s.rig.worker(0).context().table.Find(SessionId{1});
-  CHECK(connection.wire == nullptr);
-  CHECK(connection.session.extra == nullptr);
+  const Connection& connection = *s.rig.worker(0).table().Find(SessionId{1});
+  CHECK(connection.transport.shared_unsent() == nullptr);
+  const Session::State saved = connection.session.Save();
+  CHECK_FALSE((saved.admission || saved.liveness.waits || saved.relay.buffers));
 }
 
 TEST_CASE("events gather only while many clients send nothing but heartbeats") {
   Gatherer gatherer;
   TimePoint now(1h);
   const auto turn = [&](Duration after, uint64_t beating, bool talk) {
-    gatherer.EndTurn(now += after, beating, talk, 1ms);
+    for (; beating != 0; --beating) gatherer.NoteHeartbeats();
+    if (talk) gatherer.NoteTalk();
+    gatherer.EndTurn(now += after, 1ms);
     return gatherer.gathering();
   };
   CHECK_FALSE(turn(1s, 1, false));
@@ -130,7 +133,7 @@ TEST_CASE("pauses at max_buffered do not excuse an upstream that has nothing to 
   s.Send(client, std::string(200'000, 'x'));
   for (int i = 0; i < 10; ++i) {
     for (const int64_t others : {1 << 20, -(1 << 20)}) {
-      s.rig.worker(0).context().commons.buffered += others;
+      s.rig.worker(0).shared().memory.buffered += others;
       s.Wait(1s);
     }
   }
@@ -140,7 +143,7 @@ TEST_CASE("pauses at max_buffered do not excuse an upstream that has nothing to 
 TEST_CASE("a pause at max_buffered stops the handshake clock") {
   Scenario s("protocol: websocket, messages: echo, timeouts: {handshake: 1s}",
              "max_buffered: 1MiB");
-  std::atomic<int64_t>& buffered = s.rig.worker(0).context().commons.buffered;
+  std::atomic<int64_t>& buffered = s.rig.worker(0).shared().memory.buffered;
   FakeSocket& client = s.Connect();
   buffered += 1 << 20;
   s.Send(client, "GET / HTTP/1.1\r\nHost: a\r\nCookie: " + std::string(5000, 'x'));

@@ -38,15 +38,16 @@ void CheckTurns(const std::vector<const Record*>& records, TimePoint now) {
 
 }  // namespace
 
-void CheckMemory(const std::vector<const Record*>& records, const Commons& commons, TimePoint now) {
+void CheckMemory(const std::vector<const Record*>& records, const SharedState& shared,
+                 TimePoint now) {
   if (records.empty()) return;
   const Script& script = records.front()->script;
   const int64_t clients = std::ssize(records);
-  Expect(!script.relayed || commons.buffered <= kMostBufferedEach * clients,
+  Expect(!script.relayed || shared.memory.buffered <= kMostBufferedEach * clients,
          "buffers grew past their bound");
   // A finished message that is echoed is still held.
   Expect(!(script.relayed || script.publishes) ||
-             commons.buffered <= commons.max_buffered + kPastCapInAll + kPastCapEach * clients,
+             shared.memory.buffered <= shared.memory.limit + kPastCapInAll + kPastCapEach * clients,
          "buffers grew far past max_buffered");
   if (script.publishes && records.front()->circumstances.at_cap.Hold(now)) CheckTurns(records, now);
 }

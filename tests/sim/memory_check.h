@@ -4,11 +4,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "server/worker/commons.h"
+#include "server/worker/shared_state.h"
 #include "tests/sim/record.h"
 
 namespace idlegate::sim {
 
-void CheckMemory(const std::vector<const Record*>& records, const Commons& commons, TimePoint now);
+void CheckMemory(const std::vector<const Record*>& records, const SharedState& shared,
+                 TimePoint now);
 
 }  // namespace idlegate::sim

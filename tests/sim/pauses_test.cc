@@ -141,7 +141,7 @@ TEST_CASE("a stall of the gateway at the cap makes nobody look stuck") {
   Scenario s(kRelay + "timeouts: {heartbeat: 1m}", "max_buffered: 32KiB");
   FakeSocket& client = s.Join();
   s.Send(s.upstream(client), std::string(200'000, 'x'));
-  REQUIRE(s.rig.commons().congested());
+  REQUIRE(s.rig.shared().memory.congested());
   s.Wait(1s);
   s.Stall(10s);
   client.PeerRead(4096);

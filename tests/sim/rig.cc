@@ -18,11 +18,11 @@ Rig::Rig(FakeNetwork& network, const std::string& yaml)
 }
 
 void Rig::Hire(size_t workers) {
-  commons_ = std::make_unique<Commons>(*this, workers);
-  commons_->batch_delay = config_.batch_delay;
-  commons_->max_buffered = static_cast<int64_t>(config_.max_buffered);
-  commons_->memory_freed = [] {};
-  commons_->hand_over = [this](size_t index, Arrival arrival) {
+  shared_ = std::make_unique<SharedState>(*this, workers);
+  shared_->batch_delay = config_.batch_delay;
+  shared_->memory.limit = static_cast<int64_t>(config_.max_buffered);
+  shared_->memory_freed = [] {};
+  shared_->hand_over = [this](size_t index, Arrival arrival) {
     mail_ = true;
     Worker& to = worker(index);
     to.loop().Post([&to, arrival = std::move(arrival)] { to.acceptor().Adopt(arrival); });
@@ -31,7 +31,7 @@ void Rig::Hire(size_t workers) {
   for (size_t index = 0; index < workers; ++index) {
     auto kernel = std::make_unique<FakeKernel>(network_);
     kernels_.push_back(kernel.get());
-    workers_.push_back(std::make_unique<Worker>(std::move(kernel), *commons_, index));
+    workers_.push_back(std::make_unique<Worker>(std::move(kernel), *shared_, index));
   }
   const auto port = std::make_shared<Port>(workers);
   // Any real descriptor will do, since only its number is used.
@@ -42,13 +42,14 @@ void Rig::Hire(size_t workers) {
 void Rig::Listen(const std::shared_ptr<Port>& port) {
   const auto& settings = config_.listeners.front();
   listener_ = std::make_shared<Listener>(
-      Listener{.port = port, .config = settings, .protocol = Protocol::For(settings)});
-  if (settings->relayed()) listener_->pool = std::make_shared<UpstreamPool>(settings->upstreams);
+      Listener{.port = port, .config = settings, .route = {settings, Protocol::For(settings)}});
+  if (settings->relayed())
+    listener_->route.pool = std::make_shared<UpstreamPool>(settings->upstreams);
   if (settings->tls) {
     listener_->tls = TlsContext::ForClients(*settings->tls, TlsContext::NewTicketKeys());
   }
   if (settings->upstream_tls) {
-    listener_->upstream_tls = TlsContext::ForUpstreams(*settings->upstream_tls);
+    listener_->route.upstream_tls = TlsContext::ForUpstreams(*settings->upstream_tls);
   }
   for (const auto& each : workers_) each->acceptor().Configure({listener_});
 }
@@ -115,23 +116,23 @@ void Rig::TakeOver(size_t workers) {
     transfer::Export(*each, configs, snapshot);
     transfer::Forget(*each);
   }
-  std::ranges::sort(snapshot.moving, {}, [](const SessionSnapshot& one) { return one.state.id; });
-  const SessionId next_id = commons_->next_id;
+  std::ranges::sort(snapshot.moving, {}, [](const SessionSnapshot& one) { return one.session.id; });
+  const SessionId next_id = shared_->next_id;
   workers_.clear();
   for (FakeSocket& socket : network_.sockets) socket.watcher = nullptr;
   Hire(workers);
-  commons_->next_id = next_id;
+  shared_->next_id = next_id;
   for (SessionSnapshot& session : snapshot.moving) {
-    const size_t index = commons_->LeastBusyWorker();
-    const SessionState state = session.state;
+    const size_t index = shared_->LeastBusyWorker();
+    const SessionId id = session.session.id;
+    const uint16_t port = session.session.registration.address.port;
     transfer::Import(worker(index), listener_, std::move(session));
     // A session may still dial for a client whose socket it has closed, and so does not watch.
-    ConnectionTable& table = worker(index).context().table;
-    const auto client =
-        std::ranges::find(network_.sockets, state.address.port,
-                          [](const auto& socket) { return socket.peer_address.port; });
+    ConnectionTable& table = worker(index).table();
+    const auto client = std::ranges::find(
+        network_.sockets, port, [](const auto& socket) { return socket.peer_address.port; });
     if (client == network_.sockets.end()) continue;
-    kernels_[index]->SetClient(table.RefOf(*table.Find(state.id)).slot, *client);
+    kernels_[index]->SetClient(table.RefOf(*table.Find(id)).slot, *client);
   }
   mail_ = true;
 }
@@ -157,16 +158,16 @@ void Rig::Drain() {
 
 void Rig::ExpectNothingLeft() const {
   Expect(network_.open_descriptors == 0, "a descriptor is left");
-  Expect(commons_->descriptors == 0, "a descriptor is still counted");
-  Expect(commons_->buffered == 0, "bytes are still counted");
+  Expect(shared_->descriptors.used() == 0, "a descriptor is still counted");
+  Expect(shared_->memory.buffered == 0, "bytes are still counted");
   Expect(Stats().sessions.value() == 0, "a session is still counted");
   for (const auto& each : workers_) {
-    Expect(each->context().table.size() == 0, "a connection is left");
-    Expect(each->context().bindings.size() == 1, "old settings are left");
+    Expect(each->table().size() == 0, "a connection is left");
+    Expect(each->bindings().size() == 1, "old settings are left");
     Expect(each->loop().timer().empty(), "a timer is left");
   }
-  if (!listener_->pool) return;
-  for (const UpstreamStatus& upstream : listener_->pool->Status()) {
+  if (!listener_->route.pool) return;
+  for (const UpstreamStatus& upstream : listener_->route.pool->Status()) {
     Expect(upstream.connections == 0, "an upstream connection is still counted");
   }
 }

@@ -35,7 +35,7 @@ class Rig final : public Observer {
   void ExpectNothingLeft() const;
 
   [[nodiscard]] const ListenerConfig& config() const { return *listener_->config; }
-  [[nodiscard]] const Commons& commons() const { return *commons_; }
+  [[nodiscard]] const SharedState& shared() const { return *shared_; }
   [[nodiscard]] ListenerStats Stats() const;
   [[nodiscard]] Worker& worker(size_t index) const { return *workers_[index]; }
 
@@ -61,7 +61,7 @@ class Rig final : public Observer {
 
   FakeNetwork& network_;
   Config config_;
-  std::unique_ptr<Commons> commons_;
+  std::unique_ptr<SharedState> shared_;
   std::shared_ptr<Listener> listener_;
   std::vector<FakeKernel*> kernels_;
   std::vector<std::unique_ptr<Worker>> workers_;

@@ -226,7 +226,7 @@ class Simulation {
 
   void FollowCap() {
     Spans& at_cap = circumstances_.at_cap;
-    const bool reached = rig_.commons().congested();
+    const bool reached = rig_.shared().memory.congested();
     if (reached == at_cap.Hold(network_.now)) return;
     if (trace) Trace(reached ? "at the cap" : "below the cap");
     reached ? at_cap.Add(network_.now, kNever) : at_cap.EndAt(network_.now);
@@ -246,7 +246,7 @@ class Simulation {
       witness->Check(network_.now);
     }
     suspect_ = nullptr;
-    CheckMemory(records_, rig_.commons(), network_.now);
+    CheckMemory(records_, rig_.shared(), network_.now);
   }
 
   bool Step() {

@@ -9,6 +9,10 @@
 namespace idlegate::sim {
 namespace {
 
+Connection& Add(ConnectionTable& table, SessionId id) {
+  return table.Add(nullptr, Session::Accepted(id, {}, {}));
+}
+
 TEST_CASE("the connection table agrees with a map, and an old reference finds nothing") {
   Random random(7);
   ConnectionTable table;
@@ -19,7 +23,7 @@ TEST_CASE("the connection table agrees with a map, and an old reference finds no
     const auto next = model.lower_bound(random.Between(0, last));
     if (next == model.end() || random.OneIn(10) != growing) {
       last += random.Between(1, 3);
-      model[last] = table.RefOf(table.Add(last, nullptr));
+      model[last] = table.RefOf(Add(table, last));
     } else {
       const auto [id, ref] = *next;
       REQUIRE(table.Find(id) == table.Find(ref));
@@ -33,7 +37,7 @@ TEST_CASE("the connection table agrees with a map, and an old reference finds no
     auto expected = model.upper_bound(after);
     int left = 3;
     table.ForEach(after, [&](const Connection& connection) {
-      REQUIRE(connection.session.id == expected++->first);
+      REQUIRE(connection.session.id() == expected++->first);
       return --left != 0;
     });
     REQUIRE((left == 0 || expected == model.end()));
@@ -43,9 +47,9 @@ TEST_CASE("the connection table agrees with a map, and an old reference finds no
 
 TEST_CASE("an emptied table keeps one chunk, in whatever order its connections left") {
   ConnectionTable table;
-  table.Add(1, nullptr);
+  Add(table, 1);
   const size_t one_chunk = table.allocated_bytes();
-  for (SessionId id = 2; id <= 2000; ++id) table.Add(id, nullptr);
+  for (SessionId id = 2; id <= 2000; ++id) Add(table, id);
   for (SessionId id = 2000; id != 0; --id) table.Remove(*table.Find(id));
   CHECK(table.allocated_bytes() == one_chunk);
 }
@@ -53,9 +57,9 @@ TEST_CASE("an emptied table keeps one chunk, in whatever order its connections l
 TEST_CASE("the connection table finds an id behind a long run of removed entries") {
   constexpr SessionId kStaying = 1000;
   ConnectionTable table;
-  for (SessionId id = 1; id <= kStaying; ++id) table.Add(id, nullptr);
+  for (SessionId id = 1; id <= kStaying; ++id) Add(table, id);
   for (SessionId id = kStaying + 1; id <= 5 * kStaying; ++id) {
-    Connection& passing = table.Add(id, nullptr);
+    Connection& passing = Add(table, id);
     REQUIRE(table.Find(id) == &passing);
     table.Remove(passing);
     REQUIRE(table.Find(id) == nullptr);

@@ -1,0 +1,183 @@
+// The two sockets of a connection as streams of plain bytes: their output queues, their TLS, and
+// the client's PROXY header. It knows nothing of sessions.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/net/byte_queue.h"
+#include "server/net/lazy.h"
+#include "server/net/shared_queue.h"
+#include "server/net/side.h"
+#include "server/transport/proxy_header.h"
+#include "server/transport/socket.h"
+#include "server/transport/socket_io.h"
+#include "server/transport/tls.h"
+
+namespace idlegate {
+
+// One class has both sockets so that an idle connection pays for one null pointer, not two. A write
+// that fails breaks its socket and drops its output; the owner finds that in socket().broken().
+class Transport {
+ public:
+  // Options of the client's socket that are in force only for a time.
+  struct ClientOptions {
+    bool operator==(const ClientOptions&) const = default;
+
+    bool fast_keepalive = false;
+    bool reset_on_crash = false;
+  };
+
+  // A transport without TLS, as plain data for a takeover.
+  struct State {
+    struct Stream {
+      int fd = -1;  // -1: not dialled yet, between two attempts, or released.
+      std::string unsent;
+      bool fin_wanted = false;
+      Break broken = Break::kNone;
+    };
+
+    PerSide<Stream> sides;
+    bool dialling = false;                    // The upstream's `unsent` waits for the connection.
+    std::optional<std::string> proxy_header;  // While it is awaited: as much as has come.
+    std::optional<Address> destination;
+    ClientOptions options;
+  };
+
+  struct Decrypted {
+    enum class Handshake : uint8_t { kUnfinished, kJustFinished, kFinishedBefore };
+
+    std::span<char> plain;
+    Handshake handshake = Handshake::kUnfinished;
+    bool replied = false;
+    std::optional<std::string> failure;  // It comes after `plain`.
+  };
+
+  [[nodiscard]] State Save() const;
+  // Takes the descriptors, which are still to be watched.
+  void Restore(State state);
+
+  [[nodiscard]] const Socket& socket(Side side) const { return sockets_[side]; }
+  [[nodiscard]] const TlsChannel* tls(Side side) const {
+    return extras_ ? extras_->sides[side].tls.get() : nullptr;
+  }
+  void Open(Side side, int fd) { sockets_[side].Open(fd); }
+  // Output is watched for only once it has had to wait, or while dialling.
+  [[nodiscard]] bool Watch(SocketIo& io, Side side, uint64_t token);
+  void Note(SocketIo& io, Side side, uint32_t epoll_events);
+  // Drops the side's output. Returns the descriptor for the caller to close, or -1.
+  [[nodiscard]] int Release(Side side);
+  // Frees what an idle connection does without.
+  void Trim();
+
+  // Input.
+  [[nodiscard]] bool HasInput(Side from) const { return socket(from).readable() || notified(from); }
+  [[nodiscard]] bool HungUp(Side from) const { return socket(from).hung_up() || notified(from); }
+  // A read may find something although no event has said so yet.
+  void ExpectInput(Side from) { sockets_[from].ExpectInput(); }
+  // Nothing if there is nothing to read, and no bytes at the end of the stream.
+  [[nodiscard]] std::optional<std::span<char>> Read(SocketIo& io, Side from, size_t size);
+  // Moves bytes to the other side within the kernel. Returns how many, or nothing if Read() must
+  // do it instead.
+  [[nodiscard]] std::optional<size_t> Splice(SocketIo& io, Side from, size_t size);
+  // A client's TLS begins, under `context`, with its first bytes.
+  [[nodiscard]] Decrypted Decrypt(SocketIo& io, Side from, const TlsContext& context,
+                                  std::span<const char> bytes);
+  // Returns true once for a close_notify, which ends the stream as a FIN does.
+  [[nodiscard]] bool TakeCloseNotify(Side from);
+
+  // The PROXY header.
+  void AwaitProxyHeader() { extras().proxy_header.emplace(); }
+  [[nodiscard]] bool awaits_proxy_header() const { return extras_ && extras_->proxy_header; }
+  // Takes the header's part off the front of `bytes`.
+  [[nodiscard]] ProxyHeader TakeProxyHeader(std::span<char>& bytes);
+  // Keeps the address that the client dialled, for the header that is sent to the upstream.
+  void set_destination(const Address& address) { extras().destination = address; }
+  [[nodiscard]] std::optional<Address> destination() const {
+    return extras_ ? extras_->destination : std::nullopt;
+  }
+
+  // Output.
+  void Send(SocketIo& io, Side to, std::string_view plain);
+  // Leaves `plain` empty, and copies none of what is shared in it.
+  void SendToClient(SocketIo& io, SharedQueue& plain);
+  // Ends the stream after what is buffered. The FIN waits for SendWantedFin(), since a close that
+  // follows at once makes it needless.
+  void Finish(SocketIo& io, Side to);
+  void SendWantedFin(SocketIo& io, Side to);
+  // Writes what waits, if the socket has room. Returns whether any went.
+  bool Flush(SocketIo& io, Side to);
+  [[nodiscard]] size_t Buffered(Side to) const { return extras_ ? CountBuffered(to) : 0; }
+  [[nodiscard]] bool OutputWaiting(SocketIo& io, Side to) const;
+  [[nodiscard]] SendProgress Progress(SocketIo& io, Side to) const;
+  // What counts towards `max_buffered`, apart from frames that other connections share.
+  [[nodiscard]] size_t own_memory() const;
+  [[nodiscard]] const SharedQueue* shared_unsent() const {
+    return extras_ ? &extras_->shared_unsent : nullptr;
+  }
+
+  // Dialling. Output for the upstream is held back, unencrypted, over any number of attempts.
+  void BeginDial() { extras().held_back.emplace(); }
+  [[nodiscard]] bool dialling() const { return extras_ && extras_->held_back; }
+  [[nodiscard]] int dial_error() const { return extras_->dial_error; }
+  void TestConnection(SocketIo& io) { sockets_[Side::kUpstream].TestConnection(io.kernel()); }
+  // Sends `preamble` in the clear, and then the TLS hello for `host`.
+  void BeginUpstreamTls(SocketIo& io, std::string preamble, const TlsContext& context,
+                        const std::string& host);
+  void AbandonAttempt(SocketIo& io);
+  // Sends `preamble`, and then what was held back.
+  void FinishDial(SocketIo& io, std::string_view preamble);
+
+  [[nodiscard]] ClientOptions options() const {
+    return extras_ ? extras_->options : ClientOptions();
+  }
+  // Only a record of them, which a takeover carries. The caller sets the socket's.
+  void set_options(const ClientOptions& options) { extras().options = options; }
+
+ private:
+  struct Extras {
+    struct Stream {
+      ByteQueue unsent;
+      std::unique_ptr<TlsChannel> tls;
+      bool close_notified = false;
+    };
+
+    PerSide<Stream> sides;
+    // For the client, after its `unsent`. It is encrypted only as the socket takes it, so that it
+    // stays shared.
+    SharedQueue shared_unsent;
+    std::optional<std::string> held_back;
+    int dial_error = 0;  // The errno that ended the attempt.
+    std::optional<std::string> proxy_header;
+    std::optional<Address> destination;
+    ClientOptions options;
+  };
+
+  Extras& extras() { return extras_.Get(); }
+  [[nodiscard]] bool notified(Side from) const {
+    return extras_ && extras_->sides[from].close_notified;
+  }
+  [[nodiscard]] bool holds_back(Side to) const { return to == Side::kUpstream && dialling(); }
+  [[nodiscard]] bool has_unsent(Side to) const {
+    return extras_ && !extras_->sides[to].unsent.empty();
+  }
+  [[nodiscard]] bool has_shared(Side to) const {
+    return to == Side::kClient && extras_ && !extras_->shared_unsent.empty();
+  }
+  [[nodiscard]] size_t CountBuffered(Side to) const;
+
+  void Encrypt(SocketIo& io, Side to, std::string_view plain);
+  void SendRaw(SocketIo& io, Side to, std::string_view bytes);
+  size_t Write(SocketIo& io, Side to, std::string_view bytes);
+  bool DrainToClient(SocketIo& io, SharedQueue& plain);
+  void MarkBroken(Side side, ssize_t error);
+  void DropOutput(Side to);
+
+  Lazy<Extras> extras_;
+  PerSide<Socket> sockets_;
+};
+
+}  // namespace idlegate

@@ -1,0 +1,147 @@
+#include "server/worker/connection_reader.h"
+
+namespace idlegate {
+namespace {
+
+// Where a read may have to be kept, or becomes many events, it is a small one.
+constexpr size_t kSmallRead = size_t{16} << 10;
+// Every sender that waits for room in the event log holds one read.
+constexpr size_t kSenderRead = size_t{4} << 10;
+constexpr size_t kSenderReadAtLimit = 128;
+
+}  // namespace
+
+void ConnectionReader::AdvanceDial() {
+  Dialer* dialer = host_.dialer();
+  if (dialer == nullptr) return;
+  UpdateClock();
+  const Dialer::Outcome outcome = dialer->Advance(step_);
+  if (outcome == Dialer::Outcome::kUnreachable) session_.DialFailed(step_, dialer->Failure());
+  if (outcome != Dialer::Outcome::kConnected) return;
+  worker_.dialers.erase(session_.id());
+  session_.UpstreamConnected(step_);
+}
+
+bool ConnectionReader::Securing(Side from) const {
+  return from == Side::kUpstream && transport_.dialling() && transport_.tls(from) != nullptr;
+}
+
+bool ConnectionReader::Discarding(Side from) const {
+  return !session_.Relays(from) && !Securing(from);
+}
+
+bool ConnectionReader::Wanted(Side from) const {
+  return session_.WantsInput(step_, from) || Securing(from);
+}
+
+bool ConnectionReader::Handshaking(Side from) const {
+  if (from == Side::kUpstream) return Securing(from);
+  return session_.lifecycle().phase() <= Phase::kTransport && connection_.listener().tls;
+}
+
+size_t ConnectionReader::ReadSize(size_t usual) const {
+  const bool congested = worker_.memory.congested();
+  if (step_.config.messages != Messages::kEvent) return congested ? kSmallRead : usual;
+  if (!worker_.senders.contended() || session_.assembling()) return kSmallRead;
+  return congested ? kSenderReadAtLimit : kSenderRead;
+}
+
+bool ConnectionReader::Read(Side from) {
+  if (transport_.TakeCloseNotify(from)) {
+    session_.End(step_, from, StreamEnd::kClean);
+    return false;
+  }
+  if (transport_.socket(from).bulk() && Splice(from)) return true;
+
+  auto bytes = transport_.Read(worker_.io, from, ReadSize(SocketIo::kReadSize));
+  if (!bytes) return false;
+  UpdateClock();
+  if (bytes->empty()) {
+    Ended(from);
+    return false;
+  }
+  const bool client = from == Side::kClient;
+  if (Discarding(from)) {
+    if (client) session_.Trickle(step_, from, bytes->size());
+    return true;
+  }
+  if (client && transport_.awaits_proxy_header()) TakeProxyHeader(*bytes);
+  if (bytes->empty()) return true;
+  const auto& tls = client ? connection_.listener().tls : connection_.binding->route.upstream_tls;
+  tls ? Decrypt(from, *tls, *bytes) : session_.Receive(step_, from, *bytes);
+  return true;
+}
+
+bool ConnectionReader::Splice(Side from) {
+  if (!session_.MayBypass(step_, from)) return false;
+  const auto moved = transport_.Splice(worker_.io, from, ReadSize(SocketIo::kSpliceSize));
+  if (moved.value_or(0) != 0) {
+    UpdateClock();
+    session_.Bypassed(step_, from, *moved);
+  }
+  return moved.has_value();
+}
+
+void ConnectionReader::Ended(Side from) {
+  if (Securing(from)) return host_.dialer()->Fail(step_, "it hung up in the TLS handshake");
+  // Many peers skip close_notify, so only an end inside a record shows that the stream was cut.
+  const TlsChannel* tls = transport_.tls(from);
+  const bool cut = tls != nullptr && tls->established() && tls->mid_record() && !Discarding(from);
+  const StreamEnd how = host_.EndOf(from);
+  session_.End(step_, from, cut && how == StreamEnd::kClean ? StreamEnd::kReset : how);
+}
+
+// Leaves in `bytes` what follows the header, or nothing if the client is not to be served.
+void ConnectionReader::TakeProxyHeader(std::span<char>& bytes) {
+  const ListenerConfig& config = step_.config;
+  session_.Trickle(step_, Side::kClient, bytes.size());
+  const ProxyHeader header = transport_.TakeProxyHeader(bytes);
+  if (header.status == ProxyHeader::Status::kNeedMore) return;
+  if (header.status == ProxyHeader::Status::kMalformed) {
+    return session_.Close(
+        step_, {.reason = CloseReason::kProtocolError, .cause = "no valid PROXY header"});
+  }
+  session_.ProxyHeaderRead(header.source);
+  if (config.proxy_protocol.send != ProxyVersion::kOff && header.destination) {
+    transport_.set_destination(*header.destination);
+  }
+  if (!session_.address().In(config.websocket.forwarded_from) && !host_.AdmitAddress()) {
+    bytes = {};
+    return session_.Close(step_, {CloseReason::kDenied, Ending::By::kUncounted});
+  }
+  if (!config.tls) session_.TransportReady(step_, {});
+}
+
+void ConnectionReader::Decrypt(Side from, const TlsContext& context, std::span<char> bytes) {
+  using Handshake = Transport::Decrypted::Handshake;
+  const bool client = from == Side::kClient;
+  const Transport::Decrypted result = transport_.Decrypt(worker_.io, from, context, bytes);
+  if (result.replied && Securing(from)) host_.dialer()->AwaitReply(step_);
+  if (result.replied && client && result.handshake != Handshake::kFinishedBefore) {
+    // The client could not go on without this reply.
+    const TimePoint arrived = worker_.io.kernel().LastArrival(transport_.socket(from).fd());
+    UpdateClock();
+    session_.CreditHandshake(step_, step_.now - arrived);
+  }
+  if (result.handshake == Handshake::kUnfinished && result.failure) {
+    return TlsFailed(from, *result.failure);
+  }
+  if (result.handshake == Handshake::kJustFinished) {
+    client ? session_.TransportReady(step_, transport_.tls(from)->PeerName()) : AdvanceDial();
+  } else if (result.plain.empty()) {
+    session_.Trickle(step_, from, bytes.size());
+  }
+  if (!result.plain.empty()) session_.Receive(step_, from, result.plain);
+  if (result.failure && transport_.socket(from).open()) TlsFailed(from, *result.failure);
+}
+
+void ConnectionReader::TlsFailed(Side from, const std::string& cause) {
+  if (Securing(from)) return host_.dialer()->Fail(step_, cause);
+  if (from == Side::kUpstream) {
+    worker_.warnings.upstreams.Warn(
+        step_.now, [&] { return step_.config.name + ": TLS with the upstream failed: " + cause; });
+  }
+  session_.End(step_, from, StreamEnd::kGarbled, cause);
+}
+
+}  // namespace idlegate
