@@ -18,7 +18,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/net/assert.h"
 #include "server/session/back_pressure.h"
 #include "server/session/ending.h"
 
@@ -376,19 +375,19 @@ bool Liveness::BeginPing(Step& step, Side to, bool mid_frame) {
   return !mid_frame;
 }
 
-bool Liveness::BeginOwedPing(Step& step, Side to) {
-  IDLEGATE_ASSERT(state_.outbound[to].ping_owed);
+bool Liveness::TakeOwedPing(const Step& step, Side to) {
+  if (!state_.outbound[to].ping_owed) return false;
   state_.outbound[to].ping_owed = false;
-  if (step.state.half_closed() || !step.state.running() || !step.state[to].takes_own_frames()) {
-    return false;
-  }
+  return step.state.running() && !step.state.half_closed() && step.state[to].takes_own_frames();
+}
+
+void Liveness::BeginOwedPing(Step& step, Side to) {
   const auto& delayed = waits().delayed_ping;
   if (to == Side::kClient && delayed && delayed->place == Place::kBehindFrame) {
     FollowDelayedPing(step, SampleOutput(step, to));
     DelayPing(step);
   }
   CountPing(step, to);
-  return true;
 }
 
 void Liveness::CountPing(Step& step, Side to) {

@@ -113,8 +113,9 @@ class Liveness {
 
   // A ping is due. Returns whether to write it now; one that is due in mid-frame is owed instead.
   [[nodiscard]] bool BeginPing(Step& step, Side to, bool mid_frame);
-  // The frame has ended, and what was gathered for the side has been flushed.
-  [[nodiscard]] bool BeginOwedPing(Step& step, Side to);
+  // A frame has ended. If this returns true, flush, call BeginOwedPing() and write the ping.
+  [[nodiscard]] bool TakeOwedPing(const Step& step, Side to);
+  void BeginOwedPing(Step& step, Side to);
   // Dates the pings that this step has written from `step.now`, which is after the write.
   void PingsWritten(Step& step);
   // The gateway has answered a ping in the upstream's place, which would hide a frozen backend.

@@ -193,12 +193,11 @@ void Relay::Pass(Step& step, Liveness& liveness, Side to, std::string_view bytes
     step.output[to].MarkData();
   }
   Reached(step, liveness, to, boundary);
-  if (boundary == Boundary::kMidFrame || !liveness.state().outbound[to].ping_owed) return;
+  if (boundary == Boundary::kMidFrame || !liveness.TakeOwedPing(step, to)) return;
   // The ping's place in the send queue is measured, so all that is before it must be there.
   if (liveness.waits().delayed_ping) Flush(step, liveness);
-  if (liveness.BeginOwedPing(step, to)) {
-    step.protocol.Ping(state_.framing, to, step.output[to].Copied());
-  }
+  liveness.BeginOwedPing(step, to);
+  step.protocol.Ping(state_.framing, to, step.output[to].Copied());
 }
 
 void Relay::Ping(Step& step, Liveness& liveness, Side to) {
