@@ -13,7 +13,7 @@ namespace {
 
 using enum Audience;
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kRoutes = std::to_array<ApiRoute>({
     {"GET", "/healthz", ShowLiveness, kProbe},
     {"GET", "/readyz", ShowReadiness, kProbe},
     {"GET", "/metrics", ShowMetrics, kScraper},
@@ -55,12 +55,12 @@ std::optional<std::string_view> SubjectOf(std::string_view pattern, std::string_
 
 }  // namespace
 
-std::span<const Route> Routes() { return kRoutes; }
+std::span<const ApiRoute> Routes() { return kRoutes; }
 
 RouteMatch FindRoute(std::string_view method, std::string_view path) {
   if (method == "HEAD") method = "GET";
   std::string allow;
-  for (const Route& route : kRoutes) {
+  for (const ApiRoute& route : kRoutes) {
     const auto subject = SubjectOf(route.path, path);
     if (!subject) continue;
     const bool probed = method == "OPTIONS" && route.audience == kProbe;
@@ -71,7 +71,7 @@ RouteMatch FindRoute(std::string_view method, std::string_view path) {
   return {.allow = allow};
 }
 
-void CheckParameters(const Route& route, const HttpRequest& request) {
+void CheckParameters(const ApiRoute& route, const HttpRequest& request) {
   const std::span known(route.parameters.begin(), std::ranges::find(route.parameters, ""));
   for (const auto& [name, value] : request.query) {
     std::string fault;

@@ -13,7 +13,7 @@ namespace idlegate::admin {
 
 struct Call;
 
-struct Route {
+struct ApiRoute {
   std::string_view method;
   std::string_view path;  // One segment may be a {name}.
   void (*handler)(const Call&);
@@ -21,10 +21,10 @@ struct Route {
   std::array<std::string_view, 5> parameters{};  // Of the query. Any other is refused.
 };
 
-std::span<const Route> Routes();
+std::span<const ApiRoute> Routes();
 
 struct RouteMatch {
-  const Route* route = nullptr;
+  const ApiRoute* route = nullptr;
   std::string subject;  // What stood for the {name}, decoded.
   std::string allow;    // With no route: the methods that the path does have.
 };
@@ -33,6 +33,6 @@ struct RouteMatch {
 RouteMatch FindRoute(std::string_view method, std::string_view path);
 
 // Throws HttpError for a parameter that the route would ignore.
-void CheckParameters(const Route& route, const HttpRequest& request);
+void CheckParameters(const ApiRoute& route, const HttpRequest& request);
 
 }  // namespace idlegate::admin

@@ -11,7 +11,6 @@
 
 #include "config/names.h"
 #include "server/events/codec.h"
-#include "server/handoff/protocol_cache.h"
 #include "server/protocol/protocols.h"
 
 namespace idlegate::handoff::format_1 {
@@ -82,7 +81,6 @@ struct Archive {
   std::span<const int> descriptors;
   // The listeners met so far. Each is spelt out once in a message, and then goes by its number.
   std::vector<std::shared_ptr<const ListenerConfig>> listeners;
-  ProtocolCache protocols;
 };
 
 template <std::unsigned_integral Number>
@@ -148,17 +146,8 @@ void Fields(Archive& archive, std::optional<Value>& value) {
 }
 
 template <typename Value>
-void Fields(Archive& archive, std::unique_ptr<Value>& value) {
-  if (!archive.Flag(value != nullptr)) return;
-  if (archive.reading()) value = std::make_unique<Value>();
-  archive(*value);
-}
-
-template <typename Value>
-void Fields(Archive& archive, std::shared_ptr<Value>& value) {
-  if (!archive.Flag(value != nullptr)) return;
-  if (archive.reading()) value = std::make_shared<Value>();
-  archive(*value);
+void Fields(Archive& archive, Lazy<Value>& value) {
+  if (archive.Flag(static_cast<bool>(value))) archive(value.Get());
 }
 
 void Fields(Archive& archive, Address& address) {
@@ -272,12 +261,36 @@ void Fields(Archive& archive, std::shared_ptr<const ListenerConfig>& listener) {
   }
 }
 
-// ---- A session that moves ----
+// ---- A session that moves, which is only ever read ----
+
+// One side's connection.
+struct LinkFlags {
+  Boundary boundary = Boundary::kMessage;
+  bool attached = false, connected = false, finished = false, sealed = false, fin_sent = false;
+  bool gone = false, told_last = false, paused = false, unconfirmed = false, ping_owed = false;
+  uint8_t unanswered_pings = 0;
+};
+
+// What most sessions did without.
+struct Extra {
+  Liveness::Waits waits;
+  Relay::Buffers buffers;
+  Lazy<Opening> opening;
+  Teardown::State teardown;
+};
+
+// What no part of a session holds in this form.
+struct SessionFlags {
+  Phase phase = Phase::kTransport;
+  PerSide<LinkFlags> links;
+  bool spoke = false, opened = false, dialled = false, client_finished_first = false;
+  bool awaits_room = false, owes_farewell = false;
+};
 
 void Fields(Archive& archive, Stamp& stamp) {
-  TimePoint time = stamp.time();
+  TimePoint time;
   archive(time);
-  if (time < TimePoint()) throw Error("a time lies before the boot");
+  Require(time >= TimePoint(), "a time lies before the boot");
   stamp = time;
 }
 
@@ -286,55 +299,27 @@ void Fields(Archive& archive, Framer& framer) {
   archive.Raw(framer.flags);
 }
 
-void Fields(Archive& archive, Link& link) {
-  Boundary boundary = link.boundary;
-  archive.Choice(boundary, {Boundary::kMidFrame, Boundary::kFrame, Boundary::kMessage});
-  link.boundary = boundary;
-  link.attached = archive.Flag(link.attached);
-  link.connected = archive.Flag(link.connected);
-  link.finished = archive.Flag(link.finished);
-  link.sealed = archive.Flag(link.sealed);
-  link.fin_sent = archive.Flag(link.fin_sent);
-  link.gone = archive.Flag(link.gone);
-  link.told_last = archive.Flag(link.told_last);
-  link.paused = archive.Flag(link.paused);
-  link.unconfirmed = archive.Flag(link.unconfirmed);
-  link.ping_owed = archive.Flag(link.ping_owed);
-  link.unanswered_pings = archive.Number(link.unanswered_pings, 15) & 15;
+void Fields(Archive& archive, LinkFlags& link) {
+  archive.Choice(link.boundary, {Boundary::kMidFrame, Boundary::kFrame, Boundary::kMessage});
+  archive(link.attached, link.connected, link.finished, link.sealed, link.fin_sent, link.gone,
+          link.told_last, link.paused, link.unconfirmed, link.ping_owed);
+  link.unanswered_pings = static_cast<uint8_t>(archive.Number(0, 15));
 }
 
-void Fields(Archive& archive, SessionState& state, PerSide<Framer>& framers) {
-  using enum Phase;
-  Phase phase = state.phase;
-  SessionId id = state.id;
-  Duration round_trip = state.round_trip.value();
-  archive.Choice(phase, {kTransport, kGreeting, kAuthorizing, kAnswer, kRefusing, kClaiming,
-                         kRunning, kClosing});
-  archive(id, state.bytes_in, state.bytes_out, framers, round_trip, state.address, state.links);
-  state.phase = phase;
-  state.id = id & SessionState::kMaxId;
-  state.round_trip = RoughDuration::Of(std::min<Duration>(round_trip, std::chrono::hours(24)));
-  archive(state.accepted, state.heard, state.data, state.client_data, state.last_ping, state.asked,
-          state.upstream_sent, state.output_check);
-  state.partial_bytes = archive.Number(uint64_t{state.partial_bytes}, 1023) & 1023;
-  state.spoke = archive.Flag(state.spoke);
-  state.opened = archive.Flag(state.opened);
-  state.dialled = archive.Flag(state.dialled);
-  state.client_finished_first = archive.Flag(state.client_finished_first);
-  state.awaits_room = archive.Flag(state.awaits_room);
-  state.owes_farewell = archive.Flag(state.owes_farewell);
+void Fields(Archive& archive, SendWatch& watch) {
+  const bool active = archive.Flag(false);
+  archive(watch.window_closed, watch.window, watch.acknowledged, watch.waiting, watch.progress_at);
+  if (!active) watch.waiting = 0;
 }
 
-void Fields(Archive& archive, OutputWatch& watch) {
-  archive(watch.active, watch.window_closed, watch.window, watch.acknowledged, watch.waiting,
-          watch.progress_at);
+void Fields(Archive& archive, Liveness::DelayedPing& ping) {
+  using enum Liveness::DelayedPing::Place;
+  bool in_frame = false;
+  bool delivered = false;
+  archive(in_frame, delivered, ping.mark, ping.limit);
+  ping.place = in_frame ? kBehindFrame : delivered ? kInReceiveBuffer : kInSendQueue;
 }
 
-void Fields(Archive& archive, PingWait& wait) {
-  archive(wait.in_frame, wait.delivered, wait.mark, wait.limit);
-}
-
-// Without `cause`: only a refusal has one, and a refusal is not kept.
 void Fields(Archive& archive, Opening& opening) {
   using enum Opening::Status;
   archive.Choice(opening.status, {kNeedMore, kPass, kAccepted, kRefused, kProbe});
@@ -342,37 +327,128 @@ void Fields(Archive& archive, Opening& opening) {
           opening.address, opening.frame, opening.fields, opening.headers);
 }
 
-void Fields(Archive& archive, SessionExtra::Side& side) {
-  archive(side.held, side.at_frame, side.at_message, side.watch, side.cut, side.release_after);
+void Fields(Archive& archive, Extra& extra) {
+  auto& [waits, buffers, opening, teardown] = extra;
+  archive.Choice(teardown.fault,
+                 {Fault::kNone, Fault::kMalformed, Fault::kBadText, Fault::kTooBig});
+  for (const Side side : kSides) {
+    Relay::Buffers::Stream& stream = buffers.sides[side];
+    archive(stream.held, stream.after_frame, stream.after_message, waits.output[side],
+            teardown.exits[side].reset, teardown.exits[side].not_before);
+  }
+  archive(buffers.message, opening, waits.overrides, waits.delayed_ping, waits.slow_client.since,
+          waits.slow_client.until, waits.upstream_asked, waits.unread_since, waits.ordered_close.at,
+          waits.ordered_close.reason);
 }
 
-void Fields(Archive& archive, SessionExtra& extra) {
-  archive.Choice(extra.fault, {Fault::kNone, Fault::kMalformed, Fault::kBadText, Fault::kTooBig});
-  archive(extra.sides, extra.message, extra.opening, extra.overrides, extra.ping_wait,
-          extra.slow_since, extra.slow_until, extra.upstream_asked, extra.paused_at, extra.close_at,
-          extra.close_reason);
-}
-
-void Fields(Archive& archive, SessionSnapshot::Socket& socket) {
-  archive.Descriptor(socket.fd);
-  archive.Choice(socket.broken,
+void Fields(Archive& archive, Transport::State::Stream& stream) {
+  archive.Descriptor(stream.fd);
+  archive.Choice(stream.broken,
                  {Break::kNone, Break::kAfterFin, Break::kReset, Break::kUnreachable});
-  archive(socket.unsent, socket.fin_wanted);
+  archive(stream.unsent, stream.fin_wanted);
 }
 
-void SessionRecord(Archive& archive, SessionSnapshot& session, PerSide<Framer>& framers) {
-  Fields(archive, session.state, framers);
-  archive(session.extra, session.identity, session.sockets, session.upstream, session.dialling,
-          session.awaits_proxy_header, session.address_admitted, session.proxy_header,
-          session.destination);
+Lifecycle::State LifecycleOf(const SessionFlags& flags, bool relayed) {
+  Lifecycle::State state{
+      .phase = flags.phase == Phase::kTransport && !flags.spoke ? Phase::kAccepted : flags.phase};
+  for (const Side side : kSides) {
+    const LinkFlags& link = flags.links[side];
+    const bool client = side == Side::kClient;
+    const bool was_attached = client || (flags.dialled && relayed);
+    const bool awaits_room = client && flags.awaits_room && flags.phase != Phase::kClosing;
+    state.sides[side] = Endpoint{.link = link.connected  ? Link::kConnected
+                                         : link.attached ? Link::kDialling
+                                         : was_attached  ? Link::kReleased
+                                                         : Link::kNone,
+                                 .receiving = link.finished ? Receiving::kEnded
+                                              : awaits_room ? Receiving::kAwaitingRoom
+                                              : link.paused ? Receiving::kPaused
+                                                            : Receiving::kOpen,
+                                 .sending = link.gone       ? Sending::kBroken
+                                            : link.fin_sent ? Sending::kFinished
+                                            : link.sealed   ? Sending::kSealed
+                                                            : Sending::kOpen,
+                                 .end_announced = link.told_last};
+    if (!link.finished && !link.told_last) continue;
+    state.first_to_finish =
+        flags.client_finished_first ? FirstToFinish::kClient : FirstToFinish::kUpstream;
+  }
+  return state;
 }
 
-void Fields(Archive& archive, SessionSnapshot& session) {
-  archive(session.listener);
+// `heard` also dated the step of a handshake and the start of a close, and an ordered close shared
+// its fields with the close under way.
+void SplitByStage(const SessionFlags& flags, const ListenerConfig& listener, Lazy<Extra>& extra,
+                  Session::State& session) {
+  Liveness::State& clocks = session.liveness;
+  if (flags.phase == Phase::kClosing) {
+    Teardown::State& teardown = session.teardown.Get() = extra.Get().teardown;
+    const Liveness::Verdict close = std::exchange(extra->waits.ordered_close, {});
+    teardown.reason = close.reason;
+    teardown.linger_until = close.at;
+    teardown.owes_farewell = flags.owes_farewell;
+    teardown.began = std::exchange(clocks.heard,
+                                   clocks.client_data.set() ? clocks.client_data : clocks.accepted);
+    teardown.next_check = std::exchange(clocks.next_sample, Stamp());
+    return;
+  }
+  if (flags.opened && (flags.dialled || !listener.relayed())) return;
+  Admission::State& admission = session.admission.Get();
+  if (flags.phase == Phase::kRunning) return;
+  if (flags.phase != Phase::kAnswer || clocks.client_data.time() <= clocks.heard.time())
+    clocks.client_data = kNever;
+  extra.Get().waits.handshake_step = std::exchange(clocks.heard, clocks.accepted);
+  if (flags.phase == Phase::kTransport) return;
+  admission.opening.Get() = std::move(extra->opening.Get());
+  // Clients give their names in much the order in which they come. A broker has its own order.
+  if (flags.phase != Phase::kGreeting && listener.protocol->name != "mqtt")
+    admission.named_at = clocks.accepted.time();
+}
+
+void Fields(Archive& archive, SessionSnapshot& snapshot) {
+  using enum Phase;
+  auto& [listener, session, framing, transport, upstream, address_admitted] = snapshot;
+  Liveness::State& clocks = session.liveness;
+  SessionFlags flags;
   PerSide<Framer> framers;
-  SessionRecord(archive, session, framers);
-  session.state.framing = archive.protocols.Restore(
-      session.listener, TagFraming(session.listener->protocol->name, framers));
+  Duration round_trip{};
+  Lazy<Extra> extra;
+  bool awaits_proxy_header = false;
+  std::string proxy_header;
+
+  archive(listener);
+  archive.Choice(flags.phase, {kTransport, kGreeting, kAuthorizing, kAnswer, kRefusing, kClaiming,
+                               kRunning, kClosing});
+  session.id = archive.Number(0, Session::kMaxId);
+  archive(session.relay.bytes_in, session.relay.bytes_out, framers, round_trip,
+          session.registration.address, flags.links, clocks.accepted, clocks.heard, clocks.data,
+          clocks.client_data, clocks.pinged, clocks.asked, clocks.upstream_sent,
+          clocks.next_sample);
+  clocks.partial_bytes = static_cast<uint16_t>(archive.Number(0, 1023));
+  archive(flags.spoke, flags.opened, flags.dialled, flags.client_finished_first, flags.awaits_room,
+          flags.owes_farewell, extra, session.registration.identity, transport.sides, upstream,
+          transport.dialling, awaits_proxy_header, address_admitted, proxy_header,
+          transport.destination);
+
+  framing = TagFraming(listener->protocol->name, framers);
+  clocks.round_trip =
+      RoughDuration::Of(std::clamp<Duration>(round_trip, {}, std::chrono::hours(24)));
+  if (awaits_proxy_header) transport.proxy_header = std::move(proxy_header);
+  session.lifecycle = LifecycleOf(flags, listener->relayed());
+  // Release 0.1 claimed an identity last of all, and opened the session as soon as it had it.
+  if (flags.phase == kClaiming) session.registration.status = Registration::Status::kClaimed;
+  if (flags.opened) session.registration.status = Registration::Status::kOpen;
+  for (const Side side : kSides) {
+    const LinkFlags& link = flags.links[side];
+    session.relay.boundary[side] = link.boundary;
+    clocks.outbound[side] = Liveness::Outbound{link.unconfirmed && link.connected, link.ping_owed};
+    clocks.outbound[side].unanswered_pings = link.unanswered_pings & 15;
+    if (extra && !link.connected) extra->waits.output[side] = {};
+  }
+  SplitByStage(flags, *listener, extra, session);
+  if (!extra) return;
+  clocks.waits.Get() = std::move(extra->waits);
+  session.relay.buffers.Get() = std::move(extra->buffers);
 }
 
 // ---- Messages ----
@@ -623,6 +699,7 @@ SavedState TagFraming(std::string_view protocol, const PerSide<Framer>& sides) {
                   {14, has(client, kText)},
                   {15, client.flags[1]}});
   }
+  std::erase_if(saved, [](const auto& entry) { return entry.second == 0; });
   return saved;
 }
 
@@ -658,22 +735,6 @@ EventState ReadEvents(std::string_view history, std::string_view events,
   state.presence = ReadPresence(in);
   state.log = Merge(format, all, firsts, std::make_shared<Origin>(state.origin), last_seq);
   return state;
-}
-
-std::string WriteSession(SessionSnapshot& session) {
-  std::string record;
-  Archive archive{.out = &record};
-  PerSide<Framer> none;
-  SessionRecord(archive, session, none);
-  return record;
-}
-
-SessionSnapshot ReadSession(std::string_view record) {
-  Archive archive{.in = record};
-  SessionSnapshot session;
-  PerSide<Framer> none;
-  SessionRecord(archive, session, none);
-  return session;
 }
 
 }  // namespace idlegate::handoff::format_1

@@ -29,8 +29,4 @@ SavedState TagFraming(std::string_view protocol, const PerSide<Framer>& sides);
 // From Offer::history, which may be empty, and State::events.
 EventState ReadEvents(std::string_view history, std::string_view events, const EventFormat& format);
 
-// All of a session but its listener, framing and descriptors.
-std::string WriteSession(SessionSnapshot& session);
-SessionSnapshot ReadSession(std::string_view record);
-
 }  // namespace idlegate::handoff::format_1

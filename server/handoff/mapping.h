@@ -15,7 +15,6 @@
 
 #include "handoff.pb.h"
 #include "server/handoff/messages.h"
-#include "server/handoff/protocol_cache.h"
 
 // Maps one field, inside a Map() whose first parameters are `mapper` and `wire`. A value that is
 // empty is not written, and a field that is missing leaves the value as it is.
@@ -52,7 +51,6 @@ struct Mapper {
   bool reading = false;
   std::vector<int> descriptors;  // Reading sets each to -1 as a field takes it.
   std::vector<ListenerPtr> listeners;
-  ProtocolCache protocols;
 };
 
 // These mark a value whose type does not say how it travels.
@@ -70,6 +68,8 @@ bool IsEmpty(const auto& value) {
 }
 inline bool IsEmpty(const std::string& text) { return text.empty(); }
 inline bool IsEmpty(const Identity& identity) { return identity.empty(); }
+inline bool IsEmpty(const Stamp& stamp) { return !stamp.set(); }
+inline bool IsEmpty(const SavedState& saved) { return saved.empty(); }
 inline bool IsEmpty(const Descriptor& descriptor) { return descriptor.fd < 0; }
 
 template <std::integral Wire, std::integral Value>
@@ -101,7 +101,7 @@ void Map(Mapper& mapper, wire::Pair& wire, std::pair<std::string, std::string>& 
 void Map(Mapper& mapper, wire::NamedNumber& wire, uint64_t& number);
 void Map(Mapper& mapper, wire::Address& wire, Address& address);
 void Map(Mapper& mapper, wire::Overrides& wire, TimeoutOverrides& overrides);
-void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& session);
+void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot);
 // Takes nothing from a State's sessions, but for their listeners.
 void Map(Mapper& mapper, wire::Message& wire, Message& message);
 

@@ -48,7 +48,7 @@ TEST_CASE("the OpenAPI file has each route, with its parameters and its guard, a
                                  QueryParameters(api, operation)));
     }
   }
-  for (const Route& route : Routes()) {
+  for (const ApiRoute& route : Routes()) {
     const bool open = route.audience == Audience::kProbe || route.audience == Audience::kBrowser;
     std::set<std::string> parameters;
     for (const std::string_view name : route.parameters) parameters.emplace(name);
@@ -88,7 +88,7 @@ TEST_CASE("a wrong method learns the right ones, and HEAD is GET") {
 }
 
 TEST_CASE("no parameter is ignored") {
-  const Route& kick = *FindRoute("DELETE", "/sessions/a").route;
+  const ApiRoute& kick = *FindRoute("DELETE", "/sessions/a").route;
   CHECK_NOTHROW(CheckParameters(kick, {.query = {{"after", "1s"}}}));
   CHECK_THROWS_WITH(CheckParameters(kick, {.query = {{"afer", "1s"}}}),
                     "unknown parameter `afer`: this route takes after");

@@ -53,20 +53,36 @@ void CheckSample(std::vector<Message>& messages) {
 
   const auto& state = std::get<State>(messages[4]);
   REQUIRE(state.sessions.size() == 2);
-  const SessionSnapshot& session = state.sessions[0];
-  CHECK(session.listener == state.sessions[1].listener);
-  CHECK(session.listener->length.adjust == -3);
-  CHECK(session.listener->heartbeat.ping->any == std::vector{false, true});
-  CHECK(session.identity.text() == "meter-7");
-  CHECK(session.state.phase == Phase::kClaiming);
-  CHECK(session.state.heard.time() == TimePoint(1002s));
-  CHECK(session.extra->upstream_asked == kNever);
-  CHECK(Protocol::For(session.listener)->Save(session.state.framing).at(1) == 70'000);
-  CHECK(session.extra->sides[Side::kClient].held == "PI");
-  CHECK(session.extra->overrides->at(1) == kOff);
-  CHECK(session.sockets[Side::kClient].unsent == std::string("a\0b", 3));
-  CHECK(session.sockets[Side::kUpstream].fd > session.sockets[Side::kClient].fd);
-  CHECK(state.sessions[1].sockets[Side::kUpstream].fd == -1);
+  const auto& [listener, session, framing, transport, upstream, admitted] = state.sessions[0];
+  CHECK(listener == state.sessions[1].listener);
+  CHECK(listener->length.adjust == -3);
+  CHECK(listener->heartbeat.ping->any == std::vector{false, true});
+  CHECK(session.id == 27);
+  CHECK(Phase{session.lifecycle.phase} == Phase::kClaiming);
+  CHECK(session.registration.identity.text() == "meter-7");
+  CHECK(session.registration.address.port == 50312);
+  CHECK(session.registration.status == Registration::Status::kClaimed);
+  CHECK(session.admission->opening->headers.at(0).second == "b");
+  CHECK(session.liveness.asked.time() == TimePoint(1006s));
+  CHECK(session.liveness.partial_bytes == 1023);
+  const Liveness::Waits& waits = *session.liveness.waits;
+  CHECK(waits.delayed_ping->place == Liveness::DelayedPing::Place::kBehindFrame);
+  CHECK(waits.slow_client.until == TimePoint(1012s));
+  CHECK(waits.ordered_close.at == TimePoint(1014s));
+  CHECK(waits.ordered_close.reason == CloseReason::kShed);
+  CHECK(waits.overrides->at(1) == kOff);
+  CHECK(framing == SavedState{{1, 70'000}, {2, 5}});
+  CHECK(session.relay.bytes_out == uint64_t{1} << 40);
+  CHECK(session.relay.buffers->sides[Side::kClient].held == "PI");
+  CHECK(session.relay.buffers->message == "half a mess");
+  CHECK(transport.sides[Side::kClient].unsent == std::string("a\0b", 3));
+  CHECK(transport.sides[Side::kUpstream].broken == Break::kUnreachable);
+  CHECK(transport.sides[Side::kUpstream].fd > transport.sides[Side::kClient].fd);
+  CHECK(transport.destination->port == 7000);
+  CHECK(upstream->port == 9000);
+  CHECK(admitted);
+  CHECK(state.sessions[1].transport.sides[Side::kUpstream].fd == -1);
+  CHECK(state.sessions[1].transport.proxy_header == "");
   CHECK(state.predecessors.at(0).version == 1);
 }
 
@@ -75,7 +91,14 @@ TEST_CASE("the stored sample of version 1 is read") {
   CheckSample(messages);
   CHECK(std::get<Offer>(messages[2]).version == 1);
   CHECK(std::exchange(std::get<Hello>(messages[0]).newest_version, kFormatVersion) == 1);
-  const bool every_field_was_read = EncodeAll(std::move(messages)) == EncodeAll(SampleMessages(0));
+  std::vector<Message> expected = SampleMessages(0);
+  for (auto* list : {&messages, &expected}) {
+    // Version 1 has less of a session, and in other terms.
+    for (SessionSnapshot& each : std::get<State>(list->at(4)).sessions)
+      each = SessionSnapshot{each.listener};
+  }
+  const bool every_field_was_read =
+      EncodeAll(std::move(messages)) == EncodeAll(std::move(expected));
   CHECK(every_field_was_read);
 }
 
@@ -214,15 +237,27 @@ constexpr size_t FieldCount() {
 
 // A new field that the format leaves out would silently fall back to its default in a takeover.
 TEST_CASE("no struct has gained a field that the format does not know") {
-  CHECK(FieldCount<SessionSnapshot>() == 11);
-  CHECK(FieldCount<SessionSnapshot::Socket>() == 4);
-  CHECK(FieldCount<SessionState>() == 23);
-  CHECK(FieldCount<Link>() == 12);
-  CHECK(FieldCount<SessionExtra>() == 16);  // Its header says what becomes of the other four.
-  CHECK(FieldCount<SessionExtra::Side>() == 6);
-  CHECK(FieldCount<OutputWatch>() == 6);
-  CHECK(FieldCount<PingWait>() == 4);
+  CHECK(FieldCount<SessionSnapshot>() == 6);
+  CHECK(FieldCount<Session::State>() == 7);
+  CHECK(FieldCount<Lifecycle::State>() == 3);
+  CHECK(FieldCount<Endpoint>() == 4);
+  CHECK(FieldCount<Liveness::State>() == 12);
+  CHECK(FieldCount<Liveness::Waits>() == 9);
+  CHECK(FieldCount<Liveness::Outbound>() == 3);
+  CHECK(FieldCount<Liveness::DelayedPing>() == 3);
+  CHECK(FieldCount<SendWatch>() == 5);
+  CHECK(FieldCount<SlowReader>() == 2);
+  CHECK(FieldCount<Relay::State>() == 5);
+  CHECK(FieldCount<Relay::Buffers>() == 3);
+  CHECK(FieldCount<Relay::Buffers::Stream>() == 3);
+  CHECK(FieldCount<Registration::State>() == 4);
+  CHECK(FieldCount<Admission::State>() == 3);
   CHECK(FieldCount<Opening>() == 11);
+  CHECK(FieldCount<Teardown::State>() == 7);
+  CHECK(FieldCount<Teardown::Exit>() == 2);
+  CHECK(FieldCount<Transport::State>() == 5);
+  CHECK(FieldCount<Transport::State::Stream>() == 4);
+  CHECK(FieldCount<Transport::ClientOptions>() == 2);
   CHECK(FieldCount<SessionEvent>() == 11);
   CHECK(FieldCount<SessionInfo>() == 14);
   CHECK(FieldCount<SessionQuery>() == 5);

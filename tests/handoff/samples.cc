@@ -11,77 +11,82 @@ Address Host(uint16_t port) { return *Address::Parse("192.0.2.7", port); }
 Cidr Network(int bits) { return {Host(0).ip, bits}; }
 TimeoutOverrides Overrides() { return {1s, kOff, std::nullopt, 4s, 5s, 6s, 7s, 8s}; }
 
-SessionState SampleState() {
-  SessionState state{.id = 27,
-                     .phase = Phase::kClaiming,
-                     .partial_bytes = 1023,
-                     .spoke = true,
-                     .dialled = true,
-                     .awaits_room = true,
-                     .bytes_in = 420,
-                     .bytes_out = uint64_t{1} << 40,
-                     .framing = *Protocol::For(SampleListener())->Restore({{1, 70'000}, {2, 5}}),
-                     .round_trip = RoughDuration::Of(1500us),
+Stamp StampAt(Duration since_boot) { return Stamp() = At(since_boot); }
 
-                     .address = Host(50312)};
-  TimePoint time = At(1000s);
-  for (Stamp* stamp : {&state.accepted, &state.heard, &state.data, &state.client_data,
-                       &state.last_ping, &state.asked, &state.upstream_sent, &state.output_check}) {
-    *stamp = time += 1s;
-  }
-  state.links[Side::kClient] = Link{
-      Boundary::kMidFrame, true, false, true, false, true, false, true, false, true, false, 15};
-  state.links[Side::kUpstream] =
-      Link{Boundary::kFrame, false, true, false, true, false, true, false, true, false, true, 2};
-  return state;
+Liveness::State SampleClocks() {
+  Liveness::State clocks{{},
+                         StampAt(1001s),
+                         StampAt(1002s),
+                         StampAt(1003s),
+                         StampAt(1004s),
+                         StampAt(1005s),
+                         StampAt(1006s),
+                         StampAt(1007s),
+                         StampAt(1008s),
+                         RoughDuration::Of(1500us),
+                         1023,
+                         {{{{true, true, 15}, {true, true, 2}}}}};
+  clocks.waits.Get() = Liveness::Waits{
+      .output = {{{{true, 1, 2, 3, At(1015s)}, {true, 4, 5, 6, At(1016s)}}}},
+      .slow_client = {At(1011s), At(1012s)},
+      .delayed_ping =
+          Liveness::DelayedPing{Liveness::DelayedPing::Place::kBehindFrame, 77, At(1010s)},
+      .handshake_step = StampAt(1009s),
+      .upstream_asked = At(1017s),
+      .unread_since = At(1013s),
+      .ordered_close = {At(1014s), CloseReason::kShed},
+      .lifetime_from = At(1018s)};
+  clocks.waits->overrides.Get() = Overrides();
+  return clocks;
 }
 
-std::unique_ptr<SessionExtra> SampleExtra() {
-  auto extra = std::make_unique<SessionExtra>(SessionExtra{
-      .message = "half a mess",
-      .opening = std::make_shared<Opening>(Opening{.status = Opening::Status::kAccepted,
-                                                   .size = 9,
-                                                   .reason = CloseReason::kDenied,
-                                                   .to_client = "101",
-                                                   .to_upstream = "GET",
-                                                   .identity = "claimed",
-                                                   .address = Host(1),
-                                                   .frame = "hello",
-                                                   .fields = {{"path", "/a"}},
-                                                   .headers = {{"host", "b"}}}),
-      .overrides = std::make_shared<TimeoutOverrides>(Overrides()),
-      .ping_wait = PingWait{true, false, 77, At(1010s)},
-      .slow_since = At(1011s),
-      .slow_until = At(1012s),
-      .paused_at = At(1013s),
-      .close_at = At(1014s),
-      .close_reason = CloseReason::kShed,
-      .fault = Fault::kTooBig});
-  extra->sides[Side::kClient] = {"PI", "pong",   "sent", {true, false, 1, 2, 3, At(1015s)},
-                                 true, At(1016s)};
-  return extra;
+// No real session has all of this at once.
+Session::State SampleSession() {
+  Session::State session{
+      .id = 27,
+      .lifecycle = {Phase::kClaiming,
+                    FirstToFinish::kUpstream,
+                    {{{{Link::kReleased, Receiving::kAwaitingRoom, Sending::kFinished, true},
+                       {Link::kDialling, Receiving::kEnded, Sending::kBroken, true}}}}},
+      .liveness = SampleClocks(),
+      .relay = {.bytes_in = 420,
+                .bytes_out = uint64_t{1} << 40,
+                .boundary = {{Boundary::kMidFrame, Boundary::kFrame}}},
+      .registration = {Identity("meter-7"), Host(50312), Registration::Status::kClaimed,
+                       CloseReason::kClientReset}};
+  session.relay.buffers.Get() = Relay::Buffers{
+      .sides = {{{{"PI", "pong", "sent"}, {"PO", "ping", "last"}}}}, .message = "half a mess"};
+  session.admission.Get() = Admission::State{.named_at = At(1027s), .stepped_aside = true};
+  session.admission->opening.Get() = Opening{.to_client = "101",
+                                             .to_upstream = "GET",
+                                             .identity = "claimed",
+                                             .frame = "hello",
+                                             .fields = {{"path", "/a"}},
+                                             .headers = {{"host", "b"}}};
+  session.teardown.Get() = Teardown::State{
+      CloseReason::kDenied, Fault::kTooBig, true,     {{{{true, At(1028s)}, {true, At(1029s)}}}},
+      StampAt(1030s),       StampAt(1031s), At(1032s)};
+  return session;
 }
 
 State SampleHandoffState(int fd, const SessionEvent& close) {
   State state{.next_id = 30, .owed = {close}, .events = "the hub's own format"};
   state.sessions.push_back({.listener = close.listener,
-                            .state = SampleState(),
-                            .extra = SampleExtra(),
-                            .identity = Identity("meter-7"),
-                            .sockets = {{{{fd, std::string("a\0b", 3), true, Break::kAfterFin},
-                                          {fd, "up", false, Break::kUnreachable}}}},
+                            .session = SampleSession(),
+                            .framing = {{1, 70'000}, {2, 5}},
+                            .transport = {{{{{fd, std::string("a\0b", 3), true, Break::kAfterFin},
+                                             {fd, "up", true, Break::kUnreachable}}}},
+                                          true,
+                                          "PROXY TCP",
+                                          Host(7000),
+                                          {true, true}},
                             .upstream = Host(9000),
-                            .dialling = true,
-                            .address_admitted = true,
-                            .proxy_header = "PROXY TCP",
-                            .destination = Host(7000)});
-  state.sessions.push_back(
-      {.listener = close.listener,
-       .state =
-           SessionState{
-               .id = 29, .opened = true, .client_finished_first = true, .owes_farewell = true},
-       .sockets = {{{{fd}, {}}}},
-       .awaits_proxy_header = true});
+                            .address_admitted = true});
+  SessionSnapshot& bare = state.sessions.emplace_back();
+  bare.listener = close.listener;
+  bare.session.id = 29;
+  bare.transport.sides[Side::kClient].fd = fd;
+  bare.transport.proxy_header = "";
   state.predecessors.push_back({fd, 1, "unread", "unsent", 12, {close}});
   return state;
 }
