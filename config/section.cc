@@ -69,6 +69,11 @@ void Reading::Report(FilePosition position, const std::string& key, std::string 
   if (faulty_keys.insert(key).second) faults.push_back({position, key, std::move(cause)});
 }
 
+void Value::Report(std::string cause) const {
+  if (!reading->faulty_keys.contains(path)) reading->bad_values.insert(path);
+  reading->Report(is_null() ? key_position : node->position, path, std::move(cause));
+}
+
 std::string Value::Text() const {
   if (is_null()) {
     throw BadValue{"has no value; text that starts with # or is null or ~ needs quotes"};
@@ -134,12 +139,10 @@ void Section::Report(std::string_view key, std::string cause) const {
 }
 
 void Section::Refuse(std::string_view key, std::string_view cause) const {
-  const Value value = At(key);
-  const auto is_of_value = [&](const ConfigFault& fault) {
-    return fault.key == value.path && fault.position == value.node->position;
-  };
-  if (IsFaulty(key) && std::erase_if(value_.reading->faults, is_of_value) != 0) {
-    value_.reading->faulty_keys.erase(value.path);
+  Reading& reading = *value_.reading;
+  if (const std::string path = PathOf(key); reading.bad_values.erase(path) != 0) {
+    reading.faults.erase(std::ranges::find(reading.faults, path, &ConfigFault::key));
+    reading.faulty_keys.erase(path);
   }
   if (IsOn(key)) Report(key, std::string(cause));
 }

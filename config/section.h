@@ -23,6 +23,7 @@ struct Reading {
   std::string directory;  // Absolute. Relative paths start here.
   std::vector<ConfigFault> faults;
   std::unordered_set<std::string> faulty_keys;
+  std::unordered_set<std::string> bad_values;  // Those of them whose fault is in the value.
   size_t variable_bytes = 0;
 
   // Keeps only the first fault of a key, as later ones tend to follow from it.
@@ -46,6 +47,8 @@ struct Value {
   // The items of a list. Anything else is a list of itself.
   [[nodiscard]] std::vector<Value> Items() const;
 
+  void Report(std::string cause) const;
+
   // Calls `read(*this)`. Returns false, having reported the cause, if that throws BadValue.
   template <typename Read>
   bool Try(Read&& read) const {
@@ -53,7 +56,7 @@ struct Value {
       read(*this);
       return true;
     } catch (const BadValue& bad) {
-      reading->Report(is_null() ? key_position : node->position, path, bad.cause);
+      Report(bad.cause);
       return false;
     }
   }

@@ -71,6 +71,8 @@ TEST_CASE("a key that is missing") {
 
 TEST_CASE("a key that the listener cannot use") {
   Refused(kRaw + "messages: echo", "not both");
+  Refused(kRaw + "messages: ", "not both");
+  Refused(kBareLine + "heartbeat: {interval: 10, forward: true}", "no ping with forward: true");
   Refused(kRaw + "heartbeat: {interval: 1s}", "interval: has no use with protocol: raw");
   Refused(kRaw + "heartbeat: {upstream_interval: 1s}", "has no use with protocol: raw");
   Refused(kRaw + "goodbye: BYE", "goodbye: has no use with protocol: raw");
