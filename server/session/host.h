@@ -58,6 +58,8 @@ class Host {
   [[nodiscard]] virtual bool MayOverdraw() const = 0;
   // The event log has room for a message, and no other sender has waited longer.
   virtual bool MayPublish() = 0;
+  // The session is about to close, so its messages may use the room that is kept for last ones.
+  virtual void TakeLastMessages() = 0;
   // What a health check is told.
   [[nodiscard]] virtual bool Ready() const = 0;
   // Applies the listener's limits to the client's address, which is now final.

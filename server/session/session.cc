@@ -377,7 +377,17 @@ void Session::BeginClose(Step& step, const std::optional<Ending>& ending) {
   registration_.End(step, *ending, was, client_spoke, named_at);
 }
 
-void Session::Close(Step& step, const Ending& ending) {
+void Session::Close(Step& step, Ending ending) {
+  const bool waited = lifecycle_.client().awaits_room();
+  // The messages that are held are its last. One that has hung up has had that room already.
+  if (waited && !step.host.HungUp(Side::kClient)) {
+    step.host.TakeLastMessages();
+    lifecycle_.StopAwaitingRoom();
+    Feed(step, Side::kClient, {});
+  }
+  if (waited && (lifecycle_.client().awaits_room() || step.host.Unread(Side::kClient) != 0)) {
+    ending.cause = "messages that it had sent were left unread";
+  }
   BeginClose(step, ending);
   Settle(step);
 }

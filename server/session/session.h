@@ -102,7 +102,7 @@ class Session {
   }
 
   // Orders.
-  void Close(Step& step, const Ending& ending);
+  void Close(Step& step, Ending ending);
   // Closes, and releases both sides without waiting for their output.
   void Abandon(Step& step, const Ending& ending);
   void CloseAt(TimePoint when, CloseReason reason);

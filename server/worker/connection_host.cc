@@ -32,9 +32,9 @@ std::optional<StreamEnd> ConnectionHost::HungUp(Side from) const {
 }
 
 bool ConnectionHost::HasLastMessages() {
-  if (!HungUp(Side::kClient)) return false;
-  if (!few_unread_) few_unread_ = Unread(Side::kClient) <= kLastMessages;
-  return *few_unread_;
+  if (!last_messages_ && HungUp(Side::kClient))
+    last_messages_ = Unread(Side::kClient) <= kLastMessages;
+  return last_messages_.value_or(false);
 }
 
 int ConnectionHost::Detach(Side side) {

@@ -49,6 +49,7 @@ class ConnectionHost final : public Host {
     return worker_.memory.overdraft().HeldBy(id());
   }
   bool MayPublish() override { return worker_.senders.MayPublish(id(), HasLastMessages()); }
+  void TakeLastMessages() override { last_messages_ = true; }
   [[nodiscard]] bool Ready() const override {
     return worker_.shared.ready && worker_.shared.observer.Ready();
   }
@@ -76,7 +77,7 @@ class ConnectionHost final : public Host {
   Connection& connection_;
   Transport& transport_;
   bool defer_closes_ = false;
-  std::optional<bool> few_unread_;
+  std::optional<bool> last_messages_;
 };
 
 }  // namespace idlegate

@@ -95,6 +95,54 @@ def test_senders_that_leave_go_offline_and_may_come_back(gateway, own, any_state
         assert hook.texts(identity=name)[1::2] == ["visit 1", "visit 2", "visit 3"]
 
 
+def waiting_sender(g, client):
+    """Has the client send a message, which the gateway reads and holds."""
+    read = g.metric("idlegate_bytes_total")
+    client.send_line("held")
+    g.wait_metric("idlegate_bytes_total", read + len("held\n"))
+    return client
+
+
+def test_a_crash_resets_a_sender_whose_message_was_held(gateway, own, tmp_path):
+    g = gateway(publishing(own(Receiver(up=False)), tmp_path / "state", max_size="8MiB"))
+    own(fill_log(g)[0])
+    sender = waiting_sender(g, own(g.connect()))
+    g.let_rest()
+    g.kill()
+    assert (sender.read_to_end(), sender.ending) == (b"", "reset")
+
+
+def test_a_kick_keeps_the_message_that_was_held_and_names_what_is_lost(gateway, own, any_state):
+    hook = own(Receiver(up=False))
+    g = gateway(publishing(hook, any_state, max_size="8MiB"))
+    filler = own(fill_log(g)[0])
+    sender = waiting_sender(g, own(g.connect()))
+    for client in sender, filler:
+        g.admin("DELETE", f"/sessions/{g.wait_event('open', address=client.address)['session']}")
+        client.read_to_end()
+    assert (sender.ending, filler.ending) == ("eof", "reset")
+    hook.up = True
+    assert "left unread" in hook.wait_event("close", address=filler.address)["cause"]
+    assert "cause" not in hook.wait_event("close", address=sender.address)
+    assert "held" in hook.texts()
+
+
+def test_a_tls_sender_left_in_an_old_process_waits_for_room_too(succession, own, certs, tmp_path):
+    hook = own(Receiver(up=False))
+    config = publishing(hook, tmp_path / "state", max_size="8MiB")
+    config["listeners"][1] = {**config["listeners"][0], "tls": certs.server._asdict()}
+    old = succession.next(config)
+    sender = own(old.connect(1, tls=certs.client_context()))
+    publish(sender, ["first"])
+    own(fill_log(old)[0])
+    succession.next()
+    send_lines(sender, ["second", "PING"])
+    assert sender.stays_quiet(0.5)
+    hook.up = True
+    assert sender.read_line() == "PONG"
+    wait_until(lambda: "second" in hook.texts(), "the message")
+
+
 def test_each_outage_that_overflows_the_log_gives_one_gap(gateway, own, any_state):
     hook = own(Receiver())
     config = publishing(hook, any_state, max_size="8MiB")

@@ -71,17 +71,21 @@ TEST_CASE("with no room at all, a sender that hangs up is reported at once and l
   CHECK(sender.closed);
 }
 
-TEST_CASE("a sender that must go waits for room a minute more, and is then reset") {
+TEST_CASE("a sender that must go waits for room a minute more, and then has the reserve") {
   Scenario s(kPublishing);
   FakeSocket& sender = s.Join();
   s.rig.messages_full = true;
+  SUBCASE("which has room") {}
+  SUBCASE("which is full") { s.rig.last_messages_full = true; }
   s.Send(sender, "one\n");
   s.rig.Drain();
   s.Wait(59s);
   CHECK(s.Fate(sender) == "open");
   s.Wait(1min);
   CHECK(s.Fate(sender).starts_with("shutdown at 60"));
-  CHECK(sender.PeerEnd() == FakeSocket::End::kReset);
+  const bool lost = s.rig.last_messages_full;
+  CHECK(MessagesOf(s, sender) == (lost ? "" : "one,"));
+  CHECK((sender.PeerEnd() == FakeSocket::End::kReset) == lost);
 }
 
 TEST_CASE("one that has much to send does not keep another waiting") {
