@@ -284,9 +284,9 @@ void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot) {
   FIELD(address_admitted, snapshot.address_admitted);
 
   Require(snapshot.listener != nullptr, "a session lacks its listener");
-  Require(
-      session.id <= Session::kMaxId && session.liveness.partial_bytes < Liveness::kBytesThatCount,
-      "a value is out of range");
+  Require(session.id <= Session::kMaxId &&
+              session.liveness.partial_bytes < Liveness::kBytesThatCountAsData,
+          "a value is out of range");
 }
 
 }  // namespace idlegate::handoff

@@ -51,7 +51,7 @@ struct Endpoint {
   // Output for a side that is still being dialled waits for it.
   [[nodiscard]] bool writable() const { return attached() && sending == Sending::kOpen; }
   // The gateway may add frames of its own, such as pings.
-  [[nodiscard]] bool takes_own_frames() const { return writable() && !end_announced; }
+  [[nodiscard]] bool takes_gateway_frames() const { return writable() && !end_announced; }
 
   Link link : 2 = Link::kNone;
   Receiving receiving : 2 = Receiving::kOpen;

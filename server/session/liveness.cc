@@ -1,18 +1,22 @@
-// When is a client dead? A running session closes at the first of these, each counted from a clock:
+// When is a client dead? A running session closes at the first of these:
 //
 //   heartbeat_timeout  `timeouts.heartbeat` after the client was last heard: its last heartbeat,
-//                      whole frame, or KiB of an unfinished frame. Nothing from the upstream
-//                      counts. If the gateway pings, the client also has `heartbeat - interval`
-//                      from the moment at which it could first see the ping.
+//                      whole frame, or KiB of an unfinished frame. The upstream's bytes never
+//                      count. If the gateway pings, the client also has `heartbeat - interval` from
+//                      the moment at which it could first see the ping.
 //   idle_timeout       `timeouts.idle` after the last data in either direction, or
 //                      `timeouts.client_idle` after the client's own. Heartbeats are not data.
-//   write_timeout      `timeouts.write` after it last acknowledged output that waits for it.
-//   lifetime           `timeouts.lifetime` after the accept, whatever it does.
+//   write_timeout      `timeouts.write` after it last acknowledged output that waits for it. While
+//                      that key is at its default, a client that is still heard has 10 minutes.
+//   client_closed,     `timeouts.half_close` after the last data, once that side has sent a FIN or
+//   upstream_closed    a Close. The FIN counts as data, and it stops the heartbeat clock.
+//   lifetime           `timeouts.lifetime` after the accept, whatever the client does.
 //
-// A client is not blamed for time in which it could not be heard or asked. The first two clocks
-// stand still while its bytes wait unread because of back-pressure, and a half-close replaces the
-// heartbeat with `timeouts.half_close`. A host that vanishes may also be found by TCP keepalive,
-// which ends the stream and needs no clock here.
+// A client is not blamed for time in which it could not be heard: from the moment at which bytes of
+// its own wait unread because of back-pressure, the heartbeat and idle clocks stand still.
+//
+// The other verdicts here say nothing of a running client: handshake_timeout, upstream_stalled, and
+// closes that were ordered. TCP keepalive may also find a vanished host, and needs no clock here.
 #include "server/session/liveness.h"
 
 #include <algorithm>
@@ -40,7 +44,7 @@ void Shift(Stamp& stamp, Duration excused, TimePoint now) {
 
 // An upstream whose output is left unread may well stop reading in turn, through no fault of its
 // own. It is at fault if what fills its buffer is the answers to its own pings.
-bool UpstreamCannotWrite(const Step& step) {
+bool UpstreamHeldUpByPause(const Step& step) {
   return step.host.InputWaiting(Side::kUpstream) &&
          step.host.Buffered(Side::kUpstream) < back_pressure::kReplyHighWater;
 }
@@ -70,7 +74,7 @@ Liveness::Verdict Liveness::NextVerdict(const Step& step) const {
   if (phase == Phase::kClosing) return first;
   if (phase == Phase::kRunning) {
     ConsiderSilence(step, first);
-  } else if (phase <= Phase::kGreeting && !unread()) {
+  } else if (phase <= Phase::kGreeting && !ClientUnread()) {
     first = {After(HandshakeStep(), step.timing.handshake), CloseReason::kHandshakeTimeout};
   } else if (phase >= Phase::kAnswer && upstream.connected() && !upstream.paused()) {
     first = {After(HandshakeStep(), step.timing.upstream), CloseReason::kUpstreamStalled};
@@ -93,7 +97,7 @@ void Liveness::ConsiderSilence(const Step& step, Verdict& first) const {
       !BehindZeroWindow(step, Side::kUpstream)) {
     Consider(first, After(waits().upstream_asked, timing.upstream), CloseReason::kUpstreamStalled);
   }
-  if (unread()) return;
+  if (ClientUnread()) return;
   if (!session.client().ended()) {
     Consider(first, state_.client_data.Plus(timing.client_idle), CloseReason::kIdleTimeout);
   }
@@ -111,11 +115,12 @@ void Liveness::ConsiderSilence(const Step& step, Verdict& first) const {
 void Liveness::ConsiderOutput(const Step& step, Verdict& first) const {
   const Timing& timing = step.timing;
   const bool upstream_paused = step.state.upstream().paused();
-  const bool beats = HeartbeatClockRuns(step) && timing.heartbeat != kOff;
+  const bool heartbeat_enforced = HeartbeatClockRuns(step) && timing.heartbeat != kOff;
   if (const SendWatch& client = waits().output[Side::kClient]; client.active()) {
     TimePoint at = WriteDeadline(step, Side::kClient);
-    if (beats) {
-      // A client that neither sends nor acknowledges is dead, and its reason is the heartbeat's.
+    if (heartbeat_enforced) {
+      // This verdict never comes sooner than the heartbeat's would. A client that neither sends
+      // nor acknowledges is simply dead, and closes as heartbeat_timeout.
       const TimePoint heard = state_.heard.time();
       const bool silent = heard <= client.progress_at && !client.window_closed;
       at = std::max(at, silent ? HeartbeatDeadline(step)
@@ -123,19 +128,20 @@ void Liveness::ConsiderOutput(const Step& step, Verdict& first) const {
     }
     Consider(first, at, CloseReason::kWriteTimeout);
   }
-  if (waits().output[Side::kUpstream].active() && !(upstream_paused && UpstreamCannotWrite(step))) {
+  if (waits().output[Side::kUpstream].active() &&
+      !(upstream_paused && UpstreamHeldUpByPause(step))) {
     Consider(first, WriteDeadline(step, Side::kUpstream), CloseReason::kUpstreamStalled);
   }
   // An upstream that never ends its frame keeps the client from being pinged.
   const auto& ping = waits().delayed_ping;
-  if (beats && ping && ping->place == Place::kBehindFrame && !upstream_paused) {
+  if (heartbeat_enforced && ping && ping->place == Place::kBehindFrame && !upstream_paused) {
     Consider(first, std::max(ping->limit, state_.heard.Plus(timing.heartbeat)),
              CloseReason::kUpstreamStalled);
   }
 }
 
 bool Liveness::HeartbeatClockRuns(const Step& step) const {
-  return step.state.running() && !unread() && !step.state.half_closed();
+  return step.state.running() && !ClientUnread() && !step.state.half_closed();
 }
 
 // The side's host answers, but its reader is behind. `timeouts.write` bounds that.
@@ -148,15 +154,17 @@ bool Liveness::BehindZeroWindow(const Step& step, Side to) const {
 TimePoint Liveness::HeartbeatDeadline(const Step& step) const {
   const Timing& timing = step.timing;
   const TimePoint deadline = state_.heard.Plus(timing.heartbeat);
-  if (timing.interval == kOff || deadline == kNever || !step.state.client().takes_own_frames()) {
+  if (timing.interval == kOff || deadline == kNever ||
+      !step.state.client().takes_gateway_frames()) {
     return deadline;
   }
+  // Until the ping has gone out, as after a stall of the gateway, the deadline keeps receding.
   const TimePoint asked = state_.asked.set() ? state_.asked.time() : step.now;
   return std::max(deadline, After(asked, timing.heartbeat - timing.interval));
 }
 
 // A host reopens its window only in large steps, so a slow reader can seem stopped for minutes.
-// While `timeouts.write` is unset, a client that is still heard is therefore given ten.
+// So by default a client that is still heard may go for 10 minutes without progress.
 TimePoint Liveness::WriteDeadline(const Step& step, Side to) const {
   const Timing& timing = step.timing;
   const SendWatch& watch = waits().output[to];
@@ -164,7 +172,7 @@ TimePoint Liveness::WriteDeadline(const Step& step, Side to) const {
   const TimePoint usual = After(watch.progress_at, timing.write);
   if (to == Side::kUpstream || !timing.write_is_default) return usual;
   // A client whose bytes are left unread may be sending all the while.
-  const bool may_be_sending = unread() && watch.window_closed && !step.state.closing();
+  const bool may_be_sending = ClientUnread() && watch.window_closed && !step.state.closing();
   const TimePoint heard = may_be_sending ? kNever : state_.heard.time();
   if (heard <= watch.progress_at) return usual;
   const Duration silence =
@@ -234,6 +242,7 @@ std::optional<CloseReason> Liveness::Judge(Step& step) {
   return verdict.reason;
 }
 
+// While `max_buffered` is reached, the worker closes large holders that are stuck, as overloaded.
 TimePoint Liveness::StuckAt(const Step& step, bool client_in_mid_message) const {
   // A reader's progress is sampled once a second, and must not be missed.
   constexpr Duration kLeastPatience = seconds(2);
@@ -248,7 +257,7 @@ TimePoint Liveness::StuckAt(const Step& step, bool client_in_mid_message) const 
     const Duration slow_for = watch.progress_at - std::min(slow_since, watch.progress_at);
     return watch.progress_at + std::clamp(slow_for, kLeastPatience, kMostPatience);
   }
-  if (!step.state.clients_turn() || unread()) return kNever;
+  if (!step.state.clients_turn() || ClientUnread()) return kNever;
   const bool by_client = client_in_mid_message && state_.client_data.set();
   return (by_client ? state_.client_data : state_.data).Plus(kLeastPatience);
 }
@@ -307,8 +316,8 @@ void Liveness::ClientFrame(TimePoint now) {
 
 void Liveness::PartOfClientFrame(TimePoint now, size_t size) {
   const size_t total = state_.partial_bytes + size;
-  state_.partial_bytes = total % kBytesThatCount;
-  if (total >= kBytesThatCount) ClientData(now);
+  state_.partial_bytes = total % kBytesThatCountAsData;
+  if (total >= kBytesThatCountAsData) ClientData(now);
 }
 
 void Liveness::UpstreamHeard(Step& step) {
@@ -323,7 +332,7 @@ void Liveness::UpstreamResumed(const Step& step) {
   if (!state_.waits) return;
   Waits& waits = *state_.waits;
   if (waits.upstream_asked != kNever) waits.upstream_asked = step.now;
-  if (UpstreamCannotWrite(step)) waits.output[Side::kUpstream].progress_at = step.now;
+  if (UpstreamHeldUpByPause(step)) waits.output[Side::kUpstream].progress_at = step.now;
   if (waits.delayed_ping && waits.delayed_ping->place == Place::kBehindFrame) {
     waits.delayed_ping->limit = After(step.now, step.timing.write);
   }
@@ -333,7 +342,7 @@ void Liveness::UpstreamResumed(const Step& step) {
 // wait unread, and they go on from where they stood when it is read again.
 void Liveness::FollowClientPause(const Step& step) {
   const Endpoint& client = step.state.client();
-  if (client.paused() == unread()) return;
+  if (client.paused() == ClientUnread()) return;
   if (client.paused()) {
     const bool waiting = client.awaits_room() || step.host.Unread(Side::kClient) != 0;
     if (waiting) state_.waits.Get().unread_since = step.now;
@@ -363,13 +372,13 @@ void Liveness::OrderClose(const Verdict& order) {
 
 bool Liveness::BeginPing(Step& step, Side to, bool mid_frame) {
   (to == Side::kClient ? state_.pinged : state_.upstream_sent) = step.now;
-  if (!step.state[to].takes_own_frames()) return false;
+  if (!step.state[to].takes_gateway_frames()) return false;
   // One ping is owed, however many intervals pass.
   state_.outbound[to].ping_owed = mid_frame;
   if (to == Side::kClient && !state_.asked.set()) {
     step.newly_asked[to] = true;
-    AskClient(step);
-    DelayPing(step);
+    StartAnswerClock(step);
+    NoteDelayOfPing(step);
   }
   if (!mid_frame) CountPing(step, to);
   return !mid_frame;
@@ -378,14 +387,14 @@ bool Liveness::BeginPing(Step& step, Side to, bool mid_frame) {
 bool Liveness::TakeOwedPing(const Step& step, Side to) {
   if (!state_.outbound[to].ping_owed) return false;
   state_.outbound[to].ping_owed = false;
-  return step.state.running() && !step.state.half_closed() && step.state[to].takes_own_frames();
+  return step.state.running() && !step.state.half_closed() && step.state[to].takes_gateway_frames();
 }
 
 void Liveness::BeginOwedPing(Step& step, Side to) {
   const auto& delayed = waits().delayed_ping;
   if (to == Side::kClient && delayed && delayed->place == Place::kBehindFrame) {
     FollowDelayedPing(step, SampleOutput(step, to));
-    DelayPing(step);
+    NoteDelayOfPing(step);
   }
   CountPing(step, to);
 }
@@ -404,7 +413,7 @@ void Liveness::CountPing(Step& step, Side to) {
 
 void Liveness::PingsWritten(Step& step) {
   const PerSide<bool> asked = std::exchange(step.newly_asked, {});
-  if (asked[Side::kClient] && state_.asked.set()) AskClient(step);
+  if (asked[Side::kClient] && state_.asked.set()) StartAnswerClock(step);
   if (asked[Side::kUpstream] && waits().upstream_asked != kNever) {
     state_.waits->upstream_asked = step.now;
   }
@@ -412,7 +421,7 @@ void Liveness::PingsWritten(Step& step) {
 
 // A ping that a stall of the gateway held back moves the verdict. The loop's usual lateness does
 // not.
-void Liveness::AskClient(const Step& step) {
+void Liveness::StartAnswerClock(const Step& step) {
   const TimePoint due = state_.heard.Plus(step.timing.interval);
   const Duration tolerance =
       std::min<Duration>(milliseconds(10), (step.timing.heartbeat - step.timing.interval) / 20);
@@ -420,7 +429,7 @@ void Liveness::AskClient(const Step& step) {
 }
 
 // Notes whether the ping is behind an unfinished frame or a backlog of earlier output.
-void Liveness::DelayPing(Step& step) {
+void Liveness::NoteDelayOfPing(Step& step) {
   const Outbound& client = state_.outbound[Side::kClient];
   // In an echo the unfinished frame is the client's own, and earns it no time.
   const bool behind_frame = client.ping_owed && step.config.relayed();
@@ -451,7 +460,7 @@ void Liveness::FollowDelayedPing(const Step& step, const SendSample& sample) {
     return;
   }
   if (ping.place == Place::kBehindFrame) {
-    if (sample.acknowledged >= ping.mark + kBytesThatCount) {
+    if (sample.acknowledged >= ping.mark + kBytesThatCountAsData) {
       ping = {Place::kBehindFrame, sample.acknowledged, After(sample.at, step.timing.write)};
     }
   } else if (sample.acknowledged >= ping.mark) {
@@ -571,7 +580,7 @@ void Liveness::Trim() {
   const Waits& waits = *state_.waits;
   if (!waits.output[Side::kClient].active() && !waits.output[Side::kUpstream].active() &&
       !waits.slow_client.active() && !waits.delayed_ping && !waits.handshake_step.set() &&
-      waits.upstream_asked == kNever && !unread() && waits.ordered_close.at == kNever &&
+      waits.upstream_asked == kNever && !ClientUnread() && waits.ordered_close.at == kNever &&
       !waits.overrides) {
     state_.waits.Reset();
   }

@@ -66,7 +66,7 @@ class Liveness {
 
   // This much of an unfinished frame counts as data, so that a slow upload lives and a drip does
   // not.
-  static constexpr size_t kBytesThatCount = 1024;
+  static constexpr size_t kBytesThatCountAsData = 1024;
 
   [[nodiscard]] static State Accepted(TimePoint now);
 
@@ -138,7 +138,7 @@ class Liveness {
  private:
   static const Waits kNoWaits;
 
-  [[nodiscard]] bool unread() const { return waits().unread_since != kNever; }
+  [[nodiscard]] bool ClientUnread() const { return waits().unread_since != kNever; }
   [[nodiscard]] bool HeartbeatClockRuns(const Step& step) const;
   [[nodiscard]] bool BehindZeroWindow(const Step& step, Side to) const;
   [[nodiscard]] TimePoint HeartbeatDeadline(const Step& step) const;
@@ -149,8 +149,8 @@ class Liveness {
   void ConsiderOutput(const Step& step, Verdict& first) const;
 
   void ClientData(TimePoint now);
-  void AskClient(const Step& step);
-  void DelayPing(Step& step);
+  void StartAnswerClock(const Step& step);
+  void NoteDelayOfPing(Step& step);
   void FollowDelayedPing(const Step& step, const SendSample& sample);
   void CountPing(Step& step, Side to);
   void ScheduleSample(const Step& step);

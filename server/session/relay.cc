@@ -35,7 +35,7 @@ bool NeedsRoom(const Step& step, std::span<const char> input) {
 
 void WriteDeferred(Step& step, Side to, std::string& frames) {
   if (frames.empty()) return;
-  if (step.state[to].takes_own_frames()) step.Write(to, frames);
+  if (step.state[to].takes_gateway_frames()) step.Write(to, frames);
   std::string().swap(frames);
 }
 
@@ -152,7 +152,7 @@ bool Relay::Serve(Step& step, Liveness& liveness, std::string_view bytes, const 
   message.remove_suffix(piece.trim);
   if (step.config.messages == Messages::kEvent) {
     step.host.ReportMessage(std::string(message));
-  } else if (step.state.client().takes_own_frames()) {
+  } else if (step.state.client().takes_gateway_frames()) {
     step.protocol.Echo(state_.framing, message, step.output[Side::kClient].Copied());
     step.output[Side::kClient].MarkData();
   }
@@ -172,7 +172,7 @@ void Relay::Heartbeat(Step& step, Liveness& liveness, Side from, std::string_vie
   if (kind == Kind::kPong || (kind == Kind::kPingOrPong && pinged)) {
     return liveness.PingAnswered(step, from);
   }
-  if (!step.state[from].takes_own_frames()) return;
+  if (!step.state[from].takes_gateway_frames()) return;
   std::string pong;
   const Boundary needs = step.protocol.Pong(state_.framing, from, frame, pong);
   if (pong.empty()) return;
@@ -226,7 +226,7 @@ void Relay::Reached(Step& step, Liveness& liveness, Side to, Boundary boundary) 
   WriteDeferred(step, to, state_.buffers->sides[to].after_message);
   SharedQueue& messages = state_.buffers->sent_messages;
   if (to != Side::kClient || messages.empty()) return;
-  if (step.state.client().takes_own_frames()) SendShared(step, liveness, messages);
+  if (step.state.client().takes_gateway_frames()) SendShared(step, liveness, messages);
   messages.Clear();
 }
 
@@ -234,7 +234,7 @@ Relay::Sent Relay::SendMessages(Step& step, Liveness& liveness, SharedQueue& fra
                                 std::string_view& cause) {
   // At `max_buffered`, a client for which nothing waits is still sent this much.
   constexpr size_t kSmallMessage = 4096;
-  if (!step.state.client().takes_own_frames()) {
+  if (!step.state.client().takes_gateway_frames()) {
     cause = "the stream to this client has ended";
     return Sent::kRefused;
   }

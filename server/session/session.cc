@@ -245,7 +245,8 @@ void Session::Trickle(Step& step, Side from, size_t size) {
   } else if (lifecycle_.phase() == Phase::kAccepted) {
     lifecycle_.Enter(Phase::kTransport);
   } else if (lifecycle_.running()) {
-    liveness_.PartOfClientFrame(step.now, step.traits.unframed ? Liveness::kBytesThatCount : size);
+    liveness_.PartOfClientFrame(step.now,
+                                step.traits.unframed ? Liveness::kBytesThatCountAsData : size);
   } else if (lifecycle_.closing()) {
     liveness_.ClientHeard(step.now);
   }
@@ -256,7 +257,7 @@ void Session::Trickle(Step& step, Side from, size_t size) {
 
 bool Session::MayBypass(const Step& step, Side from) const {
   const Endpoint& to = lifecycle_[Other(from)];
-  return step.traits.unframed && live() && to.connected() && to.takes_own_frames() &&
+  return step.traits.unframed && live() && to.connected() && to.takes_gateway_frames() &&
          step.host.Buffered(Other(from)) == 0;
 }
 

@@ -59,7 +59,7 @@ void Teardown::Begin(Step& step, const Ending& ending) {
 
 std::string Teardown::Farewell(const Step& step, Side to, Boundary at) const {
   std::string words;
-  if (lifecycle_[to].takes_own_frames()) {
+  if (lifecycle_[to].takes_gateway_frames()) {
     step.protocol.Farewell(step.framing, to, at, state_.reason, state_.fault, words);
   }
   return words;

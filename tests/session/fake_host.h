@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "config/load.h"
+#include "server/protocol/protocols.h"
 #include "server/session/host.h"
 #include "server/session/policy.h"
 
@@ -19,7 +20,7 @@ inline constexpr TimePoint kStart(1h);
 // `keys` are those of one listener, in YAML's flow style.
 inline Policy PolicyOf(const std::string& keys) {
   const std::string yaml = "listeners: [{listen: '127.0.0.1:7000', " + keys + "}]";
-  const auto config = ParseConfig(yaml, "test.yaml").listeners.front();
+  const auto config = ParseConfig(yaml, "test.yaml", Protocols()).listeners.front();
   return {config, Protocol::For(config)};
 }
 
