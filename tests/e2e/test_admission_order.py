@@ -40,6 +40,7 @@ def test_a_refused_duplicate_never_reaches_the_broker(gateway, mosquitto):
     assert mqtt.read_packet(first) == mqtt.connack()
     assert connect_as(gw, "meter").read_to_end() == mqtt.connack(NOT_AUTHORIZED)
     assert broker_answers(first)
+    gw.wait_event("online")
     assert transitions(gw.events(), "meter") == ["online"]
 
 

@@ -130,7 +130,11 @@ def test_a_kick_keeps_the_message_that_was_held_and_names_what_is_lost(gateway, 
 def test_a_tls_sender_left_in_an_old_process_waits_for_room_too(succession, own, certs, tmp_path):
     hook = own(Receiver(up=False))
     config = publishing(hook, tmp_path / "state", max_size="8MiB")
-    config["listeners"][1] = {**config["listeners"][0], "tls": certs.server._asdict()}
+    config["listeners"][1] = {
+        **config["listeners"][0],
+        "name": "secure",
+        "tls": certs.server._asdict(),
+    }
     old = succession.next(config)
     sender = own(old.connect(1, tls=certs.client_context()))
     publish(sender, ["first"])

@@ -117,7 +117,8 @@ def test_while_a_pong_and_a_farewell_wait_for_the_end_of_a_frame(succession, sta
 def test_with_an_override_and_an_ordered_close(succession, start, own):
     old = start(named_listener())
     kept, doomed = own(sign_in(old, "kept")), own(sign_in(old, "doomed"))
-    paths = [f"/sessions/{event['session']}" for event in old.wait_events(2, "open")]
+    opened = [old.wait_event("open", identity=name) for name in ("kept", "doomed")]
+    paths = [f"/sessions/{event['session']}" for event in opened]
     assert old.admin("PATCH", paths[0], {"timeouts": {"idle": "1m"}}).status == 200
     ordered = time.monotonic()
     assert old.admin("DELETE", paths[1] + "?after=1s").status < 300

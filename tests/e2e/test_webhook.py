@@ -94,9 +94,9 @@ def test_a_full_webhook_pauses_senders_and_closes_nobody(gateway, own):
     config["listeners"][0]["timeouts"] = {"heartbeat": "1s", "write": "1s"}
     g = gateway(config)
     lines = [f"{index} " + "m" * 100000 for index in range(400)]
+    stream = "\n".join(["ID ann", *lines, ""]).encode()
     with g.connect() as client:
-        client.send_line("ID ann")
-        sender = threading.Thread(target=client.send, args=("\n".join(lines) + "\n",))
+        sender = threading.Thread(target=client.send, args=(stream,))
         sender.start()
         wait_until(lambda: g.metric("idlegate_messages_paused"))
         time.sleep(2.5)
