@@ -8,14 +8,9 @@
 namespace idlegate::transfer {
 namespace {
 
-// OpenSSL cannot export a live connection. And the format has a copy of a shared frame for each
-// session, so those whose copies would take more than `room` stay too.
-bool MustStay(const Connection& connection, int64_t& room) {
-  if (connection.listener().tls || connection.binding->route.upstream_tls) return true;
-  const auto copies = static_cast<int64_t>(connection.Shared(&SharedQueue::shared_size));
-  if (copies != 0 && copies > room) return true;
-  room -= copies;
-  return false;
+// OpenSSL cannot export a live connection.
+bool MustStay(const Connection& connection) {
+  return connection.listener().tls || connection.binding->route.upstream_tls;
 }
 
 SessionSnapshot Snapshot(const Connection& connection) {
@@ -49,10 +44,8 @@ void AskAgain(Worker& worker, SessionId id) {
 
 void Export(Worker& worker, ConfigCache& configs, WorkerPoolSnapshot& into) {
   worker.loop().kernel().AssumeSharedSockets();
-  const SharedState& shared = worker.shared();
-  int64_t room = (shared.memory.limit - shared.memory.buffered) / std::ssize(shared.loads);
   worker.table().ForEach(0, [&](Connection& connection) {
-    connection.Set(Connection::kStaying, MustStay(connection, room));
+    connection.Set(Connection::kStaying, MustStay(connection));
     if (connection.In(Connection::kStaying)) {
       if (connection.session.live()) into.staying.push_back(commands::Describe(connection));
       return true;
@@ -85,6 +78,8 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
   Connection& connection = ConnectionDriver::Add(binding, std::move(snapshot.session));
   const Session& session = connection.session;
   connection.transport.Restore(std::move(snapshot.transport));
+  for (const auto& frame : connection.SharedFrames())
+    frame->ChargeTo(binding.worker.shared.memory.buffered);
   ++binding.worker.load.connections;
   binding.worker.limits.Adopt(connection, snapshot.address_admitted);
   // The connection owns the descriptors by now, so a refusal leaks none.

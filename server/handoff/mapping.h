@@ -51,6 +51,8 @@ struct Mapper {
   bool reading = false;
   std::vector<int> descriptors;  // Reading sets each to -1 as a field takes it.
   std::vector<ListenerPtr> listeners;
+  std::vector<std::shared_ptr<const SharedBytes>> shared_read;
+  std::map<const SharedBytes*, uint32_t> shared_written;
 };
 
 // These mark a value whose type does not say how it travels.

@@ -42,6 +42,36 @@ void Map(Mapper& mapper, wire::Framing& wire, SavedState& saved) {
   }
 }
 
+void Map(Mapper& mapper, google::protobuf::RepeatedPtrField<wire::Run>& wire, SharedQueue& queue) {
+  if (!mapper.reading) {
+    for (const auto& [bytes, shared] : queue.Runs()) {
+      wire::Run& run = *wire.Add();
+      if (!shared) {
+        run.set_bytes(std::string(bytes));
+        continue;
+      }
+      const auto [entry, first_use] = mapper.shared_written.try_emplace(
+          shared.get(), static_cast<uint32_t>(mapper.shared_written.size()));
+      if (first_use) run.set_bytes(std::string(shared->view()));
+      run.set_shared(entry->second);
+      run.set_taken(shared->view().size() - bytes.size());
+    }
+    return;
+  }
+  auto& known = mapper.shared_read;
+  for (wire::Run& run : wire) {
+    if (!run.has_shared()) {
+      queue.Append(run.bytes());
+      continue;
+    }
+    if (run.shared() == known.size())
+      known.push_back(std::make_shared<SharedBytes>(std::move(*run.mutable_bytes())));
+    Require(run.shared() < known.size() && run.taken() < known[run.shared()]->view().size(),
+            "a queue lacks a shared frame");
+    queue.Append(known[run.shared()], run.taken());
+  }
+}
+
 void Map(Mapper& mapper, wire::Session::Phase& wire, Phase& value) {
   using enum Phase;
   using Wire = wire::Session;
@@ -179,6 +209,7 @@ void Map(Mapper& mapper, wire::Buffers& wire, Relay::Buffers& buffers) {
   FIELD(client, buffers.sides[Side::kClient]);
   FIELD(upstream, buffers.sides[Side::kUpstream]);
   FIELD(message, buffers.message);
+  FIELD(sent_messages, buffers.sent_messages);
 }
 
 // The other members of an Opening have been acted on by the time that it is kept.
@@ -275,6 +306,7 @@ void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot) {
   FIELD(status, session.registration.status);
   FIELD(departure, session.registration.departure);
 
+  FIELD(shared_unsent, snapshot.transport.shared_unsent);
   FIELD(dialling, snapshot.transport.dialling);
   FIELD(proxy_header, snapshot.transport.proxy_header);
   FIELD(destination, snapshot.transport.destination);

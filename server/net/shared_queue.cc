@@ -8,7 +8,8 @@ SharedBytes::~SharedBytes() {
   if (account_ != nullptr) *account_ -= static_cast<int64_t>(memory());
 }
 
-void SharedBytes::ChargeTo(std::atomic<int64_t>& account) {
+void SharedBytes::ChargeTo(std::atomic<int64_t>& account) const {
+  if (account_ != nullptr) return;
   account_ = &account;
   account += static_cast<int64_t>(memory());
 }
@@ -24,12 +25,6 @@ void SharedQueue::ForEach(Visit visit) const {
   }
 }
 
-size_t SharedQueue::SharedMemory() const {
-  size_t total = 0;
-  for (const Piece& piece : pieces_) total += piece.shared ? piece.shared->memory() : 0;
-  return total;
-}
-
 void SharedQueue::Append(std::string_view copied) {
   if (copied.empty()) return;
   if (empty() || pieces_.back().shared) pieces_.push_back({nullptr, 0});
@@ -38,8 +33,8 @@ void SharedQueue::Append(std::string_view copied) {
   own_.Append(copied);
 }
 
-void SharedQueue::Append(std::shared_ptr<const SharedBytes> shared) {
-  const size_t size = shared->view().size();
+void SharedQueue::Append(std::shared_ptr<const SharedBytes> shared, size_t taken) {
+  const size_t size = shared->view().size() - taken;
   if (size == 0) return;
   pieces_.push_back({std::move(shared), size});
   size_ += size;
@@ -72,12 +67,14 @@ std::string_view SharedQueue::Front(std::span<char> scratch) const {
   return front;
 }
 
-void SharedQueue::CopyTo(std::string& out) const {
-  out.reserve(out.size() + size_);
-  ForEach([&out](const Piece&, std::string_view bytes) {
-    out += bytes;
+std::vector<std::pair<std::string_view, std::shared_ptr<const SharedBytes>>> SharedQueue::Runs()
+    const {
+  decltype(Runs()) runs;
+  ForEach([&runs](const Piece& piece, std::string_view bytes) {
+    runs.emplace_back(bytes, piece.shared);
     return true;
   });
+  return runs;
 }
 
 void SharedQueue::Take(size_t count) {

@@ -23,12 +23,12 @@ class SharedBytes {
 
   [[nodiscard]] std::string_view view() const { return bytes_; }
   [[nodiscard]] size_t memory() const { return sizeof *this + bytes_.size(); }
-  // Its memory counts in `account` from this call, which comes at most once, until it is freed.
-  void ChargeTo(std::atomic<int64_t>& account);
+  // Its memory counts in `account` from the first call until it is freed. Not thread-safe.
+  void ChargeTo(std::atomic<int64_t>& account) const;
 
  private:
   std::string bytes_;
-  std::atomic<int64_t>* account_ = nullptr;
+  mutable std::atomic<int64_t>* account_ = nullptr;
 };
 
 // An empty queue owns no memory.
@@ -36,20 +36,20 @@ class SharedQueue {
  public:
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
-  [[nodiscard]] size_t shared_size() const { return size_ - own_.size(); }
   // The memory that is this queue's alone.
   [[nodiscard]] size_t own_memory() const { return own_.size() + pieces_.size() * sizeof(Piece); }
-  // The rest of what it keeps alive. A shared piece is whole until its last byte is taken.
-  [[nodiscard]] size_t SharedMemory() const;
 
   void Append(std::string_view copied);
-  void Append(std::shared_ptr<const SharedBytes> shared);
+  // All but the first `taken` bytes of it.
+  void Append(std::shared_ptr<const SharedBytes> shared, size_t taken = 0);
   // Leaves `other` empty.
   void Append(SharedQueue& other);
 
   // The first bytes of a queue that is not empty. Short pieces are joined in `scratch`.
   [[nodiscard]] std::string_view Front(std::span<char> scratch) const;
-  void CopyTo(std::string& out) const;
+  // Each run of bytes in order, with the SharedBytes that it is the end of, or null.
+  [[nodiscard]] std::vector<std::pair<std::string_view, std::shared_ptr<const SharedBytes>>> Runs()
+      const;
   void Take(size_t count);
   void Clear();
 

@@ -38,10 +38,6 @@ Session::State Session::Save() const {
   State state{id_, lifecycle_.state(), liveness_.state(), relay_.state(), registration_.state()};
   if (admission()) state.admission.Get() = admission()->state();
   if (teardown()) state.teardown.Get() = teardown()->state();
-  if (auto& buffers = state.relay.buffers) {
-    buffers->sent_messages.CopyTo(buffers->sides[Side::kClient].after_message);
-    buffers->sent_messages.Clear();
-  }
   return state;
 }
 

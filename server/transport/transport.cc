@@ -18,7 +18,7 @@ Transport::State Transport::Save() const {
     if (extras_) state.sides[side].unsent = extras_->sides[side].unsent.view();
   }
   if (!extras_) return state;
-  extras_->shared_unsent.CopyTo(state.sides[Side::kClient].unsent);
+  state.shared_unsent = extras_->shared_unsent;
   state.dialling = dialling();
   if (dialling()) state.sides[Side::kUpstream].unsent = *extras_->held_back;
   state.proxy_header = extras_->proxy_header;
@@ -36,6 +36,7 @@ void Transport::Restore(State state) {
     sockets_[side].MarkBroken(stream.broken);
     if (!stream.unsent.empty()) extras().sides[side].unsent = ByteQueue(std::move(stream.unsent));
   }
+  if (!state.shared_unsent.empty()) extras().shared_unsent.Append(state.shared_unsent);
   if (state.proxy_header) extras().proxy_header = std::move(state.proxy_header);
   if (state.destination) set_destination(*state.destination);
   if (state.options != ClientOptions()) set_options(state.options);

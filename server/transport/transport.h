@@ -45,6 +45,7 @@ class Transport {
     std::optional<std::string> proxy_header;  // While it is awaited: as much as has come.
     std::optional<Address> destination;
     ClientOptions options;
+    SharedQueue shared_unsent;  // Plain bytes for the client, after its `unsent`.
   };
 
   struct Decrypted {

@@ -40,13 +40,17 @@ struct Connection : TimerNode {
   [[nodiscard]] bool HoldsOutput() const {
     return transport.Buffered(Side::kClient) + transport.Buffered(Side::kUpstream) != 0;
   }
-  // Adds up `measure` over the frames for the client that other connections may hold too.
-  [[nodiscard]] size_t Shared(size_t (SharedQueue::*measure)() const) const {
-    size_t total = 0;
+  // The frames for the client that other connections may hold too. Each stays whole until its
+  // last byte has gone.
+  [[nodiscard]] std::vector<std::shared_ptr<const SharedBytes>> SharedFrames() const {
+    std::vector<std::shared_ptr<const SharedBytes>> frames;
     for (const SharedQueue* queue : {transport.shared_unsent(), session.relay().sent_messages()}) {
-      if (queue != nullptr) total += (queue->*measure)();
+      if (queue == nullptr) continue;
+      for (auto& [bytes, frame] : queue->Runs()) {
+        if (frame) frames.push_back(std::move(frame));
+      }
     }
-    return total;
+    return frames;
   }
   // Empty, or the rule that the session breaks, alone or together with its transport.
   [[nodiscard]] std::string_view BrokenInvariant() const {

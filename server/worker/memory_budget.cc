@@ -33,7 +33,8 @@ std::vector<Connection*> MemoryBudget::LargeHolders() const {
       static_cast<size_t>(account_.buffered / std::max<int64_t>(account_.holders, 1));
   std::vector<Holder> large;
   for (const auto& [id, holder] : holders_) {
-    const size_t bytes = holder.bytes + holder.connection->Shared(&SharedQueue::SharedMemory);
+    size_t bytes = holder.bytes;
+    for (const auto& frame : holder.connection->SharedFrames()) bytes += frame->memory();
     if (bytes >= average || overdraft_.HeldBy(id)) large.push_back({holder.connection, bytes});
   }
   std::ranges::stable_sort(large, std::greater(), &Holder::bytes);

@@ -185,12 +185,12 @@ def test_bodies_that_wait_count_against_max_buffered(gateway, upstream, own):
     g.wait_event("close", reason="overloaded")
 
 
-def test_a_takeover_copies_no_more_than_max_buffered_and_loses_nothing(succession, upstream, own):
+def test_a_shared_message_moves_once_in_a_takeover(succession, upstream, own):
     old = succession.next({**relaying_named(upstream), "workers": 1, "max_buffered": "4MiB"})
     pairs = mid_frame_clients(old, upstream, own, 10)
     assert old.admin("POST", "/send", {"to": {"prefix": "c"}, "text": LARGE}).json == reach(10)
-    new = succession.next()
-    old.wait_log("handed 3 connections over")
+    new = succession.replace()
+    assert len(LARGE) <= new.metric("idlegate_buffered_bytes") < 2 * len(LARGE)
     for client, peer in pairs:
         peer.send(" whole\n")
         assert lines(client, 2) == [" whole", LARGE]

@@ -133,6 +133,25 @@ TEST_CASE("the messages of the link reach a process of version 1 as it would wri
   CHECK(Stored("format_v1.bin").ends_with(EncodeAll(std::move(link), 1)));
 }
 
+TEST_CASE("a frame that waits in several queues is carried once, and stays shared") {
+  const auto shared = std::make_shared<SharedBytes>(std::string(100'000, 's') + "end");
+  Message message = SampleOf<State>();
+  auto& sessions = std::get<State>(message).sessions;
+  sessions[0].session.relay.buffers->sent_messages.Append(shared);
+  sessions[1].transport.shared_unsent.Append(shared, 100'000);
+  sessions[1].transport.shared_unsent.Append("own");
+
+  const std::string frame = FrameOf(std::move(message));
+  CHECK(frame.size() < 110'000);
+  const auto read = std::get<State>(std::move(DecodeAll(frame).at(0))).sessions;
+  const auto whole = read[0].session.relay.buffers->sent_messages.Runs();
+  const auto rest = read[1].transport.shared_unsent.Runs();
+  CHECK(whole.at(0).first == shared->view());
+  CHECK(rest.at(0).first == "end");
+  CHECK(rest.at(0).second == whole.at(0).second);
+  CHECK(rest.at(1).first == "own");
+}
+
 TEST_CASE("a field of a later release is ignored, at any depth") {
   const std::string frame = Edited(SampleOf<ListAnswer>(), [](wire::Message& message) {
     AddLaterField(message);
@@ -255,7 +274,7 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<Opening>() == 11);
   CHECK(FieldCount<Teardown::State>() == 7);
   CHECK(FieldCount<Teardown::Exit>() == 2);
-  CHECK(FieldCount<Transport::State>() == 5);
+  CHECK(FieldCount<Transport::State>() == 6);
   CHECK(FieldCount<Transport::State::Stream>() == 4);
   CHECK(FieldCount<Transport::ClientOptions>() == 2);
   CHECK(FieldCount<SessionEvent>() == 11);

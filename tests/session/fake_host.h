@@ -42,7 +42,7 @@ struct FakeHost : Host {
 
   void Send(Side to, std::string_view bytes) override { peers[to].got += bytes; }
   void SendToClient(SharedQueue& frames) override {
-    frames.CopyTo(peers[Side::kClient].got);
+    for (const auto& [bytes, shared] : frames.Runs()) peers[Side::kClient].got += bytes;
     frames.Clear();
   }
   [[nodiscard]] size_t Buffered(Side to) const override { return peers[to].buffered; }

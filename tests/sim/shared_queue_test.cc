@@ -26,9 +26,13 @@ TEST_CASE("a queue of shared and own bytes reads as one string, and frees what w
     queue.Append(more);
     REQUIRE(more.empty());
     std::string copy;
-    queue.CopyTo(copy);
+    size_t shared_memory = 0;
+    for (const auto& [bytes, shared] : queue.Runs()) {
+      copy += bytes;
+      if (shared) shared_memory += shared->memory();
+    }
     REQUIRE(copy == model);
-    REQUIRE(static_cast<size_t>(account) == queue.SharedMemory());
+    REQUIRE(static_cast<size_t>(account) == shared_memory);
     if (queue.empty()) continue;
 
     std::array<char, 16> scratch{};
