@@ -8,19 +8,16 @@
 namespace idlegate::transfer {
 namespace {
 
-// OpenSSL cannot export a live connection.
-bool MustStay(const Connection& connection) {
-  return connection.listener().tls || connection.binding->route.upstream_tls;
-}
-
 SessionSnapshot Snapshot(const Connection& connection) {
   const Session& session = connection.session;
+  // A TLS handshake with an upstream cannot move, but nothing of the client has been sent in it.
+  const bool redial = connection.transport.dialling() && connection.binding->route.upstream_tls;
   SessionSnapshot snapshot{
       .session = session.Save(),
       .framing = connection.binding->route.protocol->Save(session.relay().state().framing),
-      .transport = connection.transport.Save(),
+      .transport = connection.transport.Save(redial),
       .address_admitted = connection.address_count != AddressCount::kNone};
-  if (connection.backend != UpstreamPool::kNone) {
+  if (connection.backend != UpstreamPool::kNone && !redial) {
     snapshot.upstream = connection.pool().AddressOf(connection.backend);
   }
   return snapshot;
@@ -45,7 +42,7 @@ void AskAgain(Worker& worker, SessionId id) {
 void Export(Worker& worker, ConfigCache& configs, WorkerPoolSnapshot& into) {
   worker.loop().kernel().AssumeSharedSockets();
   worker.table().ForEach(0, [&](Connection& connection) {
-    connection.Set(Connection::kStaying, MustStay(connection));
+    connection.Set(Connection::kStaying, !connection.transport.Movable());
     if (connection.In(Connection::kStaying)) {
       if (connection.session.live()) into.staying.push_back(commands::Describe(connection));
       return true;

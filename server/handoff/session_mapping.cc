@@ -244,6 +244,54 @@ void Map(Mapper& mapper, wire::Teardown& wire, Teardown::State& teardown) {
   FIELD(linger_until, teardown.linger_until);
 }
 
+template <size_t kSize>
+void Map(Mapper& mapper, std::string& wire, std::array<uint8_t, kSize>& bytes) {
+  if (!mapper.reading) return static_cast<void>(wire.assign(bytes.begin(), bytes.end()));
+  Require(wire.size() == kSize, "a TLS field has the wrong size");
+  std::ranges::copy(wire, bytes.begin());
+}
+
+void Map(Mapper& mapper, wire::Tls::Cipher& wire, tls_crypto::Cipher& value) {
+  using enum tls_crypto::Cipher;
+  MapEnum(mapper, "the cipher", wire, value,
+          {{wire::Tls::AES_128_GCM, kAes128Gcm},
+           {wire::Tls::AES_256_GCM, kAes256Gcm},
+           {wire::Tls::CHACHA20_POLY1305, kChaCha20Poly1305}});
+}
+
+void Map(Mapper& mapper, wire::Tls::Keys& wire, TlsRecords::Keys& keys) {
+  FIELD(secret, keys.secret);
+  FIELD(key, keys.key);
+  FIELD(iv, keys.iv);
+}
+
+void Map(Mapper& mapper, wire::Tls& wire, TlsChannel::State& channel) {
+  TlsRecords::State& records = channel.records;
+  BIT_FIELD(cipher, records.cipher);
+  BIT_FIELD(tls13, records.tls13);
+  BIT_FIELD(is_client, records.is_client);
+  FIELD(read, records.read);
+  FIELD(write, records.write);
+  FIELD(read_sequence, records.read_sequence);
+  FIELD(write_sequence, records.write_sequence);
+  FIELD(message, records.message);
+  FIELD(idle_records, records.idle_records);
+  BIT_FIELD(key_update_owed, records.key_update_owed);
+  BIT_FIELD(close_sent, records.close_sent);
+  BIT_FIELD(close_received, records.close_received);
+  BIT_FIELD(failed, records.failed);
+  FIELD(partial_record, channel.partial_record);
+  uint8_t fragment_code = records.max_fragment_code;
+  uint8_t header_size = records.message_header_size;
+  FIELD(max_fragment_code, fragment_code);
+  FIELD(message_header_size, header_size);
+  Require(fragment_code <= 4 && header_size <= records.message.size() &&
+              channel.partial_record.size() < TlsRecords::RecordSize(channel.partial_record),
+          "a value is out of range");
+  records.max_fragment_code = fragment_code & 7;
+  records.message_header_size = header_size & 7;
+}
+
 // What each part of a session always holds of one side.
 struct SideOf {
   SessionSnapshot& snapshot;
@@ -271,6 +319,8 @@ void Map(Mapper& mapper, wire::Side& wire, SideOf of) {
   FIELD(unsent, stream.unsent);
   FIELD(fin_wanted, stream.fin_wanted);
   FIELD(broken, stream.broken);
+  FIELD(tls, stream.tls);
+  FIELD(close_notified, stream.close_notified);
 }
 
 void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot) {

@@ -122,7 +122,22 @@ void ListenerSet::Inherit(const std::vector<ListeningSocket>& sockets, std::stri
 std::shared_ptr<const Listener> ListenerSet::Revive(
     const std::shared_ptr<const ListenerConfig>& config) {
   const std::shared_ptr<Port> port = FindPort(*config);
-  return Make(WithHookTls(config), port ? port : std::make_shared<Port>(workers_));
+  const auto revived = Make(WithHookTls(config), port ? port : std::make_shared<Port>(workers_));
+  // Only a session that has still to shake hands needs these.
+  for (const auto& listener : current_) {
+    if (config->tls && listener->port == port) revived->tls = listener->tls;
+    if (listener->config->upstream_tls == config->upstream_tls) {
+      revived->route.upstream_tls = listener->route.upstream_tls;
+    }
+  }
+  if (config->upstream_tls && !revived->route.upstream_tls) {
+    try {
+      revived->route.upstream_tls = TlsContext::ForUpstreams(*config->upstream_tls);
+    } catch (const std::runtime_error& failure) {
+      spdlog::warn("{}: its earlier sessions cannot dial: {}", config->name, failure.what());
+    }
+  }
+  return revived;
 }
 
 // A takeover does not carry `auth.tls`. It comes from a listener in force that has the same hook,

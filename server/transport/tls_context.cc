@@ -14,6 +14,7 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "server/transport/openssl_connection.h"
 #include "server/transport/tls.h"
 
 namespace idlegate {
@@ -160,6 +161,7 @@ TlsContext::TlsContext(bool server)
   SSL_CTX_set_options(context_, SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_mode(context_, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
   SSL_CTX_set_session_cache_mode(context_, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_keylog_callback(context_, OpenSslConnection::KeepTrafficSecret);
 }
 
 TlsContext::~TlsContext() { SSL_CTX_free(context_); }

@@ -1,45 +1,56 @@
 #include "server/transport/transport.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
 
-#include "server/net/assert.h"
-
 namespace idlegate {
 
-Transport::State Transport::Save() const {
-  State state;
+const Transport::Extras Transport::kNoExtras;
+
+bool Transport::Movable() const {
+  return std::ranges::all_of(kSides, [this](Side side) {
+    return tls(side) == nullptr || tls(side)->movable() || holds_back(side);
+  });
+}
+
+// Nothing is encrypted here, so that a takeover which fails uses up no sequence number.
+Transport::State Transport::Save(bool redial) const {
+  State state{.dialling = dialling(),
+              .proxy_header = extras().proxy_header,
+              .destination = extras().destination,
+              .options = extras().options,
+              .shared_unsent = extras().shared_unsent};
   for (const Side side : kSides) {
-    IDLEGATE_ASSERT(tls(side) == nullptr);
-    state.sides[side] = {.fd = socket(side).fd(),
-                         .fin_wanted = socket(side).fin_wanted(),
-                         .broken = socket(side).why_broken()};
-    if (extras_) state.sides[side].unsent = extras_->sides[side].unsent.view();
+    State::Stream& stream = state.sides[side];
+    stream.unsent = holds_back(side) ? *extras().held_back : extras().sides[side].unsent.view();
+    stream.fin_wanted = socket(side).fin_wanted();
+    if (holds_back(side) && redial) continue;
+    stream.fd = socket(side).fd();
+    stream.broken = socket(side).why_broken();
+    stream.close_notified = notified(side);
+    if (tls(side) != nullptr) stream.tls.Get() = tls(side)->Save();
   }
-  if (!extras_) return state;
-  state.shared_unsent = extras_->shared_unsent;
-  state.dialling = dialling();
-  if (dialling()) state.sides[Side::kUpstream].unsent = *extras_->held_back;
-  state.proxy_header = extras_->proxy_header;
-  state.destination = extras_->destination;
-  state.options = extras_->options;
   return state;
 }
 
 void Transport::Restore(State state) {
-  if (state.dialling) extras().held_back = std::exchange(state.sides[Side::kUpstream].unsent, {});
+  Extras& restored = EditExtras();
+  if (state.dialling) restored.held_back = std::exchange(state.sides[Side::kUpstream].unsent, {});
   for (const Side side : kSides) {
     State::Stream& stream = state.sides[side];
     if (stream.fd >= 0) Open(side, stream.fd);
     if (stream.fin_wanted) sockets_[side].WantFin();
     sockets_[side].MarkBroken(stream.broken);
-    if (!stream.unsent.empty()) extras().sides[side].unsent = ByteQueue(std::move(stream.unsent));
+    restored.sides[side] = {ByteQueue(std::move(stream.unsent)), stream.close_notified};
+    if (stream.tls) heap_->tls[side] = std::make_unique<TlsChannel>(*stream.tls);
   }
-  if (!state.shared_unsent.empty()) extras().shared_unsent.Append(state.shared_unsent);
-  if (state.proxy_header) extras().proxy_header = std::move(state.proxy_header);
-  if (state.destination) set_destination(*state.destination);
-  if (state.options != ClientOptions()) set_options(state.options);
+  restored.shared_unsent.Append(state.shared_unsent);
+  restored.proxy_header = std::move(state.proxy_header);
+  restored.destination = state.destination;
+  restored.options = state.options;
+  Trim();
 }
 
 bool Transport::Watch(SocketIo& io, Side side, uint64_t token) {
@@ -59,29 +70,34 @@ void Transport::MarkBroken(Side side, ssize_t error) {
   sockets_[side].MarkBroken(error == -EPIPE        ? Break::kAfterFin
                             : error == -ECONNRESET ? Break::kReset
                                                    : Break::kUnreachable);
-  if (holds_back(side)) extras_->dial_error = static_cast<int>(-error);
+  if (holds_back(side)) EditExtras().dial_error = static_cast<int>(-error);
   DropOutput(side);
 }
 
 void Transport::DropOutput(Side to) {
-  if (extras_) extras_->sides[to].unsent.Clear();
-  if (has_shared(to)) extras_->shared_unsent.Clear();
+  if (has_unsent(to)) EditExtras().sides[to].unsent.Clear();
+  if (has_shared(to)) EditExtras().shared_unsent.Clear();
+}
+
+void Transport::DropStream(Side side) {
+  DropOutput(side);
+  if (notified(side)) EditExtras().sides[side].close_notified = false;
+  if (heap_) heap_->tls[side].reset();
 }
 
 int Transport::Release(Side side) {
-  if (extras_) {
-    DropOutput(side);
-    extras_->sides[side] = {};
-    side == Side::kUpstream ? extras_->held_back.reset() : set_options({});
-  }
+  DropStream(side);
+  if (has_extras()) side == Side::kUpstream ? EditExtras().held_back.reset() : set_options({});
   return sockets_[side].Release();
 }
 
 void Transport::Trim() {
-  if (extras_ && own_memory() == 0 && !tls(Side::kClient) && !tls(Side::kUpstream) && !dialling() &&
-      !extras_->proxy_header && !extras_->destination && extras_->options == ClientOptions()) {
-    extras_.Reset();
+  if (!heap_) return;
+  if (own_memory() == 0 && !dialling() && !awaits_proxy_header() && !destination() &&
+      options() == ClientOptions() && !notified(Side::kClient) && !notified(Side::kUpstream)) {
+    heap_->extras.Reset();
   }
+  if (!heap_->extras && !heap_->tls[Side::kClient] && !heap_->tls[Side::kUpstream]) heap_.Reset();
 }
 
 // Input.
@@ -107,39 +123,42 @@ std::optional<size_t> Transport::Splice(SocketIo& io, Side from, size_t size) {
   return spliced.read;
 }
 
-Transport::Decrypted Transport::Decrypt(SocketIo& io, Side from, const TlsContext& context,
-                                        std::span<const char> bytes) {
+void Transport::BeginClientTls(const TlsContext& context) {
+  heap_.Get().tls[Side::kClient] = std::make_unique<TlsChannel>(context);
+}
+
+Transport::Decrypted Transport::Decrypt(SocketIo& io, Side from, std::span<const char> bytes) {
   using enum Decrypted::Handshake;
-  Extras::Stream& stream = extras().sides[from];
-  if (!stream.tls) stream.tls = std::make_unique<TlsChannel>(context);
-  const bool was_established = stream.tls->established();
+  TlsChannel& channel = *Channel(from);
+  const bool was_established = channel.established();
   std::string& plain = io.PlainBuffer();
   std::string& reply = io.CipherBuffer();
-  const TlsChannel::Status status = stream.tls->Receive({bytes.data(), bytes.size()}, plain, reply);
-
-  Decrypted result{plain,
-                   was_established             ? kFinishedBefore
-                   : stream.tls->established() ? kJustFinished
-                                               : kUnfinished,
-                   !reply.empty()};
+  Decrypted result;
+  const TlsChannel::Status status =
+      channel.Receive({bytes.data(), bytes.size()}, plain, reply, &result.peer);
+  result.plain = plain;
+  result.replied = !reply.empty();
+  if (channel.established()) result.handshake = was_established ? kFinishedBefore : kJustFinished;
   if (status == TlsChannel::Status::kFailed) result.failure = TlsChannel::LastError();
   if (status == TlsChannel::Status::kClosed && result.handshake == kUnfinished) result.failure = "";
-  stream.close_notified = status == TlsChannel::Status::kClosed && !result.failure;
+  if (status == TlsChannel::Status::kClosed && !result.failure) {
+    EditExtras().sides[from].close_notified = true;
+  }
   SendRaw(io, from, reply);
   return result;
 }
 
 bool Transport::TakeCloseNotify(Side from) {
-  return extras_ && std::exchange(extras_->sides[from].close_notified, false);
+  return notified(from) && std::exchange(EditExtras().sides[from].close_notified, false);
 }
 
 ProxyHeader Transport::TakeProxyHeader(std::span<char>& bytes) {
-  std::string& received = *extras_->proxy_header;
+  std::string& received = *EditExtras().proxy_header;
   const size_t earlier = received.size();
   const ProxyHeader header = ReadProxyHeader(received.append(bytes.data(), bytes.size()));
   const bool done = header.status == ProxyHeader::Status::kDone;
   bytes = done ? bytes.subspan(header.size - earlier) : std::span<char>();
-  if (header.status != ProxyHeader::Status::kNeedMore) extras_->proxy_header.reset();
+  if (header.status != ProxyHeader::Status::kNeedMore) EditExtras().proxy_header.reset();
   return header;
 }
 
@@ -147,9 +166,9 @@ ProxyHeader Transport::TakeProxyHeader(std::span<char>& bytes) {
 
 void Transport::Send(SocketIo& io, Side to, std::string_view plain) {
   if (holds_back(to)) {
-    extras_->held_back->append(plain);
+    EditExtras().held_back->append(plain);
   } else if (has_shared(to)) {
-    extras_->shared_unsent.Append(plain);
+    EditExtras().shared_unsent.Append(plain);
   } else {
     Encrypt(io, to, plain);
   }
@@ -159,7 +178,7 @@ void Transport::SendToClient(SocketIo& io, SharedQueue& plain) {
   const Socket& client = socket(Side::kClient);
   if (Buffered(Side::kClient) == 0 && !client.broken()) DrainToClient(io, plain);
   if (client.broken()) plain.Clear();
-  if (!plain.empty()) extras().shared_unsent.Append(plain);
+  if (!plain.empty()) EditExtras().shared_unsent.Append(plain);
 }
 
 // Writes until the socket is full, and needs `unsent` to be empty. Returns whether any went.
@@ -187,7 +206,7 @@ bool Transport::DrainToClient(SocketIo& io, SharedQueue& plain) {
 void Transport::Encrypt(SocketIo& io, Side to, std::string_view plain) {
   if (tls(to) == nullptr) return SendRaw(io, to, plain);
   std::string& cipher = io.CipherBuffer();
-  if (!extras_->sides[to].tls->Send(plain, cipher)) return MarkBroken(to, -ECONNRESET);
+  if (!Channel(to)->Send(plain, cipher)) return MarkBroken(to, -ECONNRESET);
   SendRaw(io, to, cipher);
   if (cipher.size() > 2 * SocketIo::kReadSize) std::string().swap(cipher);
 }
@@ -195,7 +214,7 @@ void Transport::Encrypt(SocketIo& io, Side to, std::string_view plain) {
 void Transport::SendRaw(SocketIo& io, Side to, std::string_view bytes) {
   if (bytes.empty() || socket(to).broken()) return;
   if (!has_unsent(to)) bytes.remove_prefix(Write(io, to, bytes));
-  if (!bytes.empty()) extras().sides[to].unsent.Append(bytes);
+  if (!bytes.empty()) EditExtras().sides[to].unsent.Append(bytes);
 }
 
 // Returns how many bytes need not be kept.
@@ -211,7 +230,7 @@ void Transport::Finish(SocketIo& io, Side to) {
   // FinishDial() and Flush() call again once close_notify can be the last record.
   if (holds_back(to) || has_shared(to) || tls(to) == nullptr || !tls(to)->established()) return;
   std::string& close_notify = io.CipherBuffer();
-  extras_->sides[to].tls->Close(close_notify);
+  Channel(to)->Close(close_notify);
   SendRaw(io, to, close_notify);
 }
 
@@ -222,29 +241,29 @@ void Transport::SendWantedFin(SocketIo& io, Side to) {
 }
 
 bool Transport::Flush(SocketIo& io, Side to) {
-  if (!extras_ || !socket(to).writable()) return false;
+  if (!has_extras() || !socket(to).writable()) return false;
   bool moved = false;
-  if (ByteQueue& unsent = extras_->sides[to].unsent; !unsent.empty()) {
+  if (ByteQueue& unsent = EditExtras().sides[to].unsent; !unsent.empty()) {
     const size_t written = Write(io, to, unsent.view());
     if (!socket(to).broken()) unsent.Take(written);
     moved = written != 0;
   }
   if (has_shared(to) && !has_unsent(to)) {
-    moved = DrainToClient(io, extras_->shared_unsent) || moved;
+    moved = DrainToClient(io, EditExtras().shared_unsent) || moved;
     if (socket(to).fin_wanted()) Finish(io, to);
   }
   return moved;
 }
 
 size_t Transport::CountBuffered(Side to) const {
-  if (holds_back(to)) return extras_->held_back->size();
-  return extras_->sides[to].unsent.size() + (has_shared(to) ? extras_->shared_unsent.size() : 0);
+  if (holds_back(to)) return extras().held_back->size();
+  return extras().sides[to].unsent.size() + (has_shared(to) ? extras().shared_unsent.size() : 0);
 }
 
 size_t Transport::own_memory() const {
-  if (!extras_) return 0;
-  return extras_->sides[Side::kClient].unsent.size() + extras_->shared_unsent.own_memory() +
-         Buffered(Side::kUpstream) + (extras_->proxy_header ? extras_->proxy_header->size() : 0);
+  if (!has_extras()) return 0;
+  return extras().sides[Side::kClient].unsent.size() + extras().shared_unsent.own_memory() +
+         Buffered(Side::kUpstream) + (extras().proxy_header ? extras().proxy_header->size() : 0);
 }
 
 bool Transport::OutputWaiting(SocketIo& io, Side to) const {
@@ -262,7 +281,7 @@ SendProgress Transport::Progress(SocketIo& io, Side to) const {
 
 void Transport::BeginUpstreamTls(SocketIo& io, std::string preamble, const TlsContext& context,
                                  const std::string& host) {
-  auto& tls = extras_->sides[Side::kUpstream].tls;
+  auto& tls = heap_->tls[Side::kUpstream];
   tls = std::make_unique<TlsChannel>(context, host);
   std::string nothing;
   tls->Receive({}, nothing, preamble);
@@ -274,12 +293,13 @@ void Transport::AbandonAttempt(SocketIo& io) {
   const bool fin_wanted = upstream.fin_wanted();
   if (const int fd = upstream.Release(); fd >= 0) io.Close(fd, false);
   if (fin_wanted) upstream.WantFin();
-  extras_->sides[Side::kUpstream] = {};
+  DropStream(Side::kUpstream);
 }
 
 void Transport::FinishDial(SocketIo& io, std::string_view preamble) {
-  const std::string unsent = std::exchange(extras_->held_back, std::nullopt)->insert(0, preamble);
-  extras_->destination.reset();
+  const std::string unsent =
+      std::exchange(EditExtras().held_back, std::nullopt)->insert(0, preamble);
+  EditExtras().destination.reset();
   if (!unsent.empty()) Send(io, Side::kUpstream, unsent);
   if (socket(Side::kUpstream).fin_wanted()) Finish(io, Side::kUpstream);
 }

@@ -15,7 +15,7 @@
 #include "server/transport/proxy_header.h"
 #include "server/transport/socket.h"
 #include "server/transport/socket_io.h"
-#include "server/transport/tls.h"
+#include "server/transport/tls_channel.h"
 
 namespace idlegate {
 
@@ -31,11 +31,13 @@ class Transport {
     bool reset_on_crash = false;
   };
 
-  // A transport without TLS, as plain data for a takeover.
+  // Plain data for a takeover.
   struct State {
     struct Stream {
-      int fd = -1;  // -1: not dialled yet, between two attempts, or released.
-      std::string unsent;
+      int fd = -1;         // -1: not dialled yet, between two attempts, or released.
+      std::string unsent;  // As it goes on the wire.
+      Lazy<TlsChannel::State> tls;
+      bool close_notified = false;
       bool fin_wanted = false;
       Break broken = Break::kNone;
     };
@@ -53,18 +55,20 @@ class Transport {
 
     std::span<char> plain;
     Handshake handshake = Handshake::kUnfinished;
+    TlsPeer peer;  // With Handshake::kJustFinished.
     bool replied = false;
     std::optional<std::string> failure;  // It comes after `plain`.
   };
 
-  [[nodiscard]] State Save() const;
+  // False while OpenSSL has a side's connection, unless that side can simply be dialled again.
+  [[nodiscard]] bool Movable() const;
+  // With `redial`, an attempt to dial that is under way is left out.
+  [[nodiscard]] State Save(bool redial) const;
   // Takes the descriptors, which are still to be watched.
   void Restore(State state);
 
   [[nodiscard]] const Socket& socket(Side side) const { return sockets_[side]; }
-  [[nodiscard]] const TlsChannel* tls(Side side) const {
-    return extras_ ? extras_->sides[side].tls.get() : nullptr;
-  }
+  [[nodiscard]] const TlsChannel* tls(Side side) const { return Channel(side); }
   void Open(Side side, int fd) { sockets_[side].Open(fd); }
   // Output is watched for only once it has had to wait, or while dialling.
   [[nodiscard]] bool Watch(SocketIo& io, Side side, uint64_t token);
@@ -84,22 +88,20 @@ class Transport {
   // Moves bytes to the other side within the kernel. Returns how many, or nothing if Read() must
   // do it instead.
   [[nodiscard]] std::optional<size_t> Splice(SocketIo& io, Side from, size_t size);
-  // A client's TLS begins, under `context`, with its first bytes.
-  [[nodiscard]] Decrypted Decrypt(SocketIo& io, Side from, const TlsContext& context,
-                                  std::span<const char> bytes);
+  void BeginClientTls(const TlsContext& context);
+  // Needs tls(from).
+  [[nodiscard]] Decrypted Decrypt(SocketIo& io, Side from, std::span<const char> bytes);
   // Returns true once for a close_notify, which ends the stream as a FIN does.
   [[nodiscard]] bool TakeCloseNotify(Side from);
 
   // The PROXY header.
-  void AwaitProxyHeader() { extras().proxy_header.emplace(); }
-  [[nodiscard]] bool awaits_proxy_header() const { return extras_ && extras_->proxy_header; }
+  void AwaitProxyHeader() { EditExtras().proxy_header.emplace(); }
+  [[nodiscard]] bool awaits_proxy_header() const { return extras().proxy_header.has_value(); }
   // Takes the header's part off the front of `bytes`.
   [[nodiscard]] ProxyHeader TakeProxyHeader(std::span<char>& bytes);
   // Keeps the address that the client dialled, for the header that is sent to the upstream.
-  void set_destination(const Address& address) { extras().destination = address; }
-  [[nodiscard]] std::optional<Address> destination() const {
-    return extras_ ? extras_->destination : std::nullopt;
-  }
+  void set_destination(const Address& address) { EditExtras().destination = address; }
+  [[nodiscard]] std::optional<Address> destination() const { return extras().destination; }
 
   // Output.
   void Send(SocketIo& io, Side to, std::string_view plain);
@@ -111,19 +113,19 @@ class Transport {
   void SendWantedFin(SocketIo& io, Side to);
   // Writes what waits, if the socket has room. Returns whether any went.
   bool Flush(SocketIo& io, Side to);
-  [[nodiscard]] size_t Buffered(Side to) const { return extras_ ? CountBuffered(to) : 0; }
+  [[nodiscard]] size_t Buffered(Side to) const { return has_extras() ? CountBuffered(to) : 0; }
   [[nodiscard]] bool OutputWaiting(SocketIo& io, Side to) const;
   [[nodiscard]] SendProgress Progress(SocketIo& io, Side to) const;
   // What counts towards `max_buffered`, apart from frames that other connections share.
   [[nodiscard]] size_t own_memory() const;
   [[nodiscard]] const SharedQueue* shared_unsent() const {
-    return extras_ ? &extras_->shared_unsent : nullptr;
+    return has_extras() ? &extras().shared_unsent : nullptr;
   }
 
   // Dialling. Output for the upstream is held back, unencrypted, over any number of attempts.
-  void BeginDial() { extras().held_back.emplace(); }
-  [[nodiscard]] bool dialling() const { return extras_ && extras_->held_back; }
-  [[nodiscard]] int dial_error() const { return extras_->dial_error; }
+  void BeginDial() { EditExtras().held_back.emplace(); }
+  [[nodiscard]] bool dialling() const { return extras().held_back.has_value(); }
+  [[nodiscard]] int dial_error() const { return extras().dial_error; }
   void TestConnection(SocketIo& io) { sockets_[Side::kUpstream].TestConnection(io.kernel()); }
   // Sends `preamble` in the clear, and then the TLS hello for `host`.
   void BeginUpstreamTls(SocketIo& io, std::string preamble, const TlsContext& context,
@@ -132,17 +134,15 @@ class Transport {
   // Sends `preamble`, and then what was held back.
   void FinishDial(SocketIo& io, std::string_view preamble);
 
-  [[nodiscard]] ClientOptions options() const {
-    return extras_ ? extras_->options : ClientOptions();
-  }
+  [[nodiscard]] ClientOptions options() const { return extras().options; }
   // Only a record of them, which a takeover carries. The caller sets the socket's.
-  void set_options(const ClientOptions& options) { extras().options = options; }
+  void set_options(const ClientOptions& options) { EditExtras().options = options; }
 
  private:
+  // What an idle connection does without, with or without TLS.
   struct Extras {
     struct Stream {
       ByteQueue unsent;
-      std::unique_ptr<TlsChannel> tls;
       bool close_notified = false;
     };
 
@@ -157,16 +157,24 @@ class Transport {
     ClientOptions options;
   };
 
-  Extras& extras() { return extras_.Get(); }
-  [[nodiscard]] bool notified(Side from) const {
-    return extras_ && extras_->sides[from].close_notified;
+  struct Heap {
+    PerSide<std::unique_ptr<TlsChannel>> tls;
+    Lazy<Extras> extras;
+  };
+
+  static const Extras kNoExtras;
+
+  [[nodiscard]] TlsChannel* Channel(Side side) const {
+    return heap_ ? heap_->tls[side].get() : nullptr;
   }
+  [[nodiscard]] bool has_extras() const { return heap_ && heap_->extras; }
+  [[nodiscard]] const Extras& extras() const { return has_extras() ? *heap_->extras : kNoExtras; }
+  Extras& EditExtras() { return heap_.Get().extras.Get(); }
+  [[nodiscard]] bool notified(Side from) const { return extras().sides[from].close_notified; }
   [[nodiscard]] bool holds_back(Side to) const { return to == Side::kUpstream && dialling(); }
-  [[nodiscard]] bool has_unsent(Side to) const {
-    return extras_ && !extras_->sides[to].unsent.empty();
-  }
+  [[nodiscard]] bool has_unsent(Side to) const { return !extras().sides[to].unsent.empty(); }
   [[nodiscard]] bool has_shared(Side to) const {
-    return to == Side::kClient && extras_ && !extras_->shared_unsent.empty();
+    return to == Side::kClient && !extras().shared_unsent.empty();
   }
   [[nodiscard]] size_t CountBuffered(Side to) const;
 
@@ -176,8 +184,9 @@ class Transport {
   bool DrainToClient(SocketIo& io, SharedQueue& plain);
   void MarkBroken(Side side, ssize_t error);
   void DropOutput(Side to);
+  void DropStream(Side side);
 
-  Lazy<Extras> extras_;
+  Lazy<Heap> heap_;
   PerSide<Socket> sockets_;
 };
 

@@ -86,6 +86,8 @@ void Dialer::Fail(const Step& step, std::optional<std::string_view> cause) {
 // Returns whether there is now an attempt or a name to wait for.
 bool Dialer::Attempt(const Step& step) {
   const ListenerConfig& config = step.config;
+  // The files of a session from another process may be gone. It must not go on in the clear.
+  if (config.upstream_tls && parts_.tls == nullptr) return false;
   Kernel& kernel = parts_.io.kernel();
   const IpBytes& ip = parts_.session.address().ip;
   std::string_view hash_key = parts_.session.identity().text();

@@ -64,6 +64,12 @@ struct Connection : TimerNode {
         return "session and transport disagree about a socket";
       }
     }
+    const ListenerConfig& config = *binding->route.config;
+    const bool past_transport = state.phase() > Phase::kTransport && !state.closing();
+    if ((config.tls && past_transport && !transport.tls(Side::kClient)) ||
+        (config.upstream_tls && state.upstream().connected() && !transport.tls(Side::kUpstream))) {
+      return "a side has lost its TLS";
+    }
     if (state.upstream().attached() && !binding->route.pool) return "an upstream has no pool";
     return session.BrokenInvariant();
   }

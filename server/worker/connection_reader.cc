@@ -36,7 +36,7 @@ bool ConnectionReader::Wanted(Side from) const {
 
 bool ConnectionReader::Handshaking(Side from) const {
   if (from == Side::kUpstream) return Securing(from);
-  return session_.lifecycle().phase() <= Phase::kTransport && connection_.listener().tls;
+  return session_.lifecycle().phase() <= Phase::kTransport && step_.config.tls;
 }
 
 size_t ConnectionReader::ReadSize(size_t usual) const {
@@ -67,8 +67,16 @@ bool ConnectionReader::Read(Side from) {
   }
   if (client && transport_.awaits_proxy_header()) TakeProxyHeader(*bytes);
   if (bytes->empty()) return true;
-  const auto& tls = client ? connection_.listener().tls : connection_.binding->route.upstream_tls;
-  tls ? Decrypt(from, *tls, *bytes) : session_.Receive(step_, from, *bytes);
+  if (client && step_.config.tls && transport_.tls(from) == nullptr) {
+    // A client from another process may find that its port has no TLS here.
+    const TlsContext* context = connection_.listener().tls.get();
+    if (context == nullptr) {
+      TlsFailed(from, "its listener no longer has TLS");
+      return true;
+    }
+    transport_.BeginClientTls(*context);
+  }
+  transport_.tls(from) != nullptr ? Decrypt(from, *bytes) : session_.Receive(step_, from, *bytes);
   return true;
 }
 
@@ -112,10 +120,10 @@ void ConnectionReader::TakeProxyHeader(std::span<char>& bytes) {
   if (!config.tls) session_.TransportReady(step_, {});
 }
 
-void ConnectionReader::Decrypt(Side from, const TlsContext& context, std::span<char> bytes) {
+void ConnectionReader::Decrypt(Side from, std::span<char> bytes) {
   using Handshake = Transport::Decrypted::Handshake;
   const bool client = from == Side::kClient;
-  const Transport::Decrypted result = transport_.Decrypt(worker_.io, from, context, bytes);
+  const Transport::Decrypted result = transport_.Decrypt(worker_.io, from, bytes);
   if (result.replied && Securing(from)) host_.dialer()->AwaitReply(step_);
   if (result.replied && client && result.handshake != Handshake::kFinishedBefore) {
     // The client could not go on without this reply.
@@ -127,7 +135,7 @@ void ConnectionReader::Decrypt(Side from, const TlsContext& context, std::span<c
     return TlsFailed(from, *result.failure);
   }
   if (result.handshake == Handshake::kJustFinished) {
-    client ? session_.TransportReady(step_, transport_.tls(from)->PeerName()) : AdvanceDial();
+    client ? session_.TransportReady(step_, result.peer.certificate_name) : AdvanceDial();
   } else if (result.plain.empty()) {
     session_.Trickle(step_, from, bytes.size());
   }

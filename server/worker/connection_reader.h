@@ -30,7 +30,7 @@ class ConnectionReader {
   bool Splice(Side from);
   void Ended(Side from);
   void TakeProxyHeader(std::span<char>& bytes);
-  void Decrypt(Side from, const TlsContext& context, std::span<char> bytes);
+  void Decrypt(Side from, std::span<char> bytes);
   void TlsFailed(Side from, const std::string& cause);
 
   WorkerParts& worker_;

@@ -81,9 +81,7 @@ def client_keys(key_log, server_hello):
     return AESGCM(block[:16]), block[32:36]
 
 
-def test_refused_renegotiations_whose_alerts_are_never_read_meet_back_pressure(
-    gateway, certs, tmp_path
-):
+def test_a_flood_of_renegotiations_ends_the_session(gateway, certs, tmp_path):
     gw = gateway(serving("raw", tls=certs.server._asdict()))
     context = certs.client_context()
     context.maximum_version = ssl.TLSVersion.TLSv1_2
@@ -101,9 +99,5 @@ def test_refused_renegotiations_whose_alerts_are_never_read_meet_back_pressure(
         body = sequence + cipher.encrypt(salt + sequence, hello, covered)
         return struct.pack("!BHH", HANDSHAKE, 0x0303, len(body)) + body
 
-    client.sock.settimeout(1)
-    with contextlib.suppress(TimeoutError):
-        for first in range(1, 600_000, 1000):
-            client.send(b"".join(map(record, range(first, first + 1000))))
-    gw.wait_metric("idlegate_read_pauses_total")
-    assert gw.metric("idlegate_buffered_bytes") < 1_000_000
+    client.send(b"".join(map(record, range(1, 1000))))
+    assert "too many" in gw.wait_event("close", reason="protocol_error")["cause"]

@@ -275,7 +275,9 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<Teardown::State>() == 7);
   CHECK(FieldCount<Teardown::Exit>() == 2);
   CHECK(FieldCount<Transport::State>() == 6);
-  CHECK(FieldCount<Transport::State::Stream>() == 4);
+  CHECK(FieldCount<Transport::State::Stream>() == 6);
+  CHECK(FieldCount<TlsChannel::State>() == 2);
+  CHECK(FieldCount<TlsRecords::State>() == 15);
   CHECK(FieldCount<Transport::ClientOptions>() == 2);
   CHECK(FieldCount<SessionEvent>() == 11);
   CHECK(FieldCount<SessionInfo>() == 14);

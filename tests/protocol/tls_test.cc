@@ -1,4 +1,4 @@
-#include "server/transport/tls.h"
+#include "server/transport/tls_channel.h"
 
 #include <doctest/doctest.h>
 #include <openssl/err.h>
@@ -23,7 +23,7 @@ struct Link {
     std::string plain;
     for (int flight = 0; flight < 3 && error.empty(); ++flight) {
       if (client.Receive(std::exchange(to_client, {}), plain, to_server) == Status::kFailed ||
-          server.Receive(std::exchange(to_server, {}), plain, to_client) == Status::kFailed) {
+          server.Receive(std::exchange(to_server, {}), plain, to_client, &peer) == Status::kFailed) {
         error = TlsChannel::LastError();
       }
     }
@@ -33,6 +33,7 @@ struct Link {
 
   TlsChannel server;
   TlsChannel client;
+  TlsPeer peer;
   std::string error;
 };
 
@@ -103,11 +104,11 @@ TEST_CASE_FIXTURE(TlsFixture, "TLS: client_ca requires a certificate, which name
     return UpstreamTlsConfig{.ca = pem.path(), .certificate = own.path(), .key = own.path()};
   };
   server.client_ca = named.path();
-  CHECK(Link(server, as(named)).server.PeerName() == "meter-7");
+  CHECK(Link(server, as(named)).peer.certificate_name == "meter-7");
   CHECK_FALSE(Link(server, client).error.empty());
   CHECK_FALSE(Link(server, as(nameless)).error.empty());
   server.client_ca = nameless.path();
-  CHECK(Link(server, as(nameless)).server.PeerName() == "spiffe://fleet/7");
+  CHECK(Link(server, as(nameless)).peer.certificate_name == "spiffe://fleet/7");
 }
 
 TEST_CASE_FIXTURE(TlsFixture, "TLS: a client that offers ALPN must share a name") {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/transport/tls.h"
+#include "server/transport/tls_channel.h"
 #include "tests/sim/dialect.h"
 #include "tests/sim/fake_kernel.h"
 

@@ -110,6 +110,16 @@ void Rig::TakeOver(size_t workers) {
   }
   mail_ = true;
   Run();
+  bool movable = true;
+  for (const auto& each : workers_) {
+    each->table().ForEach(0, [&](const Connection& connection) {
+      return movable = movable && connection.transport.Movable();
+    });
+  }
+  if (!movable) {
+    for (const auto& each : workers_) each->acceptor().set_accepting(true);
+    return;
+  }
   WorkerPoolSnapshot snapshot;
   transfer::ConfigCache configs;
   for (const auto& each : workers_) {

@@ -26,7 +26,8 @@ class Rig final : public Observer {
   void RunUntil(TimePoint time);
 
   void Reload(const std::string& yaml);
-  // Moves every session to new workers, as a takeover does. The listener must have no TLS.
+  // Moves every session to new workers, as a takeover does. It does nothing while a client is in
+  // its TLS handshake.
   void TakeOver(size_t workers);
   CommandResult Execute(const SessionCommand& command);
   // Closes everything as `shutdown`.

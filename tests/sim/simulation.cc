@@ -176,7 +176,6 @@ class Simulation {
       case kReload:
         return rig_.Reload(script_.yaml);
       case kTakeOver:
-        if (script_.tls || script_.upstream_tls) return;
         circumstances_.taken_over_at = network_.now;
         return rig_.TakeOver(incident.number);
     }
