@@ -1,7 +1,5 @@
 """What an idle session of each protocol adds to the gateway's resident memory."""
 
-import ssl
-
 import pytest
 from harness import Crowd, CrowdBackend, mqtt, wait_until
 from harness import websocket as ws
@@ -9,8 +7,6 @@ from harness import websocket as ws
 pytestmark = pytest.mark.heavy
 
 SWITCHED = b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: upgrade\r\n\r\n"
-# OpenSSL 3.5, which Debian 13 has, itself holds 7,600 bytes more for a connection than 3.0 does.
-TLS_LIMIT = 20_000 if ssl.OPENSSL_VERSION_INFO < (3, 2) else 27_600
 
 
 def quiet_gateway(gateway, listener):
@@ -47,11 +43,17 @@ def test_a_relayed_session_takes_at_most_320_bytes(gateway, own, protocol, greet
     assert len(crowd.alive()) == 8200
 
 
-@pytest.mark.parametrize("mutual", [False, True])
-def test_a_tls_session_keeps_no_buffers(gateway, own, certs, mutual):
+@pytest.mark.parametrize(
+    "mutual, both_sides, most", [(False, False, 512), (True, False, 512), (True, True, 768)]
+)
+def test_a_tls_session_keeps_only_its_keys(gateway, own, certs, mutual, both_sides, most):
     tls = {**certs.server._asdict(), **({"client_ca": certs.ca} if mutual else {})}
-    listener = {"protocol": "line", "messages": "echo", "timeouts": {"heartbeat": "10m"}}
-    gw = quiet_gateway(gateway, {**listener, "tls": tls})
+    listener = {"protocol": "line", "heartbeat": "off", "timeouts": {"heartbeat": "10m"}}
+    served = {"messages": "echo"}
+    if both_sides:
+        upstream = quiet_gateway(gateway, {**listener, **served, "tls": certs.server._asdict()})
+        served = {"upstream": upstream.address(), "upstream_tls": {"ca": certs.ca}}
+    gw = quiet_gateway(gateway, {**listener, **served, "tls": tls})
     context = certs.client_context(certs.issue("meter"))
 
     def join(count):
@@ -59,5 +61,7 @@ def test_a_tls_session_keeps_no_buffers(gateway, own, certs, mutual):
             client = own(gw.connect(tls=context))
             client.send_line("x" * 20_000)
             assert len(client.read_line()) == 20_000
+        # The gateway gives memory back once it has been calm for 200 ms.
+        gw.let_rest(0.5)
 
-    assert growth_per_session(gw, join, 100, 8) <= TLS_LIMIT
+    assert growth_per_session(gw, join, 700, 2) <= most

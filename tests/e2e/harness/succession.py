@@ -97,8 +97,11 @@ class HandoffRelay:
         """The target may be dead, or stopped."""
         target.settimeout(1)
         with contextlib.suppress(ConnectionError, TimeoutError):
-            sent = socket.send_fds(target, [frame], descriptors)
-            target.sendall(frame[sent:])
+            # A call carries 253 descriptors at most, and needs a byte to carry them on.
+            loads = [descriptors[at:][:253] for at in range(0, len(descriptors), 253)]
+            for sent, load in enumerate(loads):
+                socket.send_fds(target, [frame[sent:][:1]], load)
+            target.sendall(frame[len(loads) :])  # noqa: E203
         target.settimeout(PATIENCE)
         for descriptor in descriptors:
             os.close(descriptor)
@@ -107,6 +110,7 @@ class HandoffRelay:
         for end in self.old, self.new, self._listener:
             if end:
                 end.close()
+        self.path.unlink(missing_ok=True)
 
 
 def relay_up_to(step, succession, own, changes=None):
