@@ -104,6 +104,9 @@ void CheckIdentity(const Section& section, const ListenerConfig& listener, Proto
     }
     if (!identity.name.empty()) CheckFieldName(map, identity);
     if (identity.from == IdentitySource::kFirstFrame) CheckPlaceInFrame(map, listener);
+    if (!listener.protocol->takes_must_match && listener.protocol != &kUnknownProtocol) {
+      map.Refuse("must_match", NoUseUnless(false, *listener.protocol));
+    }
     CheckTrust(map, listener);
   });
 }

@@ -38,7 +38,14 @@ struct BytePattern {
   bool operator==(const BytePattern&) const = default;
 };
 
+struct KeyPairFiles {
+  std::string certificate;
+  std::string key;
+  bool operator==(const KeyPairFiles&) const = default;
+};
+
 struct EventTypes;
+enum class TlsVersion : uint8_t;
 
 }  // namespace idlegate
 
@@ -69,6 +76,8 @@ Kind<std::string> TextUpTo(size_t max_size);
 // Made absolute.
 extern const Kind<std::string> kPath, kStateDirectory;
 extern const Kind<std::string> kHttpUrl, kRedisUrl, kUrlPath, kOrigin, kServerName;
+extern const Kind<KeyPairFiles> kKeyPairFiles;
+extern const Kind<TlsVersion> kTlsVersion;
 // Only an address to listen on may have port 0.
 extern const Kind<HostPort> kListenAddress, kUpstreamAddress;
 // A bare address is a network of one.

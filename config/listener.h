@@ -85,6 +85,11 @@ enum class Duplicates : uint8_t { kAllow, kReplace, kRefuse };
 template <>
 inline constexpr auto kEnumNames<Duplicates> = EnumWords("allow", "replace", "refuse");
 
+// The name in a client's greeting that must be its certificate's.
+enum class MustMatch : uint8_t { kOff, kClientId, kUsername };
+template <>
+inline constexpr auto kEnumNames<MustMatch> = EnumWords("off", "client_id", "username");
+
 struct IdentityConfig {
   static constexpr size_t kMaxSize = 256;
   static constexpr size_t kMaxFrame = 4096;  // How much of a first frame is searched for it.
@@ -102,6 +107,7 @@ struct IdentityConfig {
   Duplicates duplicates = Duplicates::kAllow;
   Duration offline_grace{};
   std::string name_space;  // Put in front of every identity.
+  MustMatch must_match = MustMatch::kOff;
   bool operator==(const IdentityConfig&) const = default;
 };
 
@@ -120,11 +126,20 @@ struct AuthConfig {
   bool operator==(const AuthConfig&) const = default;
 };
 
+enum class TlsVersion : uint8_t { k10, k11, k12, k13 };
+template <>
+inline constexpr auto kEnumNames<TlsVersion> = EnumWords("1.0", "1.1", "1.2", "1.3");
+
 struct TlsConfig {
-  std::string certificate;
+  std::string certificate;  // This and `key` are empty if there are `certificates`.
   std::string key;
   std::string client_ca;
   std::vector<std::string> alpn;
+  std::vector<KeyPairFiles> certificates;
+  std::string crl;
+  bool use_expired_crl = false;
+  TlsVersion min_version = TlsVersion::k12;
+  std::vector<std::string> ciphers;  // Empty: the system's.
   bool operator==(const TlsConfig&) const = default;
 };
 
@@ -304,6 +319,8 @@ void IdentityKeys(auto& key, IdentityConfig& identity) {
       only_if(in_frame, {.default_varies = true, .shown = by_offset.shown}));
   key("encoding", identity.encoding, Word<IdentityEncoding>(), "How those bytes become a name.",
       by_offset);
+  key("must_match", identity.must_match, Word<MustMatch>(),
+      "The name in an MQTT CONNECT that must be the certificate's.", only_if(from == kCertificate));
   key("duplicates", identity.duplicates, Word<Duplicates>(),
       "What a second session of one identity does.", only_if(is_on));
   key("offline_grace", identity.offline_grace, kDelay,
@@ -345,13 +362,20 @@ void AuthKeys(auto& key, AuthConfig& auth) {
 }
 
 void TlsKeys(auto& key, TlsConfig& tls) {
-  key("certificate", tls.certificate, kPath, "Path of the PEM certificate chain.",
-      {.required = "the path of a PEM certificate chain"});
-  key("key", tls.key, kPath, "Path of its PEM key.",
-      {.required = "the path of the certificate's PEM key"});
+  key("certificate", tls.certificate, kPath, "Path of the PEM certificate chain.");
+  key("key", tls.key, kPath, "Path of its PEM key.");
+  key("certificates", tls.certificates, ListOf(kKeyPairFiles, 1),
+      "Several pairs, chosen by SNI and type of key. The first is the fallback.");
   AlpnKey(key, tls.alpn);
   key("client_ca", tls.client_ca, kPath,
       "Path of the authorities for client certificates, which become mandatory.");
+  key("crl", tls.crl, kPath, "Path of the lists of revoked client certificates.");
+  key("expired_crl", tls.use_expired_crl, Either("refuse", "use", "use"),
+      "Whether a list that has expired refuses all its issuer's clients, or stays in use.",
+      {.shown = !tls.crl.empty()});
+  key("min_version", tls.min_version, kTlsVersion, "The oldest version that a client may use.");
+  key("ciphers", tls.ciphers, ListOf(kText, 1), "OpenSSL's names. The default is the system's.");
+  key.Apply(CheckTls);
 }
 
 void UpstreamTlsKeys(auto& key, UpstreamTlsConfig& tls) {

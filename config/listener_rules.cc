@@ -105,10 +105,6 @@ void SettleDial(const Section& section, ListenerConfig& listener) {
   }
 }
 
-void CheckUpstreamTls(const Section& section, const UpstreamTlsConfig& tls) {
-  if (!tls.verify) section.Refuse("ca", "has no use with verify: false");
-}
-
 void CheckLimits(const Section& section, const LimitsConfig& limits) {
   const auto is_denied = [&](const Cidr& network) {
     return std::ranges::any_of(limits.deny, [&](const Cidr& it) { return Contains(it, network); });

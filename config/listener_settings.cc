@@ -104,6 +104,14 @@ struct SettingCodec {
     Decode(text, value.port);
   }
 
+  static std::string Encode(const KeyPairFiles& value) {
+    return Encode(value.certificate) + kPartEnd + Encode(value.key);
+  }
+  void Decode(std::string_view text, KeyPairFiles& value) const {
+    Decode(TakeUntil(text, kPartEnd), value.certificate);
+    Decode(text, value.key);
+  }
+
   static std::string Encode(const Cidr& value) {
     return Encode(std::string(value.network.begin(), value.network.end())) + kPartEnd +
            Encode(value.prefix_bits);

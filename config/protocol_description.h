@@ -27,6 +27,8 @@ struct ProtocolDescription {
   bool client_speaks_first = false;
   // Those besides a certificate and the auth hook, which every protocol has.
   std::span<const IdentitySource> identity_sources;
+  // Its greeting has the names that `identity.must_match` compares with a certificate's.
+  bool takes_must_match = false;
 
   // Whether `ping`, `pong`, `match`, `forward` and `interval` apply, under `heartbeat`.
   bool takes_heartbeats = false;

@@ -43,6 +43,7 @@ void SettleHeartbeat(const Section& section, ListenerConfig& listener);
 void CheckGoodbye(const Section& section, const ListenerConfig& listener);
 void CheckIdentity(const Section& section, const ListenerConfig& listener, ProtocolList protocols);
 void SettleDial(const Section& section, ListenerConfig& listener);
+void CheckTls(const Section& section);
 void CheckUpstreamTls(const Section& section, const UpstreamTlsConfig& tls);
 void CheckLimits(const Section& section, const LimitsConfig& limits);
 

@@ -86,6 +86,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} denies clients because its auth hook does not answer."
 
+      - alert: IdlegateCertificateExpiring
+        expr: >
+          0 < idlegate_certificate_expiry_seconds{kind!="crl"} < 14 * 86400
+          or 0 < idlegate_certificate_expiry_seconds{kind="crl"} < 6 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.file }} on {{ $labels.instance }} is about to expire."
+
+      - alert: IdlegateCertificateExpired
+        expr: idlegate_certificate_expiry_seconds <= 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.file }} on {{ $labels.instance }} has expired."
+
       - alert: IdlegateReloadFailed
         expr: increase(idlegate_reload_failures_total[15m]) > 0
         labels: {severity: warning}

@@ -30,10 +30,14 @@ class Exposition {
  public:
   // Starts a family. The ending of its name tells its type, as Prometheus's convention has it.
   Exposition& Family(std::string_view name, std::string_view help) {
-    name_ = name;
     const char* type = "gauge";
     if (name.ends_with("_total")) type = "counter";
     if (name.ends_with("_seconds")) type = "histogram";
+    return Family(name, help, type);
+  }
+
+  Exposition& Family(std::string_view name, std::string_view help, std::string_view type) {
+    name_ = name;
     fmt::format_to(std::back_inserter(text_), "# HELP idlegate_{0} {1}\n# TYPE idlegate_{0} {2}\n",
                    name, help, type);
     return *this;
@@ -128,6 +132,18 @@ void AddUpstreams(Exposition& out, const std::vector<WorkerPoolStats::Listener>&
       &UpstreamStatus::connect_failures);
 }
 
+void AddExpiries(Exposition& out, const std::vector<WorkerPoolStats::Listener>& listeners) {
+  out.Family("certificate_expiry_seconds", "Time until a TLS file in use expires.", "gauge");
+  const std::time_t now = std::time(nullptr);
+  for (const auto& listener : listeners) {
+    for (const auto& [use, expiry] : listener.expiries) {
+      out.Add(expiry.at - now,
+              fmt::format("{},{},{},{}", Label("listener", listener.name), Label("use", use),
+                          Label("kind", expiry.kind_name()), Label("file", expiry.file)));
+    }
+  }
+}
+
 void AddWorkers(Exposition& out, const WorkerPoolStats& pool) {
   out.Family("workers", "Worker threads.").Add(pool.workers);
   out.Family("connections", "Client connections, also those in a handshake or closing.")
@@ -189,6 +205,7 @@ std::string MetricsText(const Readings& readings) {
   out.Family("ready", "Whether the gateway wants new clients.").Add(readings.ready);
   AddListeners(out, readings.workers.listeners);
   AddUpstreams(out, readings.workers.listeners);
+  AddExpiries(out, readings.workers.listeners);
   AddWorkers(out, readings.workers);
   AddEvents(out, readings.events);
   AddAdmin(out, readings);

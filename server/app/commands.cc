@@ -22,25 +22,29 @@
 namespace idlegate {
 namespace {
 
-void CheckCertificates(const ListenerConfig& listener, const ReportFault& report) {
+void CheckCertificates(std::vector<std::string>& warnings, const ListenerConfig& listener,
+                       const ReportFault& report) {
   const auto load = [&](std::string_view key, const auto& make_context) {
     try {
-      make_context();
+      for (const std::string& warning : make_context()->ExpiryWarnings()) {
+        warnings.push_back(fmt::format("{}: {}: {}", listener.name, key, warning));
+      }
     } catch (const std::runtime_error& error) {
       report(key, error.what());
     }
   };
   if (listener.tls) {
-    load("tls", [&] { TlsContext::ForClients(*listener.tls, TlsContext::NewTicketKeys()); });
+    load("tls", [&] { return TlsContext::ForClients(*listener.tls, TlsContext::NewTicketKeys()); });
   }
   if (listener.upstream_tls) {
-    load("upstream_tls", [&] { TlsContext::ForUpstreams(*listener.upstream_tls); });
+    load("upstream_tls", [&] { return TlsContext::ForUpstreams(*listener.upstream_tls); });
   }
 }
 
-std::optional<Config> LoadOrComplain(const std::string& path) {
+std::optional<Config> LoadOrComplain(const std::string& path, std::vector<std::string>& warnings) {
   try {
-    Config config = LoadConfig(path, Protocols(), CheckCertificates);
+    Config config =
+        LoadConfig(path, Protocols(), std::bind_front(CheckCertificates, std::ref(warnings)));
     CheckServices(config, path);
     return config;
   } catch (const std::runtime_error& error) {
@@ -73,7 +77,8 @@ int Serve(const std::string& config_path, const Config& config, bool takeover) {
 int Run(const std::string& config_path, bool takeover) {
   HoldSignals();
   FillClosedStandardStreams();
-  const std::optional<Config> config = LoadOrComplain(config_path);
+  std::vector<std::string> warnings;  // The gateway logs these itself.
+  const std::optional<Config> config = LoadOrComplain(config_path, warnings);
   if (!config) return 1;
   const int status = Serve(config_path, *config, takeover);
   // A lookup or a reload that has not ended may still use what the libraries free at exit.
@@ -82,7 +87,9 @@ int Run(const std::string& config_path, bool takeover) {
 }
 
 int Check(const std::string& config_path) {
-  const std::optional<Config> config = LoadOrComplain(config_path);
+  std::vector<std::string> warnings;
+  const std::optional<Config> config = LoadOrComplain(config_path, warnings);
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
   if (!config) return 1;
   fmt::print("{}", DescribeConfig(*config));
   if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "stdout");

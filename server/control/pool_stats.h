@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/routing/stats.h"
+#include "server/transport/tls_files.h"
 #include "server/upstream/upstream_pool.h"
 
 namespace idlegate {
@@ -15,6 +16,7 @@ struct WorkerPoolStats {
     std::string name;
     ListenerStats stats;
     std::vector<UpstreamStatus> upstreams;
+    std::vector<std::pair<std::string_view, FileExpiry>> expiries;  // By "tls" or "upstream_tls".
   };
 
   std::vector<Listener> listeners;

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "server/control/broadcaster.h"
+#include "server/control/certificate_watch.h"
 #include "server/control/commands.h"
 #include "server/control/worker_threads.h"
 #include "server/routing/listener_set.h"
@@ -52,7 +53,9 @@ WorkerPool::WorkerPool(EventLoop& control, Observer& observer, size_t workers)
     : control_(control),
       descriptor_limit_(RaiseDescriptorLimit()),
       listeners_(std::make_unique<ListenerSet>(control, workers)),
-      threads_(std::make_unique<WorkerThreads>(control, observer, workers)) {
+      threads_(std::make_unique<WorkerThreads>(control, observer, workers)),
+      certificates_(std::make_unique<CertificateWatch>(
+          control, *listeners_, std::bind_front(&WorkerPool::RollCall, this))) {
   threads_->Start();
 }
 
@@ -110,6 +113,7 @@ void WorkerPool::Apply(const std::shared_ptr<Plan>& plan, Done done) {
   }
   const Listeners next = std::move(plan->listeners);
   auto unused = listeners_->Switch(next);
+  certificates_->Follow();
   if (!threads_->running()) {
     for (const auto& worker : threads_->workers()) worker->acceptor().Configure(next);
     return control_.Post(std::move(done));
@@ -282,6 +286,9 @@ WorkerPoolStats WorkerPool::Stats() const {
     entry.name = listener->config->name;
     for (const ListenerStats& part : listener->port->stats) entry.stats.Add(part);
     if (listener->route.pool) entry.upstreams = listener->route.pool->Status();
+    for (const auto& [key, context] : listener->TlsContexts()) {
+      for (const FileExpiry& expiry : context->expiries()) entry.expiries.emplace_back(key, expiry);
+    }
   }
   return stats;
 }

@@ -13,10 +13,12 @@
 #include "server/control/session_directory.h"
 #include "server/control/transfer.h"
 #include "server/net/event_loop.h"
+#include "server/transport/ticket_keys.h"
 #include "server/worker/observer.h"
 
 namespace idlegate {
 
+class CertificateWatch;
 class WorkerThreads;
 class ListenerSet;
 struct Connection;
@@ -64,7 +66,7 @@ class WorkerPool final : public SessionDirectory {
 
   // The old process in a takeover. The descriptors that it names stay its own.
   [[nodiscard]] std::vector<ListeningSocket> ListeningSockets() const;
-  [[nodiscard]] const std::string& ticket_keys() const;
+  [[nodiscard]] TicketKeys::State ticket_keys() const;
   // It lets the broadcasts under way finish first, since they could not follow a session that
   // moves. After `done` no socket is touched, all events are published, and questions wait for
   // Thaw().
@@ -77,7 +79,7 @@ class WorkerPool final : public SessionDirectory {
   // The new process: Inherit(), Prepare(), Apply(), Import(), and at the commit Thaw(). Inherit()
   // freezes, and both it and Import() take the descriptors. Import() may be called for one batch
   // after another, by rising id, and throws std::runtime_error.
-  void Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys);
+  void Inherit(const std::vector<ListeningSocket>& sockets, TicketKeys::State ticket_keys);
   void Import(SessionId next_id, std::vector<SessionSnapshot> sessions);
 
  private:
@@ -95,6 +97,7 @@ class WorkerPool final : public SessionDirectory {
   int64_t descriptor_limit_;
   std::unique_ptr<ListenerSet> listeners_;
   std::unique_ptr<WorkerThreads> threads_;
+  std::unique_ptr<CertificateWatch> certificates_;
   Duration drain_{};
   bool draining_ = false;
   size_t broadcasts_ = 0;  // Under way.

@@ -18,7 +18,7 @@ std::vector<ListeningSocket> WorkerPool::ListeningSockets() const {
   return sockets;
 }
 
-const std::string& WorkerPool::ticket_keys() const { return listeners_->ticket_keys(); }
+TicketKeys::State WorkerPool::ticket_keys() const { return listeners_->ticket_keys().Save(); }
 
 void WorkerPool::Freeze(std::function<void()> done) {
   if (!threads_->running()) return control_.Post(std::move(done));
@@ -74,7 +74,8 @@ void WorkerPool::Thaw() {
   DrainPorts(unlisted);
 }
 
-void WorkerPool::Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys) {
+void WorkerPool::Inherit(const std::vector<ListeningSocket>& sockets,
+                         TicketKeys::State ticket_keys) {
   threads_->Halt();
   listeners_->Inherit(sockets, std::move(ticket_keys));
 }

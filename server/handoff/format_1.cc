@@ -498,7 +498,7 @@ void Fields(Archive& archive, Offer& offer) {
     throw Error("version " + std::to_string(offer.version) +
                 " of the handoff format is unknown here");
   }
-  archive(offer.now, offer.connections, offer.ticket_keys, offer.listeners, offer.admin);
+  archive(offer.now, offer.connections, offer.ticket_keys.current, offer.listeners, offer.admin);
   archive.Descriptor(offer.handoff_fd);
   archive(offer.history);
 }

@@ -39,10 +39,17 @@ void Map(Mapper& mapper, wire::ListeningSocket& wire, ListeningSocket& socket) {
   FIELD(fd, Descriptor{socket.fd});
 }
 
+void Map(Mapper& mapper, wire::RetiredTicketKey& wire, TicketKeys::Retired& key) {
+  FIELD(secret, key.secret);
+  FIELD(until, key.until);
+}
+
 void Map(Mapper& mapper, wire::Offer& wire, Offer& offer) {
   FIELD(now, offer.now);
   FIELD(connections, offer.connections);
-  FIELD(ticket_keys, offer.ticket_keys);
+  FIELD(ticket_keys, offer.ticket_keys.current);
+  FIELD(ticket_keys_since, offer.ticket_keys.since);
+  FIELD(retired_ticket_keys, offer.ticket_keys.retired);
   FIELD(listeners, offer.listeners);
   FIELD(admin, offer.admin);
   FIELD(handoff_fd, Descriptor{offer.handoff_fd});

@@ -14,6 +14,7 @@
 #include "server/control/transfer.h"
 #include "server/handoff/error.h"
 #include "server/net/unique_fd.h"
+#include "server/transport/ticket_keys.h"
 #include "server/worker/observer.h"
 
 namespace idlegate::handoff {
@@ -48,7 +49,7 @@ struct Offer : DescriptorOwner {
   uint32_t version = kFormatVersion;  // The format that it came in, which all that follows keeps.
   TimePoint now;
   uint64_t connections = 0;
-  std::string ticket_keys;
+  TicketKeys::State ticket_keys;
   std::vector<ListeningSocket> listeners;
   std::optional<ListeningSocket> admin;
   int handoff_fd = -1;

@@ -1,9 +1,7 @@
 #include "server/outbound/client_tls.h"
 
-#include <openssl/x509.h>
 #include <spdlog/spdlog.h>
 
-#include <cstdlib>
 #include <stdexcept>
 
 namespace idlegate {
@@ -14,11 +12,6 @@ constexpr Duration kLookAtFilesEvery = std::chrono::seconds(1);
 std::shared_ptr<TlsContext> LoadContext(const ClientTlsConfig& config, bool verify) {
   return TlsContext::ForUpstreams(
       {.verify = verify, .ca = config.ca, .certificate = config.certificate, .key = config.key});
-}
-
-std::string SystemAuthorities() {
-  const char* chosen = std::getenv(X509_get_default_cert_file_env());
-  return chosen != nullptr ? chosen : X509_get_default_cert_file();
 }
 
 }  // namespace
@@ -37,22 +30,10 @@ std::shared_ptr<const TlsContext> ClientTls::Current(TimePoint now) {
   return context_;
 }
 
-ClientTls::FileTimes ClientTls::ReadFileTimes() const {
-  FileTimes times;
-  for (const std::string& path :
-       {config_.ca.empty() ? SystemAuthorities() : config_.ca, config_.certificate, config_.key}) {
-    std::error_code absent;
-    times.push_back(std::filesystem::last_write_time(path, absent));
-  }
-  return times;
-}
-
 void ClientTls::Load() {
-  FileTimes times = ReadFileTimes();
-  if (times == loaded_) return;
+  if (context_ && StampFiles(context_->origin().files) == context_->origin().stamps) return;
   try {
     context_ = LoadContext(config_, true);
-    loaded_ = std::move(times);
     failure_.clear();
   } catch (const std::runtime_error& error) {
     if (std::exchange(failure_, error.what()) != error.what() && context_) {

@@ -1,9 +1,7 @@
 // The authorities and the client certificate for one service, parsed once for all its connections.
 #pragma once
 
-#include <filesystem>
 #include <memory>
-#include <vector>
 
 #include "config/config.h"
 #include "server/transport/tls.h"
@@ -23,14 +21,10 @@ class ClientTls {
   std::shared_ptr<const TlsContext> Current(TimePoint now);
 
  private:
-  using FileTimes = std::vector<std::filesystem::file_time_type>;
-
-  [[nodiscard]] FileTimes ReadFileTimes() const;
   void Load();
 
   ClientTlsConfig config_;
   std::shared_ptr<const TlsContext> context_;
-  FileTimes loaded_;
   TimePoint next_look_;
   std::string failure_;
 };

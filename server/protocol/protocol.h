@@ -67,8 +67,9 @@ struct Opening {
   std::string_view cause;   // A literal, so that none of the client's bytes reach the log.
   std::string to_client;    // If accepted, it is sent once the client is admitted.
   std::string to_upstream;  // Likewise.
-  std::optional<std::string> identity;  // Set if `identity.from` points into these bytes.
-  std::optional<Address> address;       // From a trusted X-Forwarded-For.
+  std::optional<std::string> identity;      // Set if `identity.from` points into these bytes.
+  std::optional<Address> address;           // From a trusted X-Forwarded-For.
+  std::optional<std::string> claimed_name;  // The one that `identity.must_match` points to.
   // For the auth hook, and filled only where there is one.
   std::string frame;
   std::vector<std::pair<std::string, std::string>> fields;   // Such as "path" and "username".

@@ -37,6 +37,13 @@ struct Route {
 // One generation of a port's settings: its TLS, its limits, and the route of its clients.
 struct Listener {
   [[nodiscard]] int64_t descriptors_each() const { return route.pool ? 2 : 1; }
+  // Those that it has, each with its key in the configuration.
+  [[nodiscard]] auto TlsContexts() const {
+    std::vector<std::pair<std::string_view, std::shared_ptr<TlsContext>>> all;
+    if (tls) all.emplace_back("tls", tls);
+    if (route.upstream_tls) all.emplace_back("upstream_tls", route.upstream_tls);
+    return all;
+  }
 
   std::shared_ptr<Port> port;
   std::shared_ptr<const ListenerConfig> config;

@@ -111,8 +111,9 @@ bool ListenerSet::InForce(const Port& port) const {
                              [&](const auto& listener) { return listener->port.get() == &port; });
 }
 
-void ListenerSet::Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys) {
-  ticket_keys_ = std::move(ticket_keys);
+void ListenerSet::Inherit(const std::vector<ListeningSocket>& sockets,
+                          TicketKeys::State ticket_keys) {
+  ticket_keys_ = std::make_shared<TicketKeys>(std::move(ticket_keys));
   for (const ListeningSocket& socket : sockets) {
     places_.push_back({socket.name, socket.listen, std::make_shared<Port>(workers_)});
     places_.back().port->socket = UniqueFd(socket.fd);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/routing/listener.h"
+#include "server/transport/ticket_keys.h"
 #include "server/upstream/resolver.h"
 
 namespace idlegate {
@@ -35,11 +36,11 @@ class ListenerSet {
   [[nodiscard]] const Listeners& current() const { return current_; }
 
   // Sockets of an earlier process, for Prepare() to use. It takes the descriptors.
-  void Inherit(const std::vector<ListeningSocket>& sockets, std::string ticket_keys);
+  void Inherit(const std::vector<ListeningSocket>& sockets, TicketKeys::State ticket_keys);
   // For sessions that an earlier process began under `config`.
   std::shared_ptr<const Listener> Revive(const std::shared_ptr<const ListenerConfig>& config);
   [[nodiscard]] bool InForce(const Port& port) const;
-  [[nodiscard]] const std::string& ticket_keys() const { return ticket_keys_; }
+  [[nodiscard]] TicketKeys& ticket_keys() const { return *ticket_keys_; }
 
  private:
   struct Place {
@@ -60,7 +61,7 @@ class ListenerSet {
   size_t workers_;
   Listeners current_;
   std::vector<Place> places_;
-  std::string ticket_keys_ = TlsContext::NewTicketKeys();
+  std::shared_ptr<TicketKeys> ticket_keys_ = TlsContext::NewTicketKeys();
 };
 
 }  // namespace idlegate

@@ -76,6 +76,11 @@ Admission::Outcome Admission::Authorize(Step& step) {
   // From this phase on, a refusal is worded in the client's protocol.
   lifecycle_.Enter(Phase::kAuthorizing);
   if (Outcome refusal = Identify(step, state_.opening->identity)) return refusal;
+  if (const auto& claimed = state_.opening->claimed_name;
+      claimed && (claimed->empty() || claimed != state_.opening->identity)) {
+    return Denial("its " + std::string(ConfigName(step.config.identity.must_match)) +
+                  " is not its certificate's name");
+  }
   step.config.auth ? step.host.Authorize(*state_.opening) : Claim(step);
   return {};
 }

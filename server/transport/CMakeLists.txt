@@ -1,4 +1,5 @@
 idlegate_module(transport
-  SOURCES openssl_connection.cc proxy_header.cc socket.cc tls_channel.cc tls_context.cc
-          tls_crypto.cc tls_records.cc transport.cc
+  SOURCES certificate_choice.cc client_verification.cc credentials.cc openssl_connection.cc
+          proxy_header.cc socket.cc ticket_keys.cc tls_channel.cc tls_context.cc tls_crypto.cc
+          tls_files.cc tls_records.cc transport.cc
   USES idlegate_net OpenSSL::SSL)

@@ -1,87 +1,20 @@
-// Loads certificates and sets the options that all of a listener's TLS connections share.
-#include <openssl/err.h>
-#include <openssl/pem.h>
-#include <openssl/rand.h>
+// Sets the options that all of a listener's TLS connections share.
 #include <openssl/sha.h>
-#include <openssl/ssl.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
-#include <ctime>
-#include <fstream>
-#include <iterator>
-#include <stdexcept>
-#include <system_error>
+#include <sstream>
 
+#include "server/transport/certificate_choice.h"
+#include "server/transport/client_verification.h"
+#include "server/transport/ticket_keys.h"
 #include "server/transport/openssl_connection.h"
 #include "server/transport/tls.h"
 
 namespace idlegate {
 namespace {
 
-constexpr size_t kTicketKeysSize = 80;
-
-// Throws with the first error in OpenSSL's queue, which is the root of the others.
-void Require(bool done, std::string_view what, const std::string& file = {}) {
-  if (done) return;
-  const unsigned long error = ERR_peek_error();
-  std::string message(what);
-  if (!file.empty()) message.append(" ").append(file);
-  if (ERR_SYSTEM_ERROR(error)) {
-    message.append(": ").append(std::generic_category().message(ERR_GET_REASON(error)));
-  } else if (const char* reason = ERR_reason_error_string(error)) {
-    message.append(": ").append(reason);
-  }
-  ERR_clear_error();
-  throw std::runtime_error(message);
-}
-
-// The place of the key's own certificate in a PEM file, counted from 1, or 0 if it is not there.
-int PlaceInChain(const std::string& file, const EVP_PKEY* key) {
-  const std::unique_ptr<BIO, decltype(&BIO_free)> pem(BIO_new_file(file.c_str(), "r"), BIO_free);
-  for (int place = 1; pem; ++place) {
-    const std::unique_ptr<X509, decltype(&X509_free)> certificate(
-        PEM_read_bio_X509(pem.get(), nullptr, nullptr, nullptr), X509_free);
-    if (!certificate) break;
-    if (X509_check_private_key(certificate.get(), key) == 1) return place;
-  }
-  return 0;
-}
-
-void LoadKeyPair(SSL_CTX* context, const std::string& certificate, const std::string& key) {
-  // Without this OpenSSL would ask the terminal for the passphrase.
-  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
-  Require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1,
-          "cannot load an unencrypted PEM key from", key);
-  // This comes first, because loading a certificate that does not match drops the key.
-  const int place = PlaceInChain(certificate, SSL_CTX_get0_privatekey(context));
-  ERR_clear_error();
-  Require(place <= 1,
-          "the chain is in the wrong order: the key's certificate must come first, and is number " +
-              std::to_string(place) + " in",
-          certificate);
-  Require(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()) == 1,
-          "cannot load a PEM certificate from", certificate);
-  ERR_clear_error();
-  Require(place == 1, "the key " + key + " does not match the certificate", certificate);
-}
-
-void Trust(SSL_CTX* context, const std::string& file) {
-  Require(SSL_CTX_load_verify_file(context, file.c_str()) == 1,
-          "cannot load PEM CA certificates from", file);
-  // A file with nothing but revocation lists loads too, and would verify nobody.
-  auto* certificates = X509_STORE_get1_all_certs(SSL_CTX_get_cert_store(context));
-  const int count = sk_X509_num(certificates);
-  sk_X509_pop_free(certificates, X509_free);
-  Require(count > 0, "there is no CA certificate in", file);
-  // What the user names is trusted, also if it is an intermediate.
-  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
-}
-
-const unsigned char* Bytes(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
+using openssl::Require;
 
 std::string AlpnList(const std::vector<std::string>& names) {
   std::string list;
@@ -92,64 +25,57 @@ std::string AlpnList(const std::vector<std::string>& names) {
   return list;
 }
 
-// The list belongs to OpenSSL's context, which handshakes keep alive past a reload.
 void ServeAlpn(SSL_CTX* context, const std::vector<std::string>& names) {
-  static const int kOwnedList = SSL_CTX_get_ex_new_index(
-      0, nullptr, nullptr, nullptr, [](void*, void* list, CRYPTO_EX_DATA*, int, long, void*) {
-        delete static_cast<std::string*>(list);
-      });
-  auto* list = new std::string(AlpnList(names));
-  SSL_CTX_set_ex_data(context, kOwnedList, list);
+  struct Served {
+    std::string list;
+  };
+  openssl::Attached<Served>::Set(context, {AlpnList(names)});
   SSL_CTX_set_alpn_select_cb(
       context,
-      [](SSL*, const unsigned char** chosen, unsigned char* chosen_size,
-         const unsigned char* offered, unsigned offered_size, void* argument) {
-        const auto& ours = *static_cast<const std::string*>(argument);
-        const int outcome =
-            SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size, Bytes(ours),
-                                  static_cast<unsigned>(ours.size()), offered, offered_size);
+      [](SSL* ssl, const unsigned char** chosen, unsigned char* chosen_size,
+         const unsigned char* offered, unsigned offered_size, void*) {
+        const std::string& ours = openssl::Attached<Served>::Of(ssl).list;
+        const int outcome = SSL_select_next_proto(
+            const_cast<unsigned char**>(chosen), chosen_size, openssl::Bytes(ours),
+            static_cast<unsigned>(ours.size()), offered, offered_size);
         return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
       },
-      list);
+      nullptr);
 }
 
-// A resumed session skips verification, so a ticket is good only under the CA that checked it.
-void BindSessionsTo(SSL_CTX* context, const std::string& client_ca) {
-  std::ifstream file(client_ca);
-  const std::string authorities(std::istreambuf_iterator<char>(file), {});
+// OpenSSL has one list for TLS 1.3, whose names start with TLS_, and one for earlier versions.
+void AllowCiphers(SSL_CTX* context, const std::vector<std::string>& entries) {
+  std::string modern;
+  std::string earlier;
+  for (const std::string& entry : entries) {
+    std::istringstream names(entry);
+    for (std::string name; std::getline(names, name, ':');) {
+      std::string& list = name.starts_with("TLS_") ? modern : earlier;
+      list.append(list.empty() ? "" : ":").append(name);
+    }
+  }
+  Require(modern.empty() || SSL_CTX_set_ciphersuites(context, modern.c_str()) == 1,
+          "cannot use the ciphers " + modern);
+  Require(earlier.empty() || SSL_CTX_set_cipher_list(context, earlier.c_str()) == 1,
+          "cannot use the ciphers " + earlier);
+}
+
+void AllowVersionsFrom(SSL_CTX* context, TlsVersion lowest) {
+  constexpr std::array kNumbers{TLS1_VERSION, TLS1_1_VERSION, TLS1_2_VERSION, TLS1_3_VERSION};
+  SSL_CTX_set_min_proto_version(context, kNumbers.at(static_cast<size_t>(lowest)));
+  if (lowest >= TlsVersion::k12) return;
+  // These versions sign with SHA-1, which only level 0 allows. Clients' chains keep their level.
+  X509_VERIFY_PARAM_set_auth_level(SSL_CTX_get0_param(context),
+                                   SSL_CTX_get_security_level(context));
+  SSL_CTX_set_security_level(context, 0);
+}
+
+// A ticket resumes only in a context with the same `terms`.
+void BindTicketsTo(SSL_CTX* context, std::string_view terms) {
+  if (terms.empty()) return;
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(Bytes(authorities), authorities.size(), digest.data());
+  SHA256(openssl::Bytes(terms), terms.size(), digest.data());
   SSL_CTX_set_session_id_context(context, digest.data(), digest.size());
-}
-
-// Writes into a ticket when the first certificate of the client's chain expires. The ticket that
-// follows a resumption inherits that.
-int StampExpiry(SSL* ssl, void*) {
-  if (SSL_session_reused(ssl) == 1) return 1;
-  const auto* chain = SSL_get0_verified_chain(ssl);
-  int64_t expiry = sk_X509_num(chain) > 0 ? INT64_MAX : 0;
-  for (int index = 0; index < sk_X509_num(chain); ++index) {
-    std::tm end{};
-    if (ASN1_TIME_to_tm(X509_get0_notAfter(sk_X509_value(chain, index)), &end) != 1) return 0;
-    expiry = std::min<int64_t>(expiry, timegm(&end));
-  }
-  return SSL_SESSION_set1_ticket_appdata(SSL_get_session(ssl), &expiry, sizeof expiry);
-}
-
-// A ticket that is ignored leads to a full handshake, where the client may show a newer
-// certificate.
-SSL_TICKET_RETURN CheckExpiry(SSL*, SSL_SESSION* session, const unsigned char*, size_t,
-                              SSL_TICKET_STATUS status, void*) {
-  if (status != SSL_TICKET_SUCCESS && status != SSL_TICKET_SUCCESS_RENEW) {
-    return SSL_TICKET_RETURN_IGNORE_RENEW;
-  }
-  void* stamp = nullptr;
-  size_t size = 0;
-  int64_t expiry = 0;
-  SSL_SESSION_get0_ticket_appdata(session, &stamp, &size);
-  if (size == sizeof expiry) std::memcpy(&expiry, stamp, size);
-  if (std::time(nullptr) >= expiry) return SSL_TICKET_RETURN_IGNORE_RENEW;
-  return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE : SSL_TICKET_RETURN_USE_RENEW;
 }
 
 }  // namespace
@@ -166,24 +92,40 @@ TlsContext::TlsContext(bool server)
 
 TlsContext::~TlsContext() { SSL_CTX_free(context_); }
 
-std::shared_ptr<TlsContext> TlsContext::ForClients(const TlsConfig& config,
-                                                   std::string_view ticket_keys) {
+// The stamps come before the reading, so that a change during it is seen later.
+void TlsContext::SetOrigin(std::vector<std::string> files, Loader load) {
+  std::erase(files, "");
+  origin_ = {files, StampFiles(files), std::move(load)};
+}
+
+std::shared_ptr<TlsContext> TlsContext::ForClients(
+    const TlsConfig& config, const std::shared_ptr<const TicketKeys>& ticket_keys) {
   ERR_clear_error();
   std::shared_ptr<TlsContext> tls(new TlsContext(true));
   SSL_CTX* context = tls->context_;
-  LoadKeyPair(context, config.certificate, config.key);
-  if (!config.client_ca.empty()) {
-    Trust(context, config.client_ca);
-    SSL_CTX_set_client_CA_list(context, SSL_load_client_CA_file(config.client_ca.c_str()));
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-    BindSessionsTo(context, config.client_ca);
-    SSL_CTX_set_session_ticket_cb(context, StampExpiry, CheckExpiry, nullptr);
+  std::vector<KeyPairFiles> listed = config.certificates;
+  if (listed.empty()) listed.push_back({config.certificate, config.key});
+  std::vector files{config.client_ca, config.crl};
+  for (const auto& [certificate, key] : listed) files.insert(files.end(), {certificate, key});
+  tls->SetOrigin(files, [=] { return ForClients(config, ticket_keys); });
+
+  // These set the security level, by which certificates are judged.
+  AllowCiphers(context, config.ciphers);
+  AllowVersionsFrom(context, config.min_version);
+  std::vector<openssl::KeyPair> pairs;
+  for (const KeyPairFiles& pair : listed) {
+    const FileExpiry& expiry = pairs.emplace_back(pair).expiry;
+    if (std::ranges::count(tls->expiries_, expiry) == 0) tls->expiries_.push_back(expiry);
   }
+  openssl::PresentByName(context, std::move(pairs));
   if (!config.alpn.empty()) ServeAlpn(context, config.alpn);
-  std::string keys(ticket_keys);
-  Require(SSL_CTX_set_tlsext_ticket_keys(context, keys.data(), static_cast<long>(keys.size())) == 1,
-          "cannot use the session ticket keys");
-  SSL_CTX_set_num_tickets(context, 1);
+
+  std::string terms;
+  if (!config.client_ca.empty()) terms = openssl::VerifyClients(context, config, tls->expiries_);
+  // TLS 1.2 resumes with the ticket's cipher, whether or not that is still allowed.
+  for (const std::string& cipher : config.ciphers) terms.append(":").append(cipher);
+  BindTicketsTo(context, terms);
+  TicketKeys::ProtectTicketsOf(context, ticket_keys);
   return tls;
 }
 
@@ -191,18 +133,24 @@ std::shared_ptr<TlsContext> TlsContext::ForUpstreams(const UpstreamTlsConfig& co
   ERR_clear_error();
   std::shared_ptr<TlsContext> tls(new TlsContext(false));
   SSL_CTX* context = tls->context_;
+  tls->SetOrigin({config.verify ? AuthoritiesFile(config.ca) : "", config.certificate, config.key},
+                 [=] { return ForUpstreams(config); });
   tls->server_name_ = config.server_name;
-  if (!config.certificate.empty()) LoadKeyPair(context, config.certificate, config.key);
+  if (!config.certificate.empty()) {
+    const openssl::KeyPair pair({config.certificate, config.key});
+    pair.PresentIn(context);
+    tls->expiries_.push_back(pair.expiry);
+  }
   if (config.verify) {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
     if (config.ca.empty()) {
       Require(SSL_CTX_set_default_verify_paths(context) == 1, "cannot load the system's CAs");
     } else {
-      Trust(context, config.ca);
+      tls->expiries_.push_back(openssl::Trust(context, config.ca));
     }
   }
   const std::string list = AlpnList(config.alpn);
-  SSL_CTX_set_alpn_protos(context, Bytes(list), static_cast<unsigned>(list.size()));
+  SSL_CTX_set_alpn_protos(context, openssl::Bytes(list), static_cast<unsigned>(list.size()));
   return tls;
 }
 
@@ -217,10 +165,20 @@ bool TlsContext::ShareCredentialsWith(SSL_CTX* other) const {
                                   1) == 1;
 }
 
-std::string TlsContext::NewTicketKeys() {
-  std::array<unsigned char, kTicketKeysSize> keys{};
-  Require(RAND_priv_bytes(keys.data(), keys.size()) == 1, "cannot make session ticket keys");
-  return {keys.begin(), keys.end()};
+std::shared_ptr<TicketKeys> TlsContext::NewTicketKeys() { return std::make_shared<TicketKeys>(); }
+
+void TlsContext::Swap(TlsContext& other) {
+  other.context_ = context_.exchange(other.context_);
+  std::swap(origin_, other.origin_);
+  std::swap(expiries_, other.expiries_);
+}
+
+std::vector<std::string> TlsContext::ExpiryWarnings() const {
+  std::vector<std::string> warnings;
+  for (const FileExpiry& expiry : expiries_) {
+    if (auto warning = expiry.Warning(std::time(nullptr))) warnings.push_back(std::move(*warning));
+  }
+  return warnings;
 }
 
 }  // namespace idlegate

@@ -15,7 +15,25 @@ tests:
       - {series: 'idlegate_upstream_up{instance="gw",listener="half",upstream="a"}', values: 0x5}
       - {series: 'idlegate_upstream_up{instance="gw",listener="half",upstream="b"}', values: 1x5}
       - {series: 'idlegate_upstream_up{instance="gw",listener="none",upstream="a"}', values: 0x5}
+      - series: 'idlegate_certificate_expiry_seconds{instance="gw",kind="certificate",file="soon"}'
+        values: 86400x5
+      - series: 'idlegate_certificate_expiry_seconds{instance="gw",kind="certificate",file="fresh"}'
+        values: 8640000x5
+      - series: 'idlegate_certificate_expiry_seconds{instance="gw",kind="crl",file="daily"}'
+        values: 80000x5
+      - series: 'idlegate_certificate_expiry_seconds{instance="gw",kind="crl",file="stale"}'
+        values: -60x5
     alert_rule_test:
+      - eval_time: 5m
+        alertname: IdlegateCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gw, kind: certificate, file: soon}
+            exp_annotations: {summary: soon on gw is about to expire.}
+      - eval_time: 5m
+        alertname: IdlegateCertificateExpired
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gw, kind: crl, file: stale}
+            exp_annotations: {summary: stale on gw has expired.}
       - eval_time: 5m
         alertname: IdlegateMassTimeout
         exp_alerts:

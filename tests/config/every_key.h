@@ -39,7 +39,8 @@ listeners:
     identity: {from: first_frame, separator: ",", field: 2, duplicates: replace,
                offline_grace: 3s, namespace: gps/}
     auth: {url: "http://hunter2@127.0.0.1/admit", timeout: 1s}
-    tls: {certificate: c.pem, key: /k.pem, client_ca: ca.pem, alpn: mqtt}
+    tls: {certificate: c.pem, key: /k.pem, client_ca: ca.pem, alpn: mqtt, crl: crl.pem,
+          expired_crl: use, min_version: 1.0, ciphers: [AES128-SHA, "HIGH:!aNULL"]}
     upstream_tls: {ca: u.pem, server_name: inner, certificate: uc.pem, key: uk.pem, alpn: [a, b]}
     proxy_protocol: {accept_from: [10.0.0.0/8, "fd00::/8", 192.0.2.1], send: V2}
     limits: {connections: 5, per_address: 2, accept_rate: 600/m, max_message: 2kB,
@@ -60,7 +61,10 @@ listeners:
     websocket: {origins: ["HTTPS://Example.com:443/", "http://a:8080"], health_path: /up,
                 forwarded_from: 10.0.0.0/8}
     identity: {from: response_header, name: X-User}
-  - {listen: 127.0.0.1:7004, protocol: mqtt, upstream: a:1, heartbeat: {upstream_interval: 5m}}
+  - {listen: 127.0.0.1:7004, protocol: mqtt, upstream: a:1, heartbeat: {upstream_interval: 5m},
+     tls: {certificates: [{certificate: a.pem, key: a.key}, {certificate: "b,|.pem", key: b.key}],
+           client_ca: ca.pem},
+     identity: {from: certificate, must_match: username}}
   - {listen: 127.0.0.1:7005, protocol: raw, messages: echo}
 )";
 

@@ -19,8 +19,9 @@ def promtool(*arguments, text=None):
 
 
 @pytest.fixture
-def g(gateway):
+def g(gateway, certs):
     broken = {"name": "broken", "protocol": "raw", "upstream": f"127.0.0.1:{free_port()}"}
+    broken["upstream_tls"] = {"ca": certs.ca}
     devices = {**DEVICES, "limits": {"deny": ["127.0.0.9/32"]}, "heartbeat": {"interval": "200ms"}}
     return gateway({"node": 'a "quoted" \\ node', "listeners": [devices, broken]})
 

@@ -32,7 +32,7 @@ listeners:
   - {listen: "127.0.0.1:2", protocol: length, messages: echo, length: {}, timeouts: {heartbeat: 1s},
      tls: {certificate: a, key: b}}
   - {listen: "127.0.0.1:3", protocol: websocket, upstream: "127.0.0.1:9", websocket: {},
-     upstream_tls: {}}
+     upstream_tls: {}, tls: {certificates: {certificate: a, key: b}}}
 """
 )
 
@@ -187,7 +187,7 @@ VALUES += ["10.0.0.0/8", "127.0.0.1:80", "http://127.0.0.1/", "all", "online"]
 # Keys whose values are text of the user's choosing, of which a schema can say little.
 FREE_TEXT = re.compile(
     r"name|node|token|secret|prefix|handoff$|goodbye|p[io]ng|delimiter|separator|certificate|key"
-    r"|ca$|state|alpn|origins"
+    r"|ca$|^crl|ciphers|state|alpn|origins"
 )
 # Faults that lie between two keys, or that need arithmetic on a unit.
 BEYOND_THE_SCHEMA = re.compile(

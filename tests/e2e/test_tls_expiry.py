@@ -1,23 +1,12 @@
-"""A session ticket is worth no more than the certificates that earned it."""
+"""A session ticket outlives a process, but not the certificates that earned it."""
 
-import contextlib
 import ssl
 import time
 
 import pytest
-from harness import connect, wait_until
-from harness.clients import Peer
-from harness.scenes import is_echoed, serving
-
-
-def visit(gw, context, session=None):
-    """Returns whether it resumed, and its newest ticket; or None if it was refused."""
-    with contextlib.suppress(ssl.SSLError, ConnectionError), connect(gw.address()) as plain:
-        tls = context.wrap_socket(plain.sock, server_hostname="localhost", session=session)
-        with Peer(tls) as client:
-            if is_echoed(client):
-                return tls.session_reused, tls.session
-    return None
+from harness import wait_until
+from harness.scenes import serving
+from harness.tls_visits import visit
 
 
 @pytest.mark.parametrize("expiring", ["leaf", "intermediate"])
@@ -33,10 +22,22 @@ def test_a_client_cannot_resume_once_its_chain_has_expired(gateway, certs, versi
         context.maximum_version = ssl.TLSVersion[version]
         visits = [visit(gw, context)]
         while visits[-1] and len(visits) < 3:
-            visits.append(visit(gw, context, visits[-1][1]))
+            visits.append(visit(gw, context, visits[-1].ticket))
         if time.time() < end:
             break
-    assert [each and each[0] for each in visits] == [False, True, True]
+    assert [each and each.resumed for each in visits] == [False, True, True]
 
     wait_until(lambda: time.time() > end + 1.1, "the certificate to expire", timeout=60)
-    assert [visit(gw, context, ticket) for _, ticket in visits] == [None] * 3
+    assert [visit(gw, context, each.ticket) for each in visits] == [None] * 3
+
+
+@pytest.mark.parametrize("version", ["TLSv1_2", "TLSv1_3"])
+def test_a_ticket_of_the_released_version_resumes_after_takeovers(
+    succession, certs, released, version
+):
+    context = certs.client_context()
+    context.maximum_version = ssl.TLSVersion[version]
+    old = succession.next(serving("line", tls=certs.server._asdict()), binary=released)
+    ticket = visit(old, context).ticket
+    for _ in range(2):
+        assert visit(succession.replace(), context, ticket).resumed

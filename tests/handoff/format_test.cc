@@ -47,7 +47,7 @@ void CheckSample(std::vector<Message>& messages) {
   REQUIRE(messages.size() == 16);
 
   const auto& offer = std::get<Offer>(messages[2]);
-  CHECK(offer.ticket_keys == "keys");
+  CHECK(offer.ticket_keys.current == "keys");
   CHECK(offer.admin->listen == HostPort{"localhost", 7070});
   CHECK(offer.handoff_fd == offer.descriptors.at(2).get());
 
@@ -150,6 +150,16 @@ TEST_CASE("a frame that waits in several queues is carried once, and stays share
   CHECK(rest.at(0).first == "end");
   CHECK(rest.at(0).second == whole.at(0).second);
   CHECK(rest.at(1).first == "own");
+}
+
+TEST_CASE("an offer carries the retired ticket keys and their times") {
+  const TimePoint since(std::chrono::seconds(7));
+  const TimePoint until(std::chrono::seconds(9));
+  const Message offer = Decode(FrameOf(Offer{.ticket_keys = {"new", since, {{"old", until}}}}), {});
+  const TicketKeys::State& keys = std::get<Offer>(offer).ticket_keys;
+  CHECK(keys.since == since);
+  CHECK(keys.retired.at(0).secret == "old");
+  CHECK(keys.retired.at(0).until == until);
 }
 
 TEST_CASE("a field of a later release is ignored, at any depth") {
@@ -271,7 +281,7 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<Relay::Buffers::Stream>() == 3);
   CHECK(FieldCount<Registration::State>() == 4);
   CHECK(FieldCount<Admission::State>() == 3);
-  CHECK(FieldCount<Opening>() == 11);
+  CHECK(FieldCount<Opening>() == 12);  // `claimed_name` is judged in the step that reads it.
   CHECK(FieldCount<Teardown::State>() == 7);
   CHECK(FieldCount<Teardown::Exit>() == 2);
   CHECK(FieldCount<Transport::State>() == 6);

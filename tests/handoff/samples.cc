@@ -158,7 +158,7 @@ std::vector<Message> SampleMessages(int fd) {
   messages.emplace_back(Offer{.version = kFormatVersion,
                               .now = At(1019s),
                               .connections = 3,
-                              .ticket_keys = "keys",
+                              .ticket_keys = {"keys"},
                               .listeners = {{"devices", {"::", 7000}, fd}},
                               .admin = ListeningSocket{"admin", {"localhost", 7070}, fd},
                               .handoff_fd = fd,

@@ -25,6 +25,7 @@ extern const ProtocolDescription kDescription{
     .negotiates_heartbeat_timeout = true,
     .client_speaks_first = true,
     .identity_sources = kIdentitySources,
+    .takes_must_match = true,
     .takes_upstream_interval = true,
     .set_defaults = SetDefaults,
     .check_heartbeat = CheckUpstreamKeepAlive,

@@ -260,6 +260,10 @@ class Mqtt final : public Protocol {
                     .size = packet.size(),
                     .to_upstream = std::string(packet)};
     if (config().identity.from == IdentitySource::kClientId) opening.identity = connect.client_id;
+    if (const MustMatch field = config().identity.must_match; field != MustMatch::kOff) {
+      opening.claimed_name =
+          field == MustMatch::kClientId ? connect.client_id : connect.username.value_or("");
+    }
     if (config().auth) {
       opening.frame = packet;
       opening.fields.emplace_back("client_id", connect.client_id);
