@@ -360,6 +360,7 @@ void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot) {
   FIELD(dialling, snapshot.transport.dialling);
   FIELD(proxy_header, snapshot.transport.proxy_header);
   FIELD(destination, snapshot.transport.destination);
+  FIELD(proxy_extensions, snapshot.transport.proxy_extensions);
   FIELD(fast_keepalive, snapshot.transport.options.fast_keepalive);
   FIELD(reset_on_crash, snapshot.transport.options.reset_on_crash);
   FIELD(backend, snapshot.upstream);

@@ -169,7 +169,9 @@ TlsPeer OpenSslConnection::Peer() const {
           .alpn = {alpn, alpn + alpn_size},
           .certificate_name = NameIn(SSL_get0_peer_certificate(ssl_)),
           .version = SSL_get_version(ssl_),
-          .cipher = SSL_get_cipher_name(ssl_)};
+          .cipher = SSL_get_cipher_name(ssl_),
+          .has_certificate = SSL_get0_peer_certificate(ssl_) != nullptr,
+          .resumed = SSL_session_reused(ssl_) == 1};
 }
 
 std::optional<TlsRecords::State> OpenSslConnection::ExportRecords() const {

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "server/net/bytes.h"
+#include "server/transport/tls.h"
 
 namespace idlegate {
 namespace {
@@ -21,6 +22,19 @@ constexpr uint8_t kV2Local = 0x20;
 constexpr uint8_t kV2Proxy = 0x21;
 constexpr uint8_t kV2Tcp4 = 0x11;
 constexpr uint8_t kV2Tcp6 = 0x21;
+
+// From section 2.2 of the specification.
+enum class Extension : uint8_t {
+  kAlpn = 0x01,
+  kAuthority = 0x02,
+  kSsl = 0x20,
+  kSslVersion = 0x21,
+  kSslCommonName = 0x22,
+  kSslCipher = 0x23,
+};
+constexpr uint8_t kClientUsedTls = 0x01;
+constexpr uint8_t kCertificateInConnection = 0x02;
+constexpr uint8_t kCertificateInSession = 0x04;
 
 constexpr ProxyHeader kBadHeader{.status = Status::kMalformed};
 
@@ -103,17 +117,25 @@ std::string WriteV1(bool v4, const Address& source, const Address& destination) 
   return line.append("\r\n");
 }
 
-std::string WriteV2(bool v4, const Address& source, const Address& destination) {
+void AppendExtension(Extension type, std::string_view value, std::string& out) {
+  if (value.empty()) return;
+  AppendBigEndian(static_cast<uint8_t>(type), 1, out);
+  AppendBigEndian(value.size(), 2, out);
+  out.append(value);
+}
+
+std::string WriteV2(bool v4, const Address& source, const Address& destination,
+                    std::string_view extensions) {
   const size_t ip = v4 ? 4 : 16;
   std::string header(kV2Signature);
   AppendBigEndian(kV2Proxy, 1, header);
   AppendBigEndian(v4 ? kV2Tcp4 : kV2Tcp6, 1, header);
-  AppendBigEndian(2 * ip + 4, 2, header);
+  AppendBigEndian(2 * ip + 4 + extensions.size(), 2, header);
   header.append(source.ip.end() - ip, source.ip.end());
   header.append(destination.ip.end() - ip, destination.ip.end());
   AppendBigEndian(source.port, 2, header);
   AppendBigEndian(destination.port, 2, header);
-  return header;
+  return header.append(extensions);
 }
 
 }  // namespace
@@ -123,12 +145,33 @@ ProxyHeader ReadProxyHeader(std::string_view input) {
   return CouldStartWith(input, kV2Signature) ? ReadV2(input) : kBadHeader;
 }
 
+std::string TlsExtensions(const TlsPeer& client) {
+  uint8_t flags = kClientUsedTls;
+  if (client.has_certificate) flags |= kCertificateInSession;
+  if (client.has_certificate && !client.resumed) flags |= kCertificateInConnection;
+  std::string ssl;
+  AppendBigEndian(flags, 1, ssl);
+  AppendBigEndian(client.has_certificate ? 0 : 1, 4, ssl);  // Zero says that one was verified.
+  AppendExtension(Extension::kSslVersion, client.version, ssl);
+  // TLS bounds the other values. A name that was cut short could be another client's.
+  if (client.certificate_name.size() <= IdentityConfig::kMaxSize) {
+    AppendExtension(Extension::kSslCommonName, client.certificate_name, ssl);
+  }
+  AppendExtension(Extension::kSslCipher, client.cipher, ssl);
+
+  std::string extensions;
+  AppendExtension(Extension::kAlpn, client.alpn, extensions);
+  AppendExtension(Extension::kAuthority, client.server_name, extensions);
+  AppendExtension(Extension::kSsl, ssl, extensions);
+  return extensions;
+}
+
 std::string WriteProxyHeader(ProxyVersion version, const Address& source,
-                             const Address& destination) {
+                             const Address& destination, std::string_view extensions) {
   if (version == ProxyVersion::kOff) return {};
   const bool v4 = source.is_v4() && destination.is_v4();
   return version == ProxyVersion::kV1 ? WriteV1(v4, source, destination)
-                                      : WriteV2(v4, source, destination);
+                                      : WriteV2(v4, source, destination, extensions);
 }
 
 }  // namespace idlegate

@@ -11,6 +11,8 @@
 
 namespace idlegate {
 
+struct TlsPeer;
+
 struct ProxyHeader {
   enum class Status : uint8_t { kNeedMore, kDone, kMalformed };
 
@@ -24,7 +26,11 @@ struct ProxyHeader {
 // `input` starts at the first byte of the connection.
 ProxyHeader ReadProxyHeader(std::string_view input);
 
+// The standard TLVs of version 2 that describe a client's TLS.
+std::string TlsExtensions(const TlsPeer& client);
+
+// Version 1 has no room for `extensions`.
 std::string WriteProxyHeader(ProxyVersion version, const Address& source,
-                             const Address& destination);
+                             const Address& destination, std::string_view extensions = {});
 
 }  // namespace idlegate

@@ -71,6 +71,8 @@ struct TlsPeer {
   std::string certificate_name;
   std::string version;
   std::string cipher;
+  bool has_certificate = false;
+  bool resumed = false;
 };
 
 }  // namespace idlegate

@@ -7,8 +7,8 @@
 
 #include "server/transport/certificate_choice.h"
 #include "server/transport/client_verification.h"
-#include "server/transport/ticket_keys.h"
 #include "server/transport/openssl_connection.h"
+#include "server/transport/ticket_keys.h"
 #include "server/transport/tls.h"
 
 namespace idlegate {

@@ -21,7 +21,8 @@ Transport::State Transport::Save(bool redial) const {
               .proxy_header = extras().proxy_header,
               .destination = extras().destination,
               .options = extras().options,
-              .shared_unsent = extras().shared_unsent};
+              .shared_unsent = extras().shared_unsent,
+              .proxy_extensions = extras().proxy_extensions};
   for (const Side side : kSides) {
     State::Stream& stream = state.sides[side];
     stream.unsent = holds_back(side) ? *extras().held_back : extras().sides[side].unsent.view();
@@ -49,6 +50,7 @@ void Transport::Restore(State state) {
   restored.shared_unsent.Append(state.shared_unsent);
   restored.proxy_header = std::move(state.proxy_header);
   restored.destination = state.destination;
+  restored.proxy_extensions = state.proxy_extensions;
   restored.options = state.options;
   Trim();
 }
@@ -94,7 +96,8 @@ int Transport::Release(Side side) {
 void Transport::Trim() {
   if (!heap_) return;
   if (own_memory() == 0 && !dialling() && !awaits_proxy_header() && !destination() &&
-      options() == ClientOptions() && !notified(Side::kClient) && !notified(Side::kUpstream)) {
+      proxy_extensions().empty() && options() == ClientOptions() && !notified(Side::kClient) &&
+      !notified(Side::kUpstream)) {
     heap_->extras.Reset();
   }
   if (!heap_->extras && !heap_->tls[Side::kClient] && !heap_->tls[Side::kUpstream]) heap_.Reset();
@@ -300,6 +303,7 @@ void Transport::FinishDial(SocketIo& io, std::string_view preamble) {
   const std::string unsent =
       std::exchange(EditExtras().held_back, std::nullopt)->insert(0, preamble);
   EditExtras().destination.reset();
+  EditExtras().proxy_extensions.clear();
   if (!unsent.empty()) Send(io, Side::kUpstream, unsent);
   if (socket(Side::kUpstream).fin_wanted()) Finish(io, Side::kUpstream);
 }

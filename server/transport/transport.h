@@ -48,6 +48,7 @@ class Transport {
     std::optional<Address> destination;
     ClientOptions options;
     SharedQueue shared_unsent;  // Plain bytes for the client, after its `unsent`.
+    std::string proxy_extensions;
   };
 
   struct Decrypted {
@@ -102,6 +103,9 @@ class Transport {
   // Keeps the address that the client dialled, for the header that is sent to the upstream.
   void set_destination(const Address& address) { EditExtras().destination = address; }
   [[nodiscard]] std::optional<Address> destination() const { return extras().destination; }
+  // Likewise for that header's TLVs. Both are dropped once the upstream is connected.
+  void set_proxy_extensions(std::string bytes) { EditExtras().proxy_extensions = std::move(bytes); }
+  [[nodiscard]] std::string_view proxy_extensions() const { return extras().proxy_extensions; }
 
   // Output.
   void Send(SocketIo& io, Side to, std::string_view plain);
@@ -154,6 +158,7 @@ class Transport {
     int dial_error = 0;  // The errno that ended the attempt.
     std::optional<std::string> proxy_header;
     std::optional<Address> destination;
+    std::string proxy_extensions;
     ClientOptions options;
   };
 

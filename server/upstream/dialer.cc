@@ -119,7 +119,8 @@ bool Dialer::Attempt(const Step& step) {
 std::string Dialer::Preamble(const Step& step) const {
   const ProxyVersion version = step.config.proxy_protocol.send;
   if (version == ProxyVersion::kOff) return {};
-  return WriteProxyHeader(version, parts_.session.address(), *parts_.transport.destination());
+  return WriteProxyHeader(version, parts_.session.address(), *parts_.transport.destination(),
+                          parts_.transport.proxy_extensions());
 }
 
 void Dialer::AwaitReply(const Step& step) {

@@ -135,6 +135,9 @@ void ConnectionReader::Decrypt(Side from, std::span<char> bytes) {
     return TlsFailed(from, *result.failure);
   }
   if (result.handshake == Handshake::kJustFinished) {
+    if (client && step_.config.proxy_protocol.send == ProxyVersion::kV2) {
+      transport_.set_proxy_extensions(TlsExtensions(result.peer));
+    }
     client ? session_.TransportReady(step_, result.peer.certificate_name) : AdvanceDial();
   } else if (result.plain.empty()) {
     session_.Trickle(step_, from, bytes.size());

@@ -284,7 +284,7 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<Opening>() == 12);  // `claimed_name` is judged in the step that reads it.
   CHECK(FieldCount<Teardown::State>() == 7);
   CHECK(FieldCount<Teardown::Exit>() == 2);
-  CHECK(FieldCount<Transport::State>() == 6);
+  CHECK(FieldCount<Transport::State>() == 7);
   CHECK(FieldCount<Transport::State::Stream>() == 6);
   CHECK(FieldCount<TlsChannel::State>() == 2);
   CHECK(FieldCount<TlsRecords::State>() == 15);

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "server/transport/tls.h"
+#include "server/transport/tls_channel.h"
 #include "tests/protocol/pem.h"
 
 namespace idlegate {
