@@ -71,17 +71,18 @@ Session::State SampleSession() {
 
 State SampleHandoffState(int fd, const SessionEvent& close) {
   State state{.next_id = 30, .owed = {close}, .events = "the hub's own format"};
-  state.sessions.push_back({.listener = close.listener,
-                            .session = SampleSession(),
-                            .framing = {{1, 70'000}, {2, 5}},
-                            .transport = {{{{{fd, std::string("a\0b", 3), true, Break::kAfterFin},
-                                             {fd, "up", true, Break::kUnreachable}}}},
-                                          true,
-                                          "PROXY TCP",
-                                          Host(7000),
-                                          {true, true}},
-                            .upstream = Host(9000),
-                            .address_admitted = true});
+  state.sessions.push_back(
+      {.listener = close.listener,
+       .session = SampleSession(),
+       .framing = {{1, 70'000}, {2, 5}},
+       .transport = {{{{{fd, std::string("a\0b", 3), {}, false, true, Break::kAfterFin},
+                        {fd, "up", {}, false, true, Break::kUnreachable}}}},
+                     true,
+                     "PROXY TCP",
+                     Host(7000),
+                     {true, true}},
+       .upstream = Host(9000),
+       .address_admitted = true});
   SessionSnapshot& bare = state.sessions.emplace_back();
   bare.listener = close.listener;
   bare.session.id = 29;
