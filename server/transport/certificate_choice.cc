@@ -18,10 +18,7 @@ std::string LowerText(const ASN1_STRING* text) {
 // Its DNS names or, if it has none, its common name.
 std::vector<std::string> HostNames(const X509* certificate) {
   std::vector<std::string> hosts;
-  const std::unique_ptr<GENERAL_NAMES, decltype(&GENERAL_NAMES_free)> names(
-      static_cast<GENERAL_NAMES*>(
-          X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)),
-      GENERAL_NAMES_free);
+  const auto names = AlternativeNames(certificate);
   for (int index = 0; index < sk_GENERAL_NAME_num(names.get()); ++index) {
     const GENERAL_NAME* name = sk_GENERAL_NAME_value(names.get(), index);
     if (name->type == GEN_DNS) hosts.push_back(LowerText(name->d.dNSName));

@@ -9,6 +9,7 @@
 #include <new>
 
 #include "server/net/address.h"
+#include "server/transport/openssl_support.h"
 
 namespace idlegate {
 namespace {
@@ -72,10 +73,7 @@ std::string NameIn(const X509* certificate) {
   if (const int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1); index >= 0) {
     return ToUtf8(X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
   }
-  const std::unique_ptr<GENERAL_NAMES, decltype(&GENERAL_NAMES_free)> names(
-      static_cast<GENERAL_NAMES*>(
-          X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)),
-      GENERAL_NAMES_free);
+  const auto names = openssl::AlternativeNames(certificate);
   for (int index = 0; index < sk_GENERAL_NAME_num(names.get()); ++index) {
     const GENERAL_NAME* name = sk_GENERAL_NAME_value(names.get(), index);
     if (name->type == GEN_DNS || name->type == GEN_URI) return ToUtf8(name->d.ia5);

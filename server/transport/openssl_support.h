@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <memory>
 #include <stdexcept>
@@ -15,6 +16,7 @@ namespace idlegate::openssl {
 struct Free {
   void operator()(BIO* it) const { BIO_free(it); }
   void operator()(EVP_PKEY* it) const { EVP_PKEY_free(it); }
+  void operator()(GENERAL_NAMES* it) const { GENERAL_NAMES_free(it); }
   void operator()(X509* it) const { X509_free(it); }
   void operator()(X509_CRL* it) const { X509_CRL_free(it); }
   void operator()(STACK_OF(X509) * it) const { sk_X509_pop_free(it, X509_free); }
@@ -40,6 +42,11 @@ inline void Require(bool done, std::string_view what, const std::string& file = 
 
 inline const unsigned char* Bytes(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+inline Owned<GENERAL_NAMES> AlternativeNames(const X509* certificate) {
+  return Owned<GENERAL_NAMES>(static_cast<GENERAL_NAMES*>(
+      X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)));
 }
 
 // Data for a context's callbacks, one of each type. It belongs to OpenSSL's context, which

@@ -65,6 +65,16 @@ def test_versions_below_min_version_are_refused(gateway, certs, lowest, admitted
         assert bool(visit(gw, context)) == (place < admitted), version
 
 
+@pytest.mark.parametrize("ciphers, admitted", [("DEFAULT", False), ("DEFAULT:@SECLEVEL=0", True)])
+def test_an_old_version_alone_admits_no_weak_certificate(gateway, certs, ciphers, admitted):
+    keys = {"client_ca": certs.ca, "min_version": 1.0, "ciphers": ciphers}
+    gw = gateway(serving("line", tls={**certs.server._asdict(), **keys}))
+    context = certs.client_context()
+    context.set_ciphers("ALL:@SECLEVEL=0")
+    context.load_cert_chain(*certs.issue("meter-7", digest="sha1"))
+    assert bool(visit(gw, context)) == admitted
+
+
 def test_ciphers_limit_each_version_and_no_ticket_gets_round_them(gateway, certs):
     gw = gateway(serving("line", tls=certs.server._asdict()))
     modern, earlier = certs.client_context(), certs.client_context()

@@ -48,9 +48,10 @@ class Authority:
         self.ca = self.root.certificate
         self.server = self.issue("localhost", "DNS:localhost,IP:127.0.0.1,IP:::1")
 
-    def issue(self, common_name, alt_names=None, rsa=False):
+    def issue(self, common_name, alt_names=None, rsa=False, digest="sha256"):
         return self._make(
             common_name,
+            f"-{digest}",
             *self._signing(),
             *("-addext", "basicConstraints=CA:FALSE"),
             *(("-addext", f"subjectAltName={alt_names}") if alt_names else ()),
