@@ -87,7 +87,6 @@ struct Config {
   EventsConfig events;
   std::string state;    // A directory. Empty: off.
   std::string handoff;  // Empty: off.
-  Duration handoff_drain = std::chrono::hours(1);
   std::vector<std::shared_ptr<const ListenerConfig>> listeners;
 };
 
@@ -156,8 +155,6 @@ void RootKeys(auto& key, Config& config) {
       "The directory of the event log. With off it is in memory. Required with messages: event "
       "and a webhook or Redis.");
   key("handoff", config.handoff, OrOff(kPath), "Path of the Unix socket for --takeover.");
-  key("handoff_drain", config.handoff_drain, kDelay,
-      "How long an old process keeps sessions that cannot move.");
   key.Apply(SettleProcess, config);
   key.Map("log", "The log, on stderr.", {.example = "{level: info}"}, [&] {
     key("level", config.log.level, Word("warning", LogLevel::kWarn), "The least that is logged.");

@@ -50,6 +50,9 @@ std::string Expand(std::string_view text, size_t& variable_bytes) {
 }
 
 std::string WhyUnknown(std::string_view key, std::span<const std::string_view> known) {
+  if (key == "handoff_drain") {
+    return "has been removed; delete it, since sessions that cannot move close over drain";
+  }
   if (key.find(':') != std::string_view::npos) return "unknown key; put a space after the colon";
   if (key.find("\xC2\xA0") != std::string_view::npos) {
     return "unknown key; it holds a non-breaking space";

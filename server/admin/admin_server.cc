@@ -11,6 +11,7 @@
 #include "server/admin/liveness_check.h"
 #include "server/admin/routes.h"
 #include "server/admin/session_lister.h"
+#include "server/control/worker_pool.h"
 #include "server/net/listen.h"
 
 namespace idlegate {
@@ -25,7 +26,7 @@ class AdminServer::Impl final : public HttpHandler {
         http(parts.loop, listener, *this),
         parts_(parts),
         liveness_(parts.loop, parts.workers),
-        lister_(parts.loop, parts.sessions, parts.events) {}
+        lister_(parts.loop, parts.workers, parts.events) {}
 
   std::optional<HttpResponse> Screen(const HttpRequest& request) override {
     const RouteMatch match = Match(request);

@@ -12,14 +12,12 @@ struct AdminConfig;
 class EventHub;
 class EventLoop;
 class WorkerPool;
-class SessionDirectory;
 
 // Used from the control loop. What it is given must outlive it.
 class AdminServer {
  public:
   struct Parts {
     EventLoop& loop;
-    SessionDirectory& sessions;
     WorkerPool& workers;
     EventHub& events;
     Operations& operations;

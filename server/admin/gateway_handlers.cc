@@ -48,7 +48,7 @@ void ShowMetrics(const Call& call) {
   call.respond({.body = MetricsText({.node = events.node(),
                                      .boot = events.boot(),
                                      .ready = operations.ready(),
-                                     .workers = operations.Stats(),
+                                     .workers = call.parts.workers.Stats(),
                                      .events = events.Stats(),
                                      .http = call.http,
                                      .event_streams = call.streams.size(),
@@ -83,7 +83,7 @@ void Reload(const Call& call) {
 void Drain(const Call& call) {
   const auto over = ParseDrainBody(call.request.body);
   int64_t sessions = 0;
-  for (const auto& listener : call.parts.operations.Stats().listeners) {
+  for (const auto& listener : call.parts.workers.Stats().listeners) {
     sessions += listener.stats.sessions.value();
   }
   call.respond(Closing(sessions, call.parts.operations.Drain(over)));

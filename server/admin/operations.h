@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "config/timeouts.h"
-#include "server/control/pool_stats.h"
 
 namespace idlegate {
 
@@ -31,7 +30,6 @@ class Operations {
   // Why new clients should go elsewhere, or nothing.
   [[nodiscard]] virtual std::string_view Unreadiness() const = 0;
   [[nodiscard]] bool ready() const { return Unreadiness().empty(); }
-  [[nodiscard]] virtual WorkerPoolStats Stats() const = 0;
   [[nodiscard]] virtual std::vector<ProcessCounter> Counters() const = 0;
 
  protected:

@@ -5,7 +5,7 @@
 #include "server/admin/parameters.h"
 #include "server/admin/session_json.h"
 #include "server/admin/session_lister.h"
-#include "server/control/session_directory.h"
+#include "server/control/worker_pool.h"
 #include "server/hub/event_hub.h"
 
 namespace idlegate::admin {
@@ -61,7 +61,7 @@ void CommandSession(const Call& call, SessionCommand command) {
         return respond(JsonResponse(std::move(body)));
     }
   };
-  call.parts.sessions.Execute(std::move(command), std::move(answer));
+  call.parts.workers.Execute(std::move(command), std::move(answer));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ Gateway::Gateway(const std::string& config_path, const Config& config, Logging& 
     : logging_(logging),
       hub_(loop_, config),
       workers_(loop_, hub_, config.workers.value_or(UsableCores())),
-      directory_(loop_, workers_, hub_),
+      old_processes_(loop_, hub_),
       reloader_(loop_, config_path, config, workers_,
                 {.obstacle =
                      [this] {
@@ -53,8 +53,9 @@ bool Gateway::TakeOver() {
     return false;
   }
   workers_.Thaw();
-  hub_.Start(directory_);
-  directory_.Resume();
+  hub_.set_held_by_old_process([this](SessionId id) { return old_processes_.Holds(id); });
+  hub_.Start(workers_);
+  old_processes_.Drain(config().drain, [] {});
   OfferHandover(std::move(listener));
   spdlog::info("took over at {}", config().handoff);
   return true;
@@ -72,9 +73,7 @@ void Gateway::OfferHandover(UniqueFd listener) {
           [this](bool paused) {
             if (admin_) paused ? admin_->StopAccepting() : admin_->StartAccepting();
           },
-      .committed = [this](pid_t successor) { Retire(successor); },
-      .link = {.drain = [this](Duration over) { workers_.Drain(over, [] {}); },
-               .lost = [this] { CloseSessions(config().drain); }}};
+      .committed = [this](pid_t successor) { Retire(successor); }};
   handover_.emplace(HandoffParts(), config().handoff, std::move(listener), std::move(hooks));
 }
 
@@ -82,7 +81,7 @@ void Gateway::StartFresh() {
   if (!config().handoff.empty()) OfferHandover(handoff::ListenAt(config().handoff));
   const auto plan = workers_.Prepare(config());
   OpenAdmin({});
-  hub_.Start(directory_);
+  hub_.Start(workers_);
   workers_.Apply(plan, [this] { loop_.Stop(); });
   loop_.Run();
 }
@@ -91,8 +90,8 @@ void Gateway::OpenAdmin(UniqueFd inherited) {
   if (!config().admin) return;
   try {
     admin_listener_ = inherited ? std::move(inherited) : Listen(config().admin->listen);
-    admin_.emplace(AdminServer::Parts{loop_, directory_, workers_, hub_, *this},
-                   admin_listener_.get(), *config().admin);
+    admin_.emplace(AdminServer::Parts{loop_, workers_, hub_, *this}, admin_listener_.get(),
+                   *config().admin);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("admin: {}", error.what()));
   }
@@ -115,7 +114,7 @@ Duration Gateway::Drain(std::optional<Duration> over) {
   const Duration span = over.value_or(config().drain);
   spdlog::info("draining on request");
   StopServing();
-  directory_.Drain(span, [] {});
+  old_processes_.Drain(span, [] {});
   workers_.Drain(span, [] { spdlog::info("drained"); });
   return span;
 }
@@ -123,12 +122,6 @@ Duration Gateway::Drain(std::optional<Duration> over) {
 std::string_view Gateway::Unreadiness() const {
   if (!ready_) return "the gateway is draining";
   return workers_.full() ? "the descriptor limit is reached" : hub_.Obstacle();
-}
-
-WorkerPoolStats Gateway::Stats() const {
-  WorkerPoolStats stats = workers_.Stats();
-  directory_.AddTo(stats);
-  return stats;
 }
 
 std::vector<ProcessCounter> Gateway::Counters() const {
@@ -192,7 +185,7 @@ void Gateway::Retire(pid_t successor) {
   service_manager::HandOver(successor);
   FinishAdmin([] {});
   admin_listener_ = {};
-  workers_.Retire(config().handoff_drain, [this] { DeliverEvents(); });
+  workers_.Drain(config().drain, [this] { DeliverEvents(); });
 }
 
 // A load balancer needs `drain_delay` to notice the failed readiness, and sends clients until then.
@@ -218,13 +211,13 @@ void Gateway::CloseSessions(Duration within) {
     if (--*closing == 0) DeliverEvents();
   };
   workers_.Drain(plan.spread, closed);
-  directory_.Drain(plan.spread, closed);
+  old_processes_.Drain(plan.spread, closed);
   loop_.timer().AddTimeout(After(now, plan.closed_by), [this] { DeliverEvents(); });
 }
 
 void Gateway::DeliverEvents() {
   stage_ = Stage::kDelivering;
-  directory_.Disown();
+  old_processes_.Disown();
   const auto stop = [this] { loop_.Stop(); };
   hub_.Flush(deliver_by_, [this, stop] {
     loop_.timer().AddTimeout(deliver_by_, stop);

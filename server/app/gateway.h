@@ -13,8 +13,8 @@
 #include "server/app/logging.h"
 #include "server/app/reloader.h"
 #include "server/control/worker_pool.h"
-#include "server/handoff/cross_process_directory.h"
 #include "server/handoff/handover.h"
+#include "server/handoff/old_processes.h"
 #include "server/hub/event_hub.h"
 #include "server/net/event_loop.h"
 #include "server/net/unique_fd.h"
@@ -37,7 +37,6 @@ class Gateway final : private Operations {
   void Reload(std::function<void(std::vector<std::string>)> done) override;
   Duration Drain(std::optional<Duration> over) override;
   [[nodiscard]] std::string_view Unreadiness() const override;
-  [[nodiscard]] WorkerPoolStats Stats() const override;
   [[nodiscard]] std::vector<ProcessCounter> Counters() const override;
 
   [[nodiscard]] const Config& config() const { return reloader_.config(); }
@@ -45,7 +44,7 @@ class Gateway final : private Operations {
   void ApplyOwnSettings(const Config& config);
   void StopServing();
 
-  [[nodiscard]] handoff::Parts HandoffParts() { return {loop_, workers_, hub_, directory_}; }
+  [[nodiscard]] handoff::Parts HandoffParts() { return {loop_, workers_, hub_, old_processes_}; }
   bool TakeOver();
   void StartFresh();
   void OfferHandover(UniqueFd listener);
@@ -63,10 +62,10 @@ class Gateway final : private Operations {
   Logging& logging_;
   EventLoop loop_;
   EventHub hub_;
-  // Outlives the workers, which ask its successor through the hub.
+  // Outlives the workers, which ask it for room through the hub.
   std::optional<handoff::Handover> handover_;
   WorkerPool workers_;
-  handoff::CrossProcessDirectory directory_;
+  handoff::OldProcesses old_processes_;
   Reloader reloader_;
   UniqueFd admin_listener_;
   std::optional<AdminServer> admin_;

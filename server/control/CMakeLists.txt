@@ -1,4 +1,4 @@
 idlegate_module(control
-  SOURCES broadcast.cc broadcast_frames.cc broadcaster.cc certificate_watch.cc commands.cc session_directory.cc
+  SOURCES broadcast.cc broadcast_frames.cc broadcaster.cc certificate_watch.cc commands.cc
           single_sends.cc transfer.cc worker_pool.cc worker_pool_takeover.cc worker_threads.cc
   USES idlegate_worker)

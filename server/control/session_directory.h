@@ -1,4 +1,4 @@
-// Finds live sessions and gives them commands, wherever they run.
+// Finds live sessions and gives them commands.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "server/control/broadcast.h"
@@ -39,13 +38,9 @@ struct SessionQuery {
   size_t limit = 100;
 };
 
-inline constexpr std::string_view kProcessSilent =
-    "the process that holds the session did not answer";
-
 struct SessionPage {
   std::vector<SessionInfo> sessions;  // By rising id.
   bool more = false;
-  bool answered = true;  // False if another process was asked in vain.
 };
 
 struct SessionCommand {
@@ -63,19 +58,11 @@ struct CommandResult {
   enum class Status : uint8_t { kDone, kNotFound, kRefused, kBusy };
 
   Status status = Status::kNotFound;
-  std::string cause;     // Of kRefused and kBusy.
-  SessionInfo session;   // Of kDone.
-  bool answered = true;  // As in SessionPage.
+  std::string cause;    // Of kRefused and kBusy.
+  SessionInfo session;  // Of kDone.
 };
 
 using SessionIds = std::shared_ptr<const std::vector<SessionId>>;
-
-// What decides which messages of a broadcast a session gets.
-struct Addressee {
-  SessionId id = 0;
-  Identity identity;
-  std::shared_ptr<const ListenerConfig> listener;
-};
 
 // Used from the control loop, which is also where each `done` runs, later.
 class SessionDirectory {
@@ -84,13 +71,8 @@ class SessionDirectory {
 
   virtual void List(SessionQuery query, std::function<void(SessionPage)> done) = 0;
   virtual void Execute(SessionCommand command, std::function<void(CommandResult)> done) = 0;
-  // `only`, unless it is null, has every session that can be meant, and so saves a search. By
-  // default this is made of List() and Execute(), which are all that another process offers.
-  virtual void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done);
-
-  // With one Execute() for each session and message.
-  void SendByCommands(const BroadcastPtr& broadcast, std::vector<Addressee> addressees,
-                      ReachHandler done);
+  // `only`, unless it is null, has every session that can be meant, and so saves a search.
+  virtual void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) = 0;
 };
 
 }  // namespace idlegate

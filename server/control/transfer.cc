@@ -58,7 +58,15 @@ void Export(Worker& worker, ConfigCache& configs, WorkerPoolSnapshot& into) {
 
 void Forget(Worker& worker) {
   worker.table().ForEach(0, [&](Connection& connection) {
-    if (connection.In(Connection::kStaying)) return true;
+    if (connection.In(Connection::kStaying)) {
+      // One that is not open yet must not open here, where presence is out of reach.
+      if (!connection.session.live() && !connection.session.lifecycle().closing()) {
+        ConnectionDriver driver(connection);
+        connection.session.Close(driver.step(), {CloseReason::kShutdown});
+        driver.Run();
+      }
+      return true;
+    }
     if (connection.session.live()) connection.binding->stats.sessions.Add(-1);
     for (const int fd : ConnectionDriver(connection).Remove()) {
       if (fd >= 0) worker.loop().kernel().Disown(fd);

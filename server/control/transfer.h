@@ -30,7 +30,7 @@ struct SessionSnapshot {
 struct WorkerPoolSnapshot {
   SessionId next_id = 1;
   std::vector<SessionSnapshot> moving;  // By rising id.
-  std::vector<SessionInfo> staying;     // The open sessions with TLS, which cannot move.
+  std::vector<SessionInfo> staying;     // The open sessions that cannot move.
 };
 
 // One worker's part. Its loop must not be running.
@@ -40,7 +40,8 @@ using ConfigCache = std::unordered_map<const Listener*, std::shared_ptr<const Li
 
 // Changes nothing; the descriptors stay the worker's.
 void Export(Worker& worker, ConfigCache& configs, WorkerPoolSnapshot& into);
-// Lets go of what Export() gave, and leaves those connections standing.
+// Lets go of what Export() gave, and leaves those connections standing. Closes what cannot
+// move and is not open yet.
 void Forget(Worker& worker);
 // Takes the descriptors, and touches no socket until the loop runs. Throws std::runtime_error.
 void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,

@@ -60,6 +60,7 @@ WorkerPool::WorkerPool(EventLoop& control, Observer& observer, size_t workers)
 }
 
 WorkerPool::~WorkerPool() {
+  control_.timer().DelTimeout(handshake_check_);
   for (const TimerHandle& limit : drain_limits_) control_.timer().DelTimeout(limit);
 }
 
@@ -180,7 +181,7 @@ void WorkerPool::CloseEvenly(const Filter& filter, double fraction, CloseReason 
       });
 }
 
-void WorkerPool::DrainAll(Schedule schedule, Done done) {
+void WorkerPool::Drain(Duration over, Done done) {
   draining_ = true;
   // Once all have answered, no client is on its way from one worker to another.
   threads_->Order(
@@ -188,17 +189,13 @@ void WorkerPool::DrainAll(Schedule schedule, Done done) {
         worker.acceptor().Configure({});
         reply();
       },
-      [this, schedule = std::move(schedule), done = std::move(done)] {
+      [this, schedule = DrainSchedule(over), done = std::move(done)] {
         for (const auto& listener : listeners_->current()) listener->port->socket = {};
         CloseEvenly([](const Connection&) { return true; }, 1, CloseReason::kShutdown, schedule,
                     [](size_t) {});
         threads_->Order([](Worker& worker, Done reply) { worker.WhenEmpty(std::move(reply)); },
                         done);
       });
-}
-
-void WorkerPool::Drain(Duration over, Done done) {
-  DrainAll(DrainSchedule(over), std::move(done));
   // Closes that are due at once get a moment to say their farewells.
   const Duration limit = std::max<Duration>(over, std::chrono::milliseconds(20));
   drain_limits_.push_back(control_.timer().AddTimeout(After(control_.Now(), limit), [this] {
@@ -206,11 +203,6 @@ void WorkerPool::Drain(Duration over, Done done) {
       worker->loop().Post([&one = *worker] { commands::AbandonAll(one); });
     }
   }));
-}
-
-void WorkerPool::Retire(Duration over, Done done) {
-  DrainAll([over](size_t count) { return std::pair(Share(over, count + 1), over); },
-           std::move(done));
 }
 
 void WorkerPool::Shed(double fraction, Duration over, std::function<void(size_t)> done) {
@@ -224,6 +216,7 @@ void WorkerPool::Shed(double fraction, Duration over, std::function<void(size_t)
 }
 
 void WorkerPool::List(SessionQuery query, std::function<void(SessionPage)> done) {
+  if (frozen_) return Hold([=, this] { List(query, done); });
   using Part = std::vector<SessionInfo>;
   const size_t limit = query.limit;
   threads_->Ask<Part>(
@@ -245,6 +238,10 @@ void WorkerPool::List(SessionQuery query, std::function<void(SessionPage)> done)
 }
 
 void WorkerPool::Execute(SessionCommand command, std::function<void(CommandResult)> done) {
+  if (frozen_) {
+    if (command.reason == CloseReason::kReplaced) replaced_while_frozen_.push_back(command.session);
+    return Hold([=, this] { Execute(command, done); });
+  }
   threads_->Ask<CommandResult>(
       [one = std::make_shared<const SessionCommand>(std::move(command))](
           Worker& worker, const WorkerThreads::Reply<CommandResult>& reply) {
@@ -259,6 +256,7 @@ void WorkerPool::Execute(SessionCommand command, std::function<void(CommandResul
 }
 
 void WorkerPool::Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) {
+  if (frozen_) return Hold([=, this] { Send(broadcast, only, done); });
   ++broadcasts_;
   threads_->Ask<Reaches>(
       [frames = std::make_shared<BroadcastFrames>(broadcast, threads_->shared().memory.buffered),

@@ -51,8 +51,6 @@ class WorkerPool final : public SessionDirectory {
   // Stops accepting and closes every connection as `shutdown`, evenly over at most `over`. Calls
   // `done` once all are freed and their events published. A later call can only hasten it.
   void Drain(Duration over, std::function<void()> done);
-  // The same, but takes all of `over` however few they are, and lets each linger as usual.
-  void Retire(Duration over, std::function<void()> done);
   // Closes that share of the open sessions as `shed`, evenly, and says how many it chose.
   void Shed(double fraction, Duration over, std::function<void(size_t)> done);
 
@@ -67,12 +65,13 @@ class WorkerPool final : public SessionDirectory {
   // The old process in a takeover. The descriptors that it names stay its own.
   [[nodiscard]] std::vector<ListeningSocket> ListeningSockets() const;
   [[nodiscard]] TicketKeys::State ticket_keys() const;
-  // It lets the broadcasts under way finish first, since they could not follow a session that
-  // moves. After `done` no socket is touched, all events are published, and questions wait for
-  // Thaw().
+  // It lets the broadcasts under way finish first, and for a moment the TLS handshakes, since
+  // neither can move. Calls of SessionDirectory wait for Thaw(). After `done` no socket is touched,
+  // and all events are published.
   void Freeze(std::function<void()> done);
   [[nodiscard]] WorkerPoolSnapshot Export();
-  // Lets go of the exported sessions and the listeners. Thaw() then serves those that stay.
+  // Lets go of the exported sessions and the listeners. Thaw() then serves the open sessions that
+  // could not move. Calls of SessionDirectory are dropped unanswered, those that wait too.
   void Forget();
   void Thaw();
 
@@ -89,7 +88,8 @@ class WorkerPool final : public SessionDirectory {
 
   void CloseEvenly(const Filter& filter, double fraction, CloseReason reason, Schedule schedule,
                    std::function<void(size_t)> done);
-  void DrainAll(Schedule schedule, std::function<void()> done);
+  void AwaitHandshakes(TimePoint until, std::function<void()> done);
+  void Hold(std::function<void()> call);
   void DrainPorts(const std::vector<std::shared_ptr<Port>>& ports);
   void SetCapacity(const Config& config);
 
@@ -100,6 +100,12 @@ class WorkerPool final : public SessionDirectory {
   std::unique_ptr<CertificateWatch> certificates_;
   Duration drain_{};
   bool draining_ = false;
+  bool frozen_ = false;
+  bool handed_over_ = false;
+  // Bounded by the admin API's connections, and by the time that a takeover may pause for.
+  std::vector<std::function<void()>> held_calls_;
+  std::vector<SessionId> replaced_while_frozen_;
+  TimerHandle handshake_check_;
   size_t broadcasts_ = 0;  // Under way.
   std::function<void()> after_broadcasts_;
   std::vector<TimerHandle> drain_limits_;

@@ -2,11 +2,26 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "server/control/commands.h"
 #include "server/control/worker_pool.h"
 #include "server/control/worker_threads.h"
 #include "server/routing/listener_set.h"
 
 namespace idlegate {
+namespace {
+
+// New clients wait this long at most, which is enough for a round trip across the world.
+constexpr Duration kLongestHandshakeWait = std::chrono::milliseconds(300);
+constexpr Duration kHandshakeCheckInterval = std::chrono::milliseconds(10);
+
+bool InTlsHandshake(const Connection& connection) {
+  return std::ranges::any_of(kSides, [&](Side side) {
+    const TlsChannel* tls = connection.transport.tls(side);
+    return tls != nullptr && !tls->established();
+  });
+}
+
+}  // namespace
 
 std::vector<ListeningSocket> WorkerPool::ListeningSockets() const {
   std::vector<ListeningSocket> sockets;
@@ -21,6 +36,7 @@ std::vector<ListeningSocket> WorkerPool::ListeningSockets() const {
 TicketKeys::State WorkerPool::ticket_keys() const { return listeners_->ticket_keys().Save(); }
 
 void WorkerPool::Freeze(std::function<void()> done) {
+  frozen_ = true;
   if (!threads_->running()) return control_.Post(std::move(done));
   if (broadcasts_ != 0) {
     after_broadcasts_ = [this, done = std::move(done)] { Freeze(done); };
@@ -33,10 +49,32 @@ void WorkerPool::Freeze(std::function<void()> done) {
         reply();
       },
       [this, done = std::move(done)] {
-        threads_->Halt();
-        for (const auto& worker : threads_->workers()) worker->CloseDeferred(SIZE_MAX);
-        done();
+        AwaitHandshakes(control_.Now() + kLongestHandshakeWait, [this, done] {
+          threads_->Halt();
+          for (const auto& worker : threads_->workers()) worker->CloseDeferred(SIZE_MAX);
+          done();
+        });
       });
+}
+
+void WorkerPool::AwaitHandshakes(TimePoint until, std::function<void()> done) {
+  const bool any_tls = std::ranges::any_of(listeners_->current(), [](const auto& listener) {
+    return listener->tls || listener->route.upstream_tls;
+  });
+  if (!any_tls || control_.Now() >= until) return done();
+  threads_->Ask<size_t>(
+      [](Worker& worker, WorkerThreads::Reply<size_t> reply) {
+        commands::Count(worker, InTlsHandshake, std::move(reply));
+      },
+      [this, until, done = std::move(done)](const std::vector<size_t>& counts) {
+        if (std::ranges::max(counts) == 0) return done();
+        handshake_check_ = control_.timer().AddTimeout(
+            kHandshakeCheckInterval, [this, until, done] { AwaitHandshakes(until, done); });
+      });
+}
+
+void WorkerPool::Hold(std::function<void()> call) {
+  if (!handed_over_) held_calls_.push_back(std::move(call));
 }
 
 WorkerPoolSnapshot WorkerPool::Export() {
@@ -44,6 +82,11 @@ WorkerPoolSnapshot WorkerPool::Export() {
   snapshot.moving.reserve(static_cast<size_t>(Stats().connections));
   transfer::ConfigCache configs;
   for (const auto& worker : threads_->workers()) {
+    // Nobody would order these closes again.
+    for (const SessionId id : replaced_while_frozen_) {
+      if (Connection* replaced = worker->table().Find(id))
+        replaced->session.CloseAt(control_.Now(), CloseReason::kReplaced);
+    }
     const auto earlier = static_cast<ptrdiff_t>(snapshot.moving.size());
     transfer::Export(*worker, configs, snapshot);
     std::ranges::inplace_merge(snapshot.moving, snapshot.moving.begin() + earlier, {},
@@ -54,7 +97,8 @@ WorkerPoolSnapshot WorkerPool::Export() {
 }
 
 void WorkerPool::Forget() {
-  draining_ = true;
+  draining_ = handed_over_ = true;
+  held_calls_.clear();
   for (const auto& worker : threads_->workers()) {
     transfer::Forget(*worker);
     worker->acceptor().Configure({});
@@ -72,6 +116,9 @@ void WorkerPool::Thaw() {
     if (!listeners_->InForce(*listener->port)) unlisted.push_back(listener->port);
   }
   DrainPorts(unlisted);
+  frozen_ = handed_over_;
+  replaced_while_frozen_.clear();
+  for (const auto& call : std::exchange(held_calls_, {})) call();
 }
 
 void WorkerPool::Inherit(const std::vector<ListeningSocket>& sockets,

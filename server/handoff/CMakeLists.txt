@@ -18,7 +18,7 @@ target_compile_options(idlegate_handoff_wire PRIVATE -w)
 set_target_properties(idlegate_handoff_wire PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 idlegate_module(handoff
-  SOURCES cross_process_directory.cc event_mapping.cc format_1.cc handover.cc mapping.cc
-          message_channel.cc message_mapping.cc message_socket.cc messages.cc predecessor.cc
-          remote_directory.cc session_mapping.cc successor.cc takeover.cc unix_socket.cc
+  SOURCES event_forwarder.cc event_mapping.cc format_1.cc handover.cc mapping.cc
+          message_channel.cc message_mapping.cc message_socket.cc messages.cc old_processes.cc
+          session_mapping.cc takeover.cc unix_socket.cc
   USES idlegate_handoff_wire idlegate_hub idlegate_control spdlog::spdlog)

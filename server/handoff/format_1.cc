@@ -48,12 +48,10 @@ struct Archive {
 
   bool Flag(bool value) { return Number(value ? 1 : 0, 1) != 0; }
 
-  // An enum goes by its place in `choices`. A later release's value is written as the first: that
-  // can only be a listener's setting, and 0.1 shows nothing of another's listener but the name.
+  // An enum goes by its place in `choices`, and is only ever read.
   template <typename Enum>
   void Choice(Enum& value, std::initializer_list<Enum> choices) {
-    const size_t place = std::ranges::find(choices, value) - choices.begin();
-    value = choices.begin()[Number(place % choices.size(), choices.size() - 1)];
+    value = choices.begin()[Number(0, choices.size() - 1)];
   }
 
   void Raw(std::span<uint8_t> bytes) {
@@ -170,7 +168,7 @@ void Fields(Archive& archive, CloseReason& reason) {
   reason = static_cast<CloseReason>(found - kCloseReasonNames.begin());
 }
 
-// ---- A listener ----
+// ---- A listener, which is only ever read ----
 
 void Fields(Archive& archive, HostPort& where) { archive(where.host, where.port); }
 
@@ -249,16 +247,13 @@ void Fields(Archive& archive, ListenerConfig& listener) {
 
 void Fields(Archive& archive, std::shared_ptr<const ListenerConfig>& listener) {
   auto& known = archive.listeners;
-  const size_t number =
-      archive.Number(std::ranges::find(known, listener) - known.begin(), known.size());
+  const size_t number = archive.Number(0, known.size());
   if (number == known.size()) {
-    ListenerConfig copy = listener ? *listener : ListenerConfig{};
-    archive(copy);
-    if (archive.reading()) listener = std::make_shared<ListenerConfig>(std::move(copy));
-    known.push_back(listener);
-  } else if (archive.reading()) {
-    listener = known[number];
+    const auto fresh = std::make_shared<ListenerConfig>();
+    archive(*fresh);
+    known.push_back(fresh);
   }
+  listener = known[number];
 }
 
 // ---- A session that moves, which is only ever read ----
@@ -462,31 +457,6 @@ void Fields(Archive& archive, SessionEvent& event) {
           event.bytes_out, event.payload);
 }
 
-void Fields(Archive& archive, SessionInfo& info) {
-  archive(info.id, info.listener, info.address, info.identity, info.upstream, info.age,
-          info.since_heard, info.since_data, info.bytes_in, info.bytes_out, info.round_trip,
-          info.time_left, info.deadline_reason, info.overrides);
-}
-
-void Fields(Archive& archive, SessionQuery& query) {
-  archive(query.listener, query.identity, query.address, query.after, query.limit);
-}
-
-void Fields(Archive& archive, SessionPage& page) { archive(page.sessions, page.more); }
-
-void Fields(Archive& archive, SessionCommand& command) {
-  using enum SessionCommand::Kind;
-  archive.Choice(command.kind, {kShow, kOverride, kClose, kTouch, kSend});
-  archive(command.session, command.timeouts, command.reason, command.after, command.body);
-}
-
-void Fields(Archive& archive, CommandResult& result) {
-  using enum CommandResult::Status;
-  archive.Choice(result.status, {kDone, kNotFound, kRefused, kBusy});
-  archive(result.cause);
-  if (result.status == kDone) archive(result.session);
-}
-
 void Fields(Archive& archive, ListeningSocket& socket) {
   archive(socket.name, socket.listen);
   archive.Descriptor(socket.fd);
@@ -503,15 +473,15 @@ void Fields(Archive& archive, Offer& offer) {
   archive(offer.history);
 }
 
-void Fields(Archive& archive, PredecessorState& state) {
+void Fields(Archive& archive, OldProcess& process) {
+  uint64_t last_call = 0;
   bool told_sinks_full = false;
-  state.version = kFirstVersion;
-  archive.Descriptor(state.fd);
-  archive(state.unread, state.unsent, state.last_call, told_sinks_full, state.owed);
+  archive.Descriptor(process.fd);
+  archive(process.unread, process.unsent, last_call, told_sinks_full, process.owed);
 }
 
 void Fields(Archive& archive, State& state) {
-  archive(state.next_id, state.sessions, state.owed, state.predecessors, state.events);
+  archive(state.next_id, state.sessions, state.owed, state.still_older, state.events);
 }
 
 void Fields(Archive& archive, Hello& hello) { archive(hello.newest_version); }
@@ -520,19 +490,21 @@ void Fields(Archive&, Prepared&) {}
 void Fields(Archive&, Holding&) {}
 void Fields(Archive&, Commit&) {}
 void Fields(Archive& archive, Events& batch) { archive(batch.events); }
-void Fields(Archive& archive, ClaimCall& claim) { archive(claim.session, claim.identity); }
-void Fields(Archive& archive, ClaimAnswer& answer) { archive(answer.session, answer.granted); }
 void Fields(Archive& archive, SinksFull& sinks) { archive(sinks.full); }
 void Fields(Archive& archive, DrainOrder& drain) { archive(drain.over); }
-void Fields(Archive& archive, ListCall& list) { archive(list.call, list.query); }
-void Fields(Archive& archive, ListAnswer& answer) { archive(answer.call, answer.page); }
-void Fields(Archive& archive, CommandCall& order) { archive(order.call, order.command); }
-void Fields(Archive& archive, CommandAnswer& answer) { archive(answer.call, answer.result); }
+
+// Release 0.1 also asks for identities and passes admin requests on. It does without an answer:
+// the request fails, and the client that is still to open is closed with the others.
+void Fields(Archive& archive, Unknown& skipped) {
+  Require(archive.reading(), "version 1 of the handoff format lacks a message");
+  skipped.cause = "the calls of release 0.1 are not answered";
+  archive.in = {};
+}
 
 // A message's place here is its number.
-using Numbered = std::tuple<Hello, Decline, Offer, Prepared, State, Holding, Commit, Events,
-                            ClaimCall, ClaimAnswer, SinksFull, DrainOrder, ListCall, ListAnswer,
-                            CommandCall, CommandAnswer>;
+using Numbered =
+    std::tuple<Hello, Decline, Offer, Prepared, State, Holding, Commit, Events, Unknown, Unknown,
+               SinksFull, DrainOrder, Unknown, Unknown, Unknown, Unknown>;
 
 // Reads the message that has `number`, or writes `message`. Returns its number.
 template <uint8_t kNumber = 0>

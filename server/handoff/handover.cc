@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "server/control/worker_pool.h"
-#include "server/handoff/cross_process_directory.h"
 #include "server/handoff/event_mapping.h"
+#include "server/handoff/old_processes.h"
 #include "server/hub/event_hub.h"
 
 namespace idlegate::handoff {
@@ -18,6 +18,8 @@ using std::chrono::seconds;
 
 // For a step during which the clients are served.
 constexpr Duration kServingPatience = seconds(10);
+// A process that this one took over must exit first, and is hurried to fit that step.
+constexpr Duration kHurriedDrain = seconds(5);
 constexpr Duration kAcceptRetryDelay = seconds(1);
 
 // A new process that hangs now keeps every client waiting, so it gets little more than it needs.
@@ -90,14 +92,15 @@ void Handover::Enter(Step step, Duration patience) {
   step_ = step;
   parts_.loop.timer().DelTimeout(timeout_);
   timeout_ = parts_.loop.timer().AddTimeout(patience, [this] {
-    const bool own_fault = step_ == Step::kSinksSettle || step_ == Step::kWorkersStop;
+    const bool own_fault =
+        step_ == Step::kOlderExits || step_ == Step::kSinksSettle || step_ == Step::kWorkersStop;
     Abort(own_fault ? "the running gateway could not pause" : "the new process took too long");
   });
 }
 
 void Handover::OnMessage(Message& message) {
   if (step_ == Step::kHello) {
-    SendOffer(Expect<Hello>(message));
+    Greet(Expect<Hello>(message));
   } else if (step_ == Step::kPrepared) {
     Expect<Prepared>(message);
     SettleSinks();
@@ -108,7 +111,7 @@ void Handover::OnMessage(Message& message) {
   }
 }
 
-void Handover::SendOffer(const Hello& hello) {
+void Handover::Greet(const Hello& hello) {
   if (hello.newest_version < kFormatVersion) {
     throw Error(fmt::format("the new process cannot read version {} of the handoff format",
                             kFormatVersion));
@@ -117,6 +120,13 @@ void Handover::SendOffer(const Hello& hello) {
     throw Error(std::string(obstacle));
   }
   spdlog::info("a takeover by process {} begins", peer_.pid);
+  Enter(Step::kOlderExits, kServingPatience);
+  parts_.old_processes.Drain(kHurriedDrain, [this, attempt = attempt_] {
+    if (attempt == attempt_ && under_way()) SendOffer();
+  });
+}
+
+void Handover::SendOffer() try {
   Enter(Step::kPrepared, kServingPatience);
   channel_->Send(Offer{.now = parts_.loop.Now(),
                        .connections = static_cast<uint64_t>(parts_.workers.Stats().connections),
@@ -125,6 +135,8 @@ void Handover::SendOffer(const Hello& hello) {
                        .admin = hooks_.admin_socket(),
                        .handoff_fd = listener_.get(),
                        .history = EncodeHistory(parts_.events.ExportHistory())});
+} catch (const std::exception& error) {
+  Abort(error.what());
 }
 
 void Handover::SettleSinks() {
@@ -138,7 +150,6 @@ void Handover::StopWorkers() {
   Enter(Step::kWorkersStop, kServingPatience);
   paused_at_ = parts_.loop.Now();
   hooks_.paused(true);
-  parts_.directory.Pause();
   parts_.workers.Freeze([this] {
     if (!under_way()) {
       parts_.workers.Thaw();
@@ -154,17 +165,16 @@ void Handover::StopWorkers() {
 }
 
 void Handover::SendState() {
+  // The last events may replace sessions, which the workers' snapshot must then show.
+  std::string events = EncodeEvents(parts_.events.Export());
   WorkerPoolSnapshot workers = parts_.workers.Export();
   moving_ = workers.moving.size();
   staying_ = workers.staying.size();
-  std::vector<PredecessorState> predecessors = parts_.directory.Export();
-  const bool any_stay =
-      !predecessors.empty() || std::cmp_greater(parts_.workers.Stats().connections, moving_);
+  const bool any_stay = std::cmp_greater(parts_.workers.Stats().connections, moving_);
   channel_->Send(State{.next_id = workers.next_id,
                        .sessions = std::move(workers.moving),
                        .owed = ClosesOwedFor(workers.staying, parts_.loop.Now()),
-                       .predecessors = std::move(predecessors),
-                       .events = EncodeEvents(parts_.events.Export()),
+                       .events = std::move(events),
                        .close_reasons = any_stay ? AllCloseReasons() : std::vector<CloseReason>()});
   Enter(Step::kHolding, PausedPatience(moving_ + staying_, channel_->backlog()));
 }
@@ -177,13 +187,13 @@ void Handover::SendCommit() {
   const Duration pause = parts_.loop.Now() - paused_at_;
   parts_.loop.timer().DelTimeout(timeout_);
   listener_ = {};
-  successor_.emplace(parts_.loop, std::exchange(channel_, nullptr), parts_.workers, hooks_.link);
+  forwarder_.emplace(std::exchange(channel_, nullptr),
+                     [this](Duration over) { parts_.workers.Drain(over, [] {}); });
   parts_.workers.Forget();
-  parts_.events.Retire(*successor_);
-  parts_.directory.Retire(successor_->sessions());
+  parts_.events.Retire(*forwarder_);
   parts_.workers.Thaw();
-  spdlog::info("handed {} connections over after a pause of {} ms; {} TLS sessions stay", moving_,
-               pause / std::chrono::milliseconds(1), staying_);
+  spdlog::info("handed {} connections over after a pause of {} ms; {} sessions cannot move",
+               moving_, pause / std::chrono::milliseconds(1), staying_);
   hooks_.committed(peer_.pid);
 }
 
@@ -196,18 +206,13 @@ void Handover::Abort(const std::string& cause) {
 
   if (step_ >= Step::kSinksSettle) parts_.events.Resume();
   if (step_ == Step::kHolding) parts_.workers.Thaw();
-  if (step_ >= Step::kWorkersStop) {
-    parts_.directory.Resume();
-    hooks_.paused(false);
-  }
+  if (step_ >= Step::kWorkersStop) hooks_.paused(false);
   // Workers that are still stopping are started again once they have stopped.
   if (step_ != Step::kWorkersStop) AwaitCaller();
 }
 
 void Handover::Flush(std::function<void()> done) {
-  if (!successor_) return done();
-  // The command that closed the last session may still have its answer on the way.
-  parts_.workers.RollCall([this, done = std::move(done)] { successor_->Flush(done); });
+  forwarder_ ? forwarder_->Flush(std::move(done)) : done();
 }
 
 }  // namespace idlegate::handoff

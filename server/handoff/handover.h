@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "server/handoff/event_forwarder.h"
 #include "server/handoff/message_channel.h"
 #include "server/handoff/parts.h"
-#include "server/handoff/successor.h"
 #include "server/handoff/unix_socket.h"
 
 namespace idlegate::handoff {
@@ -23,9 +23,8 @@ class Handover final : private MessageChannel::Receiver {
     std::function<std::string_view()> obstacle;
     std::function<std::optional<ListeningSocket>()> admin_socket;
     std::function<void(bool paused)> paused;
-    // Only sessions with TLS are left. `successor` is 0 if its id is hidden from this process.
+    // Only what cannot move is left. `successor` is 0 if its id is hidden from this process.
     std::function<void(pid_t successor)> committed;
-    Successor::Hooks link;
   };
 
   // `listener` is bound to `path`, which is removed in the end unless a successor has it.
@@ -35,18 +34,27 @@ class Handover final : private MessageChannel::Receiver {
   [[nodiscard]] bool under_way() const { return channel_ != nullptr; }
   // Does nothing unless a takeover is under way.
   void Abort(const std::string& cause);
-  // Calls `done` once the successor, if there is one, has been sent every event and answer.
+  // Calls `done` once the successor, if there is one, has been sent every event.
   void Flush(std::function<void()> done);
 
  private:
-  enum class Step : uint8_t { kIdle, kHello, kPrepared, kSinksSettle, kWorkersStop, kHolding };
+  enum class Step : uint8_t {
+    kIdle,
+    kHello,
+    kOlderExits,
+    kPrepared,
+    kSinksSettle,
+    kWorkersStop,
+    kHolding
+  };
 
   void AwaitCaller();
   void Accept();
   void Enter(Step step, Duration patience);
   void OnMessage(Message& message) override;
   void OnEnd(const std::string& cause) override { Abort(cause); }
-  void SendOffer(const Hello& hello);
+  void Greet(const Hello& hello);
+  void SendOffer();
   void SettleSinks();
   void StopWorkers();
   void SendState();
@@ -65,7 +73,7 @@ class Handover final : private MessageChannel::Receiver {
   TimePoint paused_at_;
   size_t moving_ = 0;
   size_t staying_ = 0;
-  std::optional<Successor> successor_;
+  std::optional<EventForwarder> forwarder_;
 };
 
 }  // namespace idlegate::handoff

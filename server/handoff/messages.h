@@ -10,7 +10,6 @@
 #include <variant>
 #include <vector>
 
-#include "server/control/session_directory.h"
 #include "server/control/transfer.h"
 #include "server/handoff/error.h"
 #include "server/net/unique_fd.h"
@@ -59,13 +58,11 @@ struct Offer : DescriptorOwner {
 // New to old: its configuration works. The old process now stops.
 struct Prepared {};
 
-// The link to a still older process.
-struct PredecessorState {
+// The socket to a process that has been taken over, and still has sessions to close.
+struct OldProcess {
   int fd = -1;
-  uint32_t version = kFormatVersion;  // Of the format that it speaks.
   std::string unread;
   std::string unsent;
-  uint64_t last_call = 0;
   std::vector<SessionEvent> owed;  // For each of its sessions, what to publish should it die.
 };
 
@@ -73,10 +70,10 @@ struct PredecessorState {
 struct State : DescriptorOwner {
   SessionId next_id = 1;
   std::vector<SessionSnapshot> sessions;
-  std::vector<SessionEvent> owed;  // A close for each open session that stays.
-  std::vector<PredecessorState> predecessors;
-  std::string events;  // From EncodeEvents().
-  // Those that a session which stays may yet close with. A process that lacks one declines now,
+  std::vector<SessionEvent> owed;       // A close for each open session that cannot move.
+  std::vector<OldProcess> still_older;  // Only in format 1.
+  std::string events;                   // From EncodeEvents().
+  // Those that such a session may yet close with. A process that lacks one declines now,
   // since it could not read that event later.
   std::vector<CloseReason> close_reasons;
 };
@@ -87,63 +84,33 @@ struct Holding {};
 // Old to new. Sending it is the one moment at which the sessions change hands.
 struct Commit {};
 
-// The link that the same socket then becomes, for as long as the old process runs.
+// What follows on the same socket, while the old process closes the sessions that cannot move.
 
 // Old to new.
 struct Events {
   std::vector<SessionEvent> events;
 };
 
-struct ClaimCall {
-  SessionId session = 0;
-  Identity identity;
-};
-
-// New to old.
-struct ClaimAnswer {
-  SessionId session = 0;
-  bool granted = false;
-};
-
-// While it holds, the old process reads no message from a client.
+// New to old: Observer::MessagesFull() and LastMessagesFull().
 struct SinksFull {
+  bool operator==(const SinksFull&) const = default;
+
   bool full = false;
+  bool full_for_last = false;
 };
 
-// The old process is to close its sessions within this span.
+// New to old: it is to close its sessions within this span.
 struct DrainOrder {
   Duration over{};
 };
 
-// Either way.
-struct ListCall {
-  uint64_t call = 0;
-  SessionQuery query;
-};
-
-struct ListAnswer {
-  uint64_t call = 0;
-  SessionPage page;
-};
-
-struct CommandCall {
-  uint64_t call = 0;
-  SessionCommand command;
-};
-
-struct CommandAnswer {
-  uint64_t call = 0;
-  CommandResult result;
-};
-
-// Stands for a message that only a later release can read. It is never sent.
+// Stands for a message that only another release can read. It is never sent.
 struct Unknown {
   std::string cause;
 };
 
 using Message = std::variant<Hello, Decline, Offer, Prepared, State, Holding, Commit, Events,
-                             ClaimCall, ClaimAnswer, SinksFull, DrainOrder, ListCall, ListAnswer,
-                             CommandCall, CommandAnswer, Unknown>;
+                             SinksFull, DrainOrder, Unknown>;
 
 struct FrameSize {
   size_t bytes = 0;

@@ -9,13 +9,13 @@ class WorkerPool;
 
 namespace handoff {
 
-class CrossProcessDirectory;
+class OldProcesses;
 
 struct Parts {
   EventLoop& loop;
   WorkerPool& workers;
   EventHub& events;
-  CrossProcessDirectory& directory;
+  OldProcesses& old_processes;
 };
 
 }  // namespace handoff

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "server/control/worker_pool.h"
-#include "server/handoff/cross_process_directory.h"
 #include "server/handoff/event_mapping.h"
 #include "server/handoff/message_socket.h"
+#include "server/handoff/old_processes.h"
 #include "server/handoff/unix_socket.h"
 #include "server/hub/event_hub.h"
 
@@ -43,10 +43,8 @@ class Takeover {
       Await<Commit>();
       Adopt(listener.get());
       const std::string unread(socket_.unread());
-      parts_.directory.Add({.fd = socket_.Release(),
-                            .version = socket_.version(),
-                            .unread = unread,
-                            .owed = std::move(owed)});
+      parts_.old_processes.Add({.fd = socket_.Release(), .unread = unread, .owed = std::move(owed)},
+                               socket_.version());
       return listener;
     } catch (const std::runtime_error& error) {
       socket_.Send(Decline{error.what()});
@@ -115,7 +113,7 @@ class Takeover {
     state.Release();
     parts_.events.Import(events_->Decode(state.events, parts_.events.format()));
     parts_.workers.Import(state.next_id, std::move(state.sessions));
-    for (PredecessorState& each : state.predecessors) parts_.directory.Add(std::move(each));
+    for (const OldProcess& each : state.still_older) parts_.old_processes.Add(each, kFirstVersion);
     return std::move(state.owed);
   }
 

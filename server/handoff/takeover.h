@@ -17,8 +17,9 @@ struct TakeoverHooks {
 };
 
 // Takes over from the gateway at `config.handoff`, and returns the socket that listens there: empty
-// if no gateway does, and nothing has then been done. Afterwards the caller starts the events and
-// thaws the pool. Any failure throws std::runtime_error, and leaves the old process serving.
+// if no gateway does, and nothing has then been done. Afterwards the caller starts the events,
+// thaws the pool and drains the old processes. Any failure throws std::runtime_error, and leaves
+// the old process serving.
 UniqueFd TakeOver(const Parts& parts, const Config& config, const TakeoverHooks& hooks);
 
 }  // namespace idlegate::handoff

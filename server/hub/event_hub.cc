@@ -180,8 +180,10 @@ bool EventHub::MessagesFull() const {
 }
 
 bool EventHub::LastMessagesFull() const {
-  if (successor_ != nullptr) return MessagesFull();
-  return static_cast<int64_t>(inbox_.message_bytes()) >= room_for_last_;
+  const auto gathering = static_cast<int64_t>(inbox_.message_bytes());
+  if (const Observer* successor = successor_)
+    return gathering >= 2 * kMaxInboxBytes || successor->LastMessagesFull();
+  return gathering >= room_for_last_;
 }
 
 void EventHub::Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) {
@@ -212,6 +214,10 @@ void EventHub::TryClaim(SessionId session, const Identity& identity, TimePoint u
     loop_.timer().AddTimeout(loop_.Now() + kClaimRetry, again);
   };
   const ClaimOutcome here = presence_.Claim(session, identity);
+  if (here == ClaimOutcome::kTaken &&
+      held_by_old_process_(presence_.Find(identity.text(), 1)->sessions.front())) {
+    return conclude(ClaimOutcome::kContested);
+  }
   if (here != ClaimOutcome::kGranted || !cluster_) return conclude(here);
   cluster_->Claim(identity, conclude);
 }

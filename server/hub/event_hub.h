@@ -89,6 +89,11 @@ class EventHub final : public Observer, private Presence::Listener {
   // destroyed.
   void PrepareImport(const std::string& directory) { log_.Prepare(directory); }
   void Import(EventState state);
+  // A claim waits for the close of a session that the old process holds. That close is published
+  // late, and its client may be back first.
+  void set_held_by_old_process(std::function<bool(SessionId)> held) {
+    held_by_old_process_ = std::move(held);
+  }
 
   void Publish(std::vector<SessionEvent>& events) override;
   [[nodiscard]] bool MessagesFull() const override;
@@ -143,6 +148,7 @@ class EventHub final : public Observer, private Presence::Listener {
   bool frozen_ = false;
   std::vector<std::function<void()>> early_claims_;  // Made while the inbox is closed.
   std::atomic<Observer*> successor_ = nullptr;
+  std::function<bool(SessionId)> held_by_old_process_ = [](SessionId) { return false; };
   std::function<void()> on_flushed_;
   std::function<void()> on_frozen_;
 

@@ -22,7 +22,6 @@ events:
   redis: {url: "redis://:hunter2@cache:6379/1", prefix: gw, max_size: 1MiB}
 state: lib/gw
 handoff: run/gw.sock
-handoff_drain: 5m
 listeners:
   - name: trackers
     listen: 0.0.0.0:0

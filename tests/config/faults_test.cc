@@ -50,6 +50,7 @@ TEST_CASE("a key that is unknown or misplaced") {
   RefusedAtTop("Workers: 2", "did you mean workers?");
   RefusedAtTop("log: {colour: on}", "log.colour: unknown key; expected level or format");
   RefusedAtTop("\"a\\nb\": 1", "\"a\\x0Ab\": unknown key");
+  RefusedAtTop("handoff_drain: 1h", "handoff_drain: has been removed; delete it");
   Refused(kRaw + "timeouts.idle: 5m", "nest it under timeouts:");
   Refused(kRaw + "timeouts: {idle:5m}", "put a space after the colon");
   Refused(kBareLine + "heartbeat: 30", "the deadline is timeouts: {heartbeat: 30s}");

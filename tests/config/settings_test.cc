@@ -27,7 +27,6 @@ void CheckProcess(const Config& config) {
   CHECK_FALSE(config.events.webhook->types.Has(EventType::kClose));
   CHECK(config.state == "/etc/gw/lib/gw");
   CHECK(config.handoff == "/etc/gw/run/gw.sock");
-  CHECK(config.handoff_drain == 5min);
 }
 
 void CheckTrackers(const ListenerConfig& listener) {

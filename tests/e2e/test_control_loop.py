@@ -54,18 +54,21 @@ def test_a_reload_that_waits_for_a_key_holds_nothing_up(gateway, certs, tmp_path
     g.wait_log("reloaded")
 
 
-def test_a_takeover_during_a_slow_reload_calls_the_reload_off(succession, certs, tmp_path):
+def test_a_takeover_during_a_slow_reload_calls_the_reload_off(succession, certs, own):
     secure = {**named_listener(), "name": "tls", "tls": certs.server._asdict()}
-    old = succession.next({"listeners": [secure]})
-    with certs.client_context().wrap_socket(old.connect().sock, server_hostname="localhost"):
-        text = old.config_path.read_text()
-        old.config_path.unlink()
-        os.mkfifo(old.config_path)
-        old.signal(signal.SIGHUP)
-        with slow_to_read(old.config_path, text):
-            succession.next()
-        old.wait_log("a new process has taken over")
-        old.wait_log("reload failed")
+    old = succession.next({"listeners": [secure], "drain": "1m"})
+    # Closing these keeps the old process running for a few seconds.
+    for i in range(30):
+        own(old.connect(tls=certs.cbc_client_context())).send_line(f"ID c{i}")
+    old.wait_events(30, "open")
+    text = old.config_path.read_text()
+    old.config_path.unlink()
+    os.mkfifo(old.config_path)
+    old.signal(signal.SIGHUP)
+    with slow_to_read(old.config_path, text):
+        succession.next()
+    old.wait_log("a new process has taken over")
+    old.wait_log("reload failed")
     assert old.wait() == 0
 
 

@@ -127,7 +127,7 @@ def test_a_kick_keeps_the_message_that_was_held_and_names_what_is_lost(gateway, 
     assert "held" in hook.texts()
 
 
-def test_a_tls_sender_left_in_an_old_process_waits_for_room_too(succession, own, certs, tmp_path):
+def test_a_waiting_sender_that_cannot_move_loses_nothing(succession, own, certs, tmp_path):
     hook = own(Receiver(up=False))
     config = publishing(hook, tmp_path / "state", max_size="8MiB")
     config["listeners"][1] = {
@@ -136,14 +136,13 @@ def test_a_tls_sender_left_in_an_old_process_waits_for_room_too(succession, own,
         "tls": certs.server._asdict(),
     }
     old = succession.next(config)
-    sender = own(old.connect(1, tls=certs.client_context()))
+    sender = own(old.connect(1, tls=certs.cbc_client_context()))
     publish(sender, ["first"])
     own(fill_log(old)[0])
-    succession.next()
     send_lines(sender, ["second", "PING"])
     assert sender.stays_quiet(0.5)
+    succession.replace()
     hook.up = True
-    assert sender.read_line() == "PONG"
     wait_until(lambda: "second" in hook.texts(), "the message")
 
 

@@ -224,26 +224,6 @@ def test_a_request_under_way_in_a_takeover_reaches_all_or_fails(succession, own)
     assert all(lines(client, len(expected)) == expected for client in clients[1:])
 
 
-def test_tls_sessions_that_stay_in_an_old_process_are_reached(succession, certs, own):
-    secure = {**DEVICES, "tls": certs.server._asdict()}
-    old = succession.next({"listeners": [secure]})
-    clients = slow_clients(old, own, 70, tls=certs.client_context())
-    new = succession.next()
-    clients += slow_clients(new, own, 1, tls=certs.client_context())
-    succession.wait_events(71, "open")
-    targets = EVERYONE, {"prefix": "sl"}, {"prefix": "x"}, {"identities": ["slow"]}
-    answer = send(new, [{"to": to, "text": str(i)} for i, to in enumerate(targets)])
-    assert answer == [reach(71), reach(71), reach(0), reach(71)]
-    assert send(new, {"to": {"identities": ["slow"]}, "text": "4"}) == reach(71)
-    assert all(lines(client, 4) == ["0", "1", "3", "4"] for client in clients)
-
-    old.stall()
-    answer = send(new, {"to": EVERYONE, "text": "5"})
-    old.signal(signal.SIGCONT)
-    silent = {"node": None, "cause": "the process that holds the session did not answer"}
-    assert answer == reach(1, unreached=[silent])
-
-
 def join_cluster(gateway, server, name, **options):
     config = {"node": name, "listeners": [DEVICES], "events": {"redis": {"url": server.url}}}
     node = gateway(config, **options)

@@ -63,6 +63,7 @@ class HubRig final : public SessionDirectory {
   Words Online();
 
   void List(SessionQuery, std::function<void(SessionPage)> done) override { done({}); }
+  void Send(const BroadcastPtr&, const SessionIds&, ReachHandler done) override { done({}); }
   void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
 
   sim::FakeNetwork network{1};

@@ -14,6 +14,11 @@ std::string Rewritten(std::string_view frame, size_t descriptor_count) {
   handoff::Message message = handoff::Decode(frame, descriptors);
   if (const auto* unknown = std::get_if<handoff::Unknown>(&message))
     throw handoff::Error(unknown->cause);
+  // Format 2 has no place for these.
+  if (const auto* state = std::get_if<handoff::State>(&message)) {
+    for (const handoff::OldProcess& older : state->still_older)
+      descriptor_count -= older.fd >= 0 ? 1 : 0;
+  }
   std::vector<int> named;
   std::string written = handoff::Encode(std::move(message), handoff::kFormatVersion, named);
   Require(named.size() == descriptor_count, "each descriptor has its place in the message");
@@ -31,7 +36,8 @@ void Handoff(std::string_view input) {
       const size_t descriptors = std::min(size->descriptors, frame.size());
       const std::string written = Rewritten(frame, descriptors);
       accepted = true;
-      Require(Rewritten(written, descriptors) == written, "a message passes on unchanged");
+      Require(Rewritten(written, handoff::PeekFrame(written)->descriptors) == written,
+              "a message passes on unchanged");
       accepted = false;
     }
   } catch (const handoff::Error&) {

@@ -44,7 +44,7 @@ std::string EncodeAll(std::vector<Message> messages, uint32_t version = kFormatV
 }
 
 void CheckSample(std::vector<Message>& messages) {
-  REQUIRE(messages.size() == 16);
+  REQUIRE(messages.size() == 10);
 
   const auto& offer = std::get<Offer>(messages[2]);
   CHECK(offer.ticket_keys.current == "keys");
@@ -83,12 +83,17 @@ void CheckSample(std::vector<Message>& messages) {
   CHECK(admitted);
   CHECK(state.sessions[1].transport.sides[Side::kUpstream].fd == -1);
   CHECK(state.sessions[1].transport.proxy_header == "");
-  CHECK(state.predecessors.at(0).version == 1);
 }
 
 TEST_CASE("the stored sample of version 1 is read") {
   std::vector<Message> messages = DecodeAll(Stored("format_v1.bin"));
+  const auto unanswered = [](const Message& call) { return std::holds_alternative<Unknown>(call); };
+  CHECK(std::erase_if(messages, unanswered) == 6);
   CheckSample(messages);
+  const OldProcess& older = std::get<State>(messages[4]).still_older.at(0);
+  CHECK(older.unread == "unread");
+  CHECK(older.unsent == "unsent");
+  CHECK(older.owed.at(0).identity.text() == "meter-8");
   CHECK(std::get<Offer>(messages[2]).version == 1);
   CHECK(std::exchange(std::get<Hello>(messages[0]).newest_version, kFormatVersion) == 1);
   std::vector<Message> expected = SampleMessages(0);
@@ -123,14 +128,9 @@ TEST_CASE("the stored sample of version 2 is read") {
   CHECK(EncodeEvents(std::move(events)) == EncodeEvents(SampleEventState()));
 }
 
-// Version 1 lists the fields of these by itself, so this also finds one that version 2 leaves out.
-TEST_CASE("the messages of the link reach a process of version 1 as it would write them") {
-  std::vector<Message> link = DecodeAll(EncodeAll(SampleMessages(0)));
-  link.erase(link.begin(), std::ranges::find_if(link, [](const Message& message) {
-               return std::holds_alternative<Events>(message);
-             }));
-  REQUIRE(link.size() == 9);
-  CHECK(Stored("format_v1.bin").ends_with(EncodeAll(std::move(link), 1)));
+TEST_CASE("orders reach a process of version 1 as it would write them") {
+  const std::string orders = FrameOf(SampleOf<SinksFull>(), 1) + FrameOf(SampleOf<DrainOrder>(), 1);
+  CHECK(Stored("format_v1.bin").find(orders) != std::string::npos);
 }
 
 TEST_CASE("a frame that waits in several queues is carried once, and stays shared") {
@@ -163,25 +163,19 @@ TEST_CASE("an offer carries the retired ticket keys and their times") {
 }
 
 TEST_CASE("a field of a later release is ignored, at any depth") {
-  const std::string frame = Edited(SampleOf<ListAnswer>(), [](wire::Message& message) {
+  const std::string frame = Edited(SampleOf<Events>(), [](wire::Message& message) {
     AddLaterField(message);
-    AddLaterField(*message.mutable_list_answer());
-    AddLaterField(*message.mutable_list_answer()->mutable_sessions(0)->mutable_address());
+    AddLaterField(*message.mutable_events());
+    AddLaterField(*message.mutable_events()->mutable_events(0)->mutable_address());
     message.mutable_listeners(0)->add_settings()->set_name("a.later.key");
-    message.mutable_list_answer()
-        ->mutable_sessions(0)
-        ->mutable_overrides()
-        ->add_timeouts()
-        ->set_name("later");
   });
-  CHECK(FrameOf(Decode(frame, {})) == FrameOf(SampleOf<ListAnswer>()));
+  CHECK(FrameOf(Decode(frame, {})) == FrameOf(SampleOf<Events>()));
 }
 
 TEST_CASE("a field that an earlier release lacks keeps its default") {
-  const std::string frame = Edited(SampleOf<ListCall>(), [](wire::Message& message) {
-    message.mutable_list_call()->clear_limit();
-  });
-  CHECK(std::get<ListCall>(Decode(frame, {})).query.limit == SessionQuery().limit);
+  const std::string frame = Edited(
+      SampleOf<State>(), [](wire::Message& message) { message.mutable_state()->clear_next_id(); });
+  CHECK(std::get<State>(DecodeAll(frame).at(0)).next_id == 1);
 }
 
 TEST_CASE("a message or a value of a later release is named, and not guessed at") {
@@ -192,15 +186,13 @@ TEST_CASE("a message or a value of a later release is named, and not guessed at"
           message.clear_kind();
           AddLaterField(message);
         }) == "a message is unknown to this release");
-  CHECK(cause(SampleOf<CommandCall>(), [](wire::Message& message) {
-          message.mutable_command_call()->set_kind(static_cast<wire::CommandCall::Kind>(77));
-        }) == "the command 77 is unknown to this release");
+  CHECK(cause(SampleOf<Events>(), [](wire::Message& message) {
+          message.mutable_events()->mutable_events(0)->set_type(
+              static_cast<wire::SessionEvent::Type>(77));
+        }) == "the event type 77 is unknown to this release");
   CHECK(cause(SampleOf<State>(), [](wire::Message& message) {
           message.mutable_state()->add_close_reasons("bored");
         }) == "the close reason bored is unknown to this release");
-  CHECK(cause(SampleOf<State>(), [](wire::Message& message) {
-          message.mutable_state()->mutable_predecessors(0)->set_version(3);
-        }) == "the handoff format 3 is unknown to this release");
   CHECK(cause(SampleOf<Offer>(), [](wire::Message& message) {
           message.mutable_offer()->clear_admin();
         }) == "the use of a descriptor is unknown to this release");
@@ -222,10 +214,9 @@ TEST_CASE("an impossible value is refused") {
   refused(SampleOf<State>(), [](auto& message) { message.clear_listeners(); });
   refused(SampleOf<Events>(),
           [](auto& message) { message.mutable_events()->mutable_events(0)->clear_listener(); });
-  refused(SampleOf<ListCall>(),
-          [](auto& message) { message.mutable_list_call()->mutable_address()->set_ip("short"); });
-  refused(SampleOf<CommandAnswer>(),
-          [](auto& message) { message.mutable_command_answer()->clear_session(); });
+  refused(SampleOf<Events>(), [](auto& message) {
+    message.mutable_events()->mutable_events(0)->mutable_address()->set_ip("short");
+  });
 }
 
 TEST_CASE("a message that is cut short or goes on is refused, whether in bytes or descriptors") {
@@ -234,6 +225,7 @@ TEST_CASE("a message that is cut short or goes on is refused, whether in bytes o
       const auto [size, count] = PeekFrame(rest).value();
       const std::string frame = rest.substr(0, size);
       rest.erase(0, size);
+      if (std::holds_alternative<Unknown>(DecodeWithDescriptors(frame, count))) continue;
       const auto refused = [](const std::string& damaged, size_t descriptors) {
         CHECK_THROWS_AS(DecodeWithDescriptors(damaged, descriptors), Error);
       };
@@ -290,9 +282,6 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<TlsRecords::State>() == 15);
   CHECK(FieldCount<Transport::ClientOptions>() == 2);
   CHECK(FieldCount<SessionEvent>() == 11);
-  CHECK(FieldCount<SessionInfo>() == 14);
-  CHECK(FieldCount<SessionQuery>() == 5);
-  CHECK(FieldCount<SessionCommand>() == 6);
   CHECK(FieldCount<EventState>() == 5);
   CHECK(FieldCount<LogImage>() == 4);
   CHECK(FieldCount<SegmentInfo>() == 7);

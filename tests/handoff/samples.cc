@@ -88,7 +88,6 @@ State SampleHandoffState(int fd, const SessionEvent& close) {
   bare.session.id = 29;
   bare.transport.sides[Side::kClient].fd = fd;
   bare.transport.proxy_header = "";
-  state.predecessors.push_back({fd, 1, "unread", "unsent", 12, {close}});
   return state;
 }
 
@@ -150,9 +149,6 @@ std::vector<Message> SampleMessages(int fd) {
                            "text"};
   const SessionEvent dropped{
       .type = SessionEvent::Type::kClaimDropped, .session = 26, .identity = Identity("meter-6")};
-  const SessionInfo info{
-      28, close.listener,         close.address, close.identity, Host(9000), 1s, 2s, 3s, 4, 5, 6ms,
-      7s, CloseReason::kLifetime, Overrides()};
   std::vector<Message> messages;
   messages.emplace_back(Hello{});
   messages.emplace_back(Decline{"the cause"});
@@ -169,15 +165,8 @@ std::vector<Message> SampleMessages(int fd) {
   messages.emplace_back(Holding{});
   messages.emplace_back(Commit{});
   messages.emplace_back(Events{{close, dropped}});
-  messages.emplace_back(ClaimCall{31, Identity("meter-9")});
-  messages.emplace_back(ClaimAnswer{31, true});
   messages.emplace_back(SinksFull{true});
   messages.emplace_back(DrainOrder{5s});
-  messages.emplace_back(ListCall{13, {"devices", "meter-8", Host(0), 27, 50}});
-  messages.emplace_back(ListAnswer{13, {{info}, true}});
-  messages.emplace_back(CommandCall{
-      14, {SessionCommand::Kind::kSend, 28, Overrides(), CloseReason::kReplaced, 30s, "REBOOT"}});
-  messages.emplace_back(CommandAnswer{14, {CommandResult::Status::kDone, "none", info}});
   return messages;
 }
 

@@ -33,6 +33,7 @@ class ControlLoop final : public Observer, private SessionDirectory {
 
  private:
   void List(SessionQuery query, std::function<void(SessionPage)> done) override;
+  void Send(const BroadcastPtr&, const SessionIds&, ReachHandler done) override { done({}); }
   void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
   void ReadEvents();
 

@@ -95,6 +95,13 @@ class Authority:
             context.load_cert_chain(*pair)
         return context
 
+    def cbc_client_context(self):
+        """As client_context(), with a suite whose sessions cannot move in a takeover."""
+        context = self.client_context()
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers("ECDHE-ECDSA-AES128-SHA")
+        return context
+
     def server_context(self, pair=None):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*(pair or self.server))
