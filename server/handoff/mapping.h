@@ -17,7 +17,7 @@
 #include "server/handoff/messages.h"
 
 // Maps one field, inside a Map() whose first parameters are `mapper` and `wire`. A value that is
-// empty is not written, and a field that is missing leaves the value as it is.
+// empty is not written, and a missing `optional` field leaves the value as it is.
 #define FIELD(name, value)                                                \
   [&mapper](auto& parent, auto&& field) -> void {                         \
     if constexpr (requires { parent.has_##name(); }) {                    \

@@ -17,7 +17,7 @@ constexpr size_t kPieceStartSize = 4;
 // The first byte of a frame in format 2. A lower one is the number of a message in format 1.
 constexpr uint8_t kTaggedFrame = 16;
 // A little more than an idle session takes.
-constexpr size_t kUsualSessionSize = 256;
+constexpr size_t kUsualSessionSize = 192;
 
 void PutSize(uint64_t size, size_t width, char* at) {
   size = htole64(size);

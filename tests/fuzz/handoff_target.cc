@@ -34,7 +34,9 @@ void Handoff(std::string_view input) {
       const std::string_view frame = input.substr(0, size->bytes);
       input.remove_prefix(frame.size());
       const size_t descriptors = std::min(size->descriptors, frame.size());
-      const std::string written = Rewritten(frame, descriptors);
+      // Format 1 admits settings of a listener that format 2 refuses, so the first pass only
+      // converts.
+      const std::string written = Rewritten(Rewritten(frame, descriptors), descriptors);
       accepted = true;
       Require(Rewritten(written, handoff::PeekFrame(written)->descriptors) == written,
               "a message passes on unchanged");
