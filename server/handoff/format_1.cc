@@ -139,7 +139,7 @@ void Fields(Archive& archive, std::vector<Item>& items) {
 template <typename Value>
 void Fields(Archive& archive, std::optional<Value>& value) {
   if (!archive.Flag(value.has_value())) return;
-  if (archive.reading()) value.emplace();
+  if (archive.reading()) value.emplace(Value{});
   archive(*value);
 }
 

@@ -122,7 +122,7 @@ void MapEnum(Mapper& mapper, const char* what, Wire& wire, Enum& value,
 
 template <typename Wire, typename Value>
 void Map(Mapper& mapper, Wire& wire, std::optional<Value>& value) {
-  Map(mapper, wire, mapper.reading ? value.emplace() : *value);
+  Map(mapper, wire, mapper.reading ? value.emplace(Value{}) : *value);
 }
 
 // Others hold the value too, so a copy of it is written.

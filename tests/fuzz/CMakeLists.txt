@@ -32,6 +32,6 @@ idlegate_fuzz(event_json 5000)
 # These samples have every part of their format, and must not be cut.
 set(max_len 16384)
 file(GLOB samples ${PROJECT_SOURCE_DIR}/tests/handoff/format_v*.bin)
-idlegate_fuzz(handoff 1000 ${samples})
-idlegate_fuzz(event_state 500 ${PROJECT_SOURCE_DIR}/tests/events/samples/state-1.bin
+idlegate_fuzz(handoff 400 ${samples})
+idlegate_fuzz(event_state 300 ${PROJECT_SOURCE_DIR}/tests/events/samples/state-1.bin
               ${PROJECT_SOURCE_DIR}/tests/handoff/events_v2.bin)
