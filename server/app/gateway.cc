@@ -73,7 +73,11 @@ void Gateway::OfferHandover(UniqueFd listener) {
           [this](bool paused) {
             if (admin_) paused ? admin_->StopAccepting() : admin_->StartAccepting();
           },
-      .committed = [this](pid_t successor) { Retire(successor); }};
+      .committed = [this](pid_t successor) { Retire(successor); },
+      .hasten =
+          [this](Duration over) {
+            if (over < config().drain) workers_.Drain(over, [] {});
+          }};
   handover_.emplace(HandoffParts(), config().handoff, std::move(listener), std::move(hooks));
 }
 

@@ -14,11 +14,10 @@ namespace {
 constexpr Duration kLongestHandshakeWait = std::chrono::milliseconds(300);
 constexpr Duration kHandshakeCheckInterval = std::chrono::milliseconds(10);
 
+// One with an upstream need not be waited for, since the new process dials again.
 bool InTlsHandshake(const Connection& connection) {
-  return std::ranges::any_of(kSides, [&](Side side) {
-    const TlsChannel* tls = connection.transport.tls(side);
-    return tls != nullptr && !tls->established();
-  });
+  const TlsChannel* tls = connection.transport.tls(Side::kClient);
+  return tls != nullptr && !tls->established();
 }
 
 }  // namespace
@@ -58,9 +57,8 @@ void WorkerPool::Freeze(std::function<void()> done) {
 }
 
 void WorkerPool::AwaitHandshakes(TimePoint until, std::function<void()> done) {
-  const bool any_tls = std::ranges::any_of(listeners_->current(), [](const auto& listener) {
-    return listener->tls || listener->route.upstream_tls;
-  });
+  const bool any_tls = std::ranges::any_of(
+      listeners_->current(), [](const auto& listener) { return listener->tls != nullptr; });
   if (!any_tls || control_.Now() >= until) return done();
   threads_->Ask<size_t>(
       [](Worker& worker, WorkerThreads::Reply<size_t> reply) {

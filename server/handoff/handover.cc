@@ -187,8 +187,7 @@ void Handover::SendCommit() {
   const Duration pause = parts_.loop.Now() - paused_at_;
   parts_.loop.timer().DelTimeout(timeout_);
   listener_ = {};
-  forwarder_.emplace(std::exchange(channel_, nullptr),
-                     [this](Duration over) { parts_.workers.Drain(over, [] {}); });
+  forwarder_.emplace(std::exchange(channel_, nullptr), hooks_.hasten);
   parts_.workers.Forget();
   parts_.events.Retire(*forwarder_);
   parts_.workers.Thaw();

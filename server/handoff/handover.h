@@ -25,6 +25,8 @@ class Handover final : private MessageChannel::Receiver {
     std::function<void(bool paused)> paused;
     // Only what cannot move is left. `successor` is 0 if its id is hidden from this process.
     std::function<void(pid_t successor)> committed;
+    // The new process wants what is left closed within this span.
+    std::function<void(Duration over)> hasten;
   };
 
   // `listener` is bound to `path`, which is removed in the end unless a successor has it.

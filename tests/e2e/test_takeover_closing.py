@@ -168,12 +168,16 @@ def test_the_old_process_does_not_outlive_a_new_one_that_dies(succession, start,
     assert all(client.read_to_end() == b"c%d\n" % i for i, client in enumerate(clients))
 
 
-def test_a_takeover_that_fails_closes_nothing(succession, start, join, own):
+def test_a_release_that_could_not_report_a_close_declines_and_nothing_closes(
+    succession, start, join, own
+):
     old = start()
     client = join("a")
-    _, relay, _ = relay_up_to("holding", succession, own)
+    new, relay, (state, descriptors) = relay_up_to("state", succession, own)
+    relay.give(relay.new, state.replace(b"upstream_stalled", b"of_later_release"), descriptors)
+    assert new.wait() == 1 and new.logged("close reason of_later_release is unknown")
     relay.close()
-    old.wait_log("carries on")
+    old.wait_log("is off")
     client.send_line("PING")
     assert client.read_until(b"PONG") and not old.events("close")
 

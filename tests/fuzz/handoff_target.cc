@@ -36,10 +36,11 @@ void Handoff(std::string_view input) {
       const size_t descriptors = std::min(size->descriptors, frame.size());
       // Format 1 admits settings of a listener that format 2 refuses, so the first pass only
       // converts.
-      const std::string written = Rewritten(Rewritten(frame, descriptors), descriptors);
+      const std::string converted = Rewritten(frame, descriptors);
+      const size_t kept = handoff::PeekFrame(converted)->descriptors;
+      const std::string written = Rewritten(converted, kept);
       accepted = true;
-      Require(Rewritten(written, handoff::PeekFrame(written)->descriptors) == written,
-              "a message passes on unchanged");
+      Require(Rewritten(written, kept) == written, "a message passes on unchanged");
       accepted = false;
     }
   } catch (const handoff::Error&) {
