@@ -390,8 +390,11 @@ void SplitByStage(const SessionFlags& flags, const ListenerConfig& listener, Laz
   if (flags.opened && (flags.dialled || !listener.relayed())) return;
   Admission::State& admission = session.admission.Get();
   if (flags.phase == Phase::kRunning) return;
-  if (flags.phase != Phase::kAnswer || clocks.client_data.time() <= clocks.heard.time())
-    clocks.client_data = kNever;
+  // 0.1 starts this clock at the accept. If the greeting came in that instant too, so may data
+  // have.
+  const TimePoint accepted = clocks.accepted.time();
+  const bool sent_data = clocks.client_data.time() > accepted || clocks.heard.time() == accepted;
+  if (flags.phase != Phase::kAnswer || !sent_data) clocks.client_data = kNever;
   extra.Get().waits.handshake_step = std::exchange(clocks.heard, clocks.accepted);
   if (flags.phase == Phase::kTransport) return;
   admission.opening.Get() = std::move(extra->opening.Get());

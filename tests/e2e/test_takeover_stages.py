@@ -73,6 +73,22 @@ def test_inside_the_answer_of_a_broker(succession, start, backend, own):
     succession.finish()
 
 
+def test_a_client_that_publishes_with_its_connect_and_leaves(succession, start, backend, own):
+    broker = backend(None)
+    old = start({"protocol": "mqtt", "upstream": broker.address, "identity": {"from": "client_id"}})
+    client = own(old.connect())
+    client.send(mqtt.connect("meter") + mqtt.publish("t", "reading"))
+    served = broker.accept()
+    old.let_rest()
+
+    succession.replace()
+    client.half_close()
+    assert served.read_to_end() == mqtt.connect("meter") + mqtt.publish("t", "reading")
+    served.send(mqtt.connack())
+    succession.wait_events(1, "online", identity="meter")
+    succession.finish()
+
+
 def test_inside_the_refusal_of_an_upstream(succession, start, backend, own):
     upstream = backend(None)
     old = start({"protocol": "websocket", "upstream": upstream.address})
