@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "server/net/slab.h"
 #include "server/transport/tls.h"
 #include "server/transport/tls_records.h"
 
@@ -15,7 +16,7 @@ namespace idlegate {
 class OpenSslConnection;
 
 // Each call appends what must go to the peer to `wire`. A channel may outlive its context.
-class TlsChannel {
+class TlsChannel : public InSlab<TlsChannel> {
  public:
   enum class Status : uint8_t { kOpen, kClosed, kFailed };
 
@@ -35,8 +36,8 @@ class TlsChannel {
   ~TlsChannel();
 
   // Takes all of `received` and appends all that can be decrypted to `plain`, also when it then
-  // meets a close_notify (kClosed) or a fault (kFailed, with the cause in LastError()). The call that
-  // finishes the handshake fills in `peer`.
+  // meets a close_notify (kClosed) or a fault (kFailed, with the cause in LastError()). The call
+  // that finishes the handshake fills in `peer`.
   Status Receive(std::string_view received, std::string& plain, std::string& wire,
                  TlsPeer* peer = nullptr);
   // Needs established(). Still works after the peer's close_notify. Returns false if the channel

@@ -162,7 +162,7 @@ class Transport {
     ClientOptions options;
   };
 
-  struct Heap {
+  struct Heap : InSlab<Heap> {
     PerSide<std::unique_ptr<TlsChannel>> tls;
     Lazy<Extras> extras;
   };
