@@ -275,7 +275,7 @@ void Map(Mapper& mapper, wire::Tls& wire, TlsChannel::State& channel) {
   FIELD(read_sequence, records.read_sequence);
   FIELD(write_sequence, records.write_sequence);
   FIELD(message, records.message);
-  FIELD(idle_records, records.idle_records);
+  FIELD(debt, records.debt);
   BIT_FIELD(key_update_owed, records.key_update_owed);
   BIT_FIELD(close_sent, records.close_sent);
   BIT_FIELD(close_received, records.close_received);

@@ -226,6 +226,9 @@ bool OpenSslConnection::ExportTls12Keys(TlsRecords::State& state) const {
 
 void OpenSslConnection::Receive(std::string_view received, std::string& plain, std::string& wire) {
   call = {received, &wire};
+  // SSL_get_error() would take what another connection has left in the queue for a fault of this
+  // one.
+  ERR_clear_error();
   std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
   // A read that is sure to find nothing would still allocate a buffer and free it.
   while (failure_ == nullptr && !closed() && (!call.received.empty() || SSL_pending(ssl_) > 0)) {

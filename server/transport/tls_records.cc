@@ -14,8 +14,13 @@ using tls_crypto::Nonce;
 
 constexpr size_t kMaxPlaintext = size_t{1} << 14;
 constexpr std::string_view kLegacyVersion = "\x03\x03";
-// Records with no data cost the peer nothing, and a KeyUpdate costs us three derivations.
-constexpr uint8_t kMaxIdleRecords = 32;
+// A flood of records with no data is work for nothing, so they run up a debt, which ends the
+// connection at its limit. One that makes us derive keys or reply costs most. Data pays the debt
+// off, and so does each read, so that such records now and then, as keep-alives, are no flood.
+constexpr size_t kMaxDebt = 255;
+constexpr size_t kDebtOfWork = 7;  // Beside the 1 of its record.
+constexpr size_t kPaidByRead = 8;
+constexpr size_t kBytesThatPayOne = 128;
 
 enum AlertLevel : uint8_t { kWarning = 1, kFatal = 2 };
 enum AlertDescription : uint8_t {
@@ -100,14 +105,23 @@ void TlsRecords::Fail() {
 
 // Receiving.
 
+TlsRecords::Fault TlsRecords::AddDebt(size_t amount) {
+  if (state_.debt + amount > kMaxDebt) return {"too many records with no data", kUnexpectedMessage};
+  state_.debt = static_cast<uint8_t>(state_.debt + amount);
+  return {};
+}
+
+void TlsRecords::PayDebt(size_t amount) {
+  state_.debt = static_cast<uint8_t>(state_.debt - std::min<size_t>(state_.debt, amount));
+}
+
 size_t TlsRecords::RecordSize(std::string_view start) {
   return kHeaderSize + (start.size() < kHeaderSize ? 0 : ReadBigEndian(start.substr(3, 2)));
 }
 
 const char* TlsRecords::Receive(std::string_view& input, std::string& plain, std::string& wire) {
   if (state_.failed) return "the connection has failed before";
-  // One such record now and then, as a keep-alive, is no flood.
-  if (state_.idle_records != 0) --state_.idle_records;
+  PayDebt(kPaidByRead);
   while (input.size() >= kHeaderSize && !state_.close_received) {
     const size_t size = RecordSize(input);
     const size_t start = plain.size();
@@ -185,12 +199,10 @@ TlsRecords::Fault TlsRecords::Handle(Type type, std::string_view content, std::s
     return {"a record interrupts a handshake message", kUnexpectedMessage};
   }
   if (type == Type::kData && !content.empty()) {
-    state_.idle_records = 0;
+    PayDebt(1 + content.size() / kBytesThatPayOne);
     return {};
   }
-  if (++state_.idle_records > kMaxIdleRecords) {
-    return {"too many records with no data", kUnexpectedMessage};
-  }
+  if (const Fault flood = AddDebt(1)) return flood;
   if (type == Type::kData) return {};
   // 5.4: only application data may be empty.
   if (type == Type::kAlert && !content.empty()) return HandleAlert(content);
@@ -240,18 +252,17 @@ TlsRecords::Fault TlsRecords::HandleHandshake(std::string_view fragment, std::st
 
 TlsRecords::Fault TlsRecords::BeginMessage(std::string& wire) {
   const auto [type, high, middle, low] = state_.message;
-  if (state_.tls13 && type == kKeyUpdate) {
-    return high == 0 && middle == 0 && low == 1 ? Fault() : Fault{"bad key update", kDecodeError};
-  }
   // 4.6.1. Upstream connections are not resumed, so a ticket is skipped.
   if (state_.tls13 && state_.is_client && type == kNewSessionTicket) return {};
-  if (state_.tls13 || type != (state_.is_client ? kHelloRequest : kClientHello)) {
+  const MessageType renegotiation = state_.is_client ? kHelloRequest : kClientHello;
+  if (type != (state_.tls13 ? kKeyUpdate : renegotiation)) {
     return {"unexpected message", kUnexpectedMessage};
   }
-  // RFC 5246, 7.2.2: the peer may carry on without renegotiating. Each refusal is output, so it
-  // counts as a record of its own, however many requests share one.
-  if (++state_.idle_records > kMaxIdleRecords)
-    return {"too many renegotiations", kUnexpectedMessage};
+  if (const Fault flood = AddDebt(kDebtOfWork)) return flood;
+  if (type == kKeyUpdate) {
+    return high == 0 && middle == 0 && low == 1 ? Fault() : Fault{"bad key update", kDecodeError};
+  }
+  // RFC 5246, 7.2.2: the peer may carry on without renegotiating.
   SendAlert(kWarning, kNoRenegotiation, wire);
   return {};
 }

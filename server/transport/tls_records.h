@@ -31,7 +31,7 @@ class TlsRecords {
     Keys write;
     // The header of the handshake message being read. Its length counts down as the body passes.
     std::array<uint8_t, 4> message{};
-    uint8_t idle_records = 0;  // Recent ones that carried no data.
+    uint8_t debt = 0;  // For recent records that carried no data.
     tls_crypto::Cipher cipher : 2 = tls_crypto::Cipher::kAes128Gcm;
     uint8_t max_fragment_code : 3 = 0;  // As in RFC 6066, 4; or 0 for the usual 16 KiB.
     uint8_t message_header_size : 3 = 0;
@@ -73,6 +73,8 @@ class TlsRecords {
 
   [[nodiscard]] size_t explicit_nonce_size() const;
   [[nodiscard]] size_t max_fragment() const;
+  [[nodiscard]] Fault AddDebt(size_t amount);
+  void PayDebt(size_t amount);
   [[nodiscard]] Fault CheckHeader(std::string_view record) const;
   [[nodiscard]] Fault Unprotect(std::string_view record, Type& type, std::string& plain);
   [[nodiscard]] Fault Handle(Type type, std::string_view content, std::string& wire);

@@ -1,6 +1,7 @@
 #include "server/worker/connection_driver.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "server/net/assert.h"
 
@@ -13,10 +14,15 @@ constexpr Duration kLongPause = std::chrono::seconds(1);
 constexpr int kReadsBeforeVerdict = 4;
 
 // Most far deadlines have moved by the time they come. Setting them a little early, on a grid,
-// lets many connections share one of the timer's buckets and one wake-up.
+// lets many connections share one of the timer's buckets and one wake-up. The grid grows with the
+// distance, so that no timeout, however long, fills more than about a thousand buckets.
 TimePoint Coarsened(TimePoint deadline, TimePoint now) {
-  constexpr Duration kGrid = std::chrono::milliseconds(32);
-  return deadline - now > 2 * kGrid ? deadline - deadline.time_since_epoch() % kGrid : deadline;
+  constexpr Duration kFinest = std::chrono::milliseconds(32);
+  const Duration distance = deadline - now;
+  if (distance <= 2 * kFinest) return deadline;
+  const auto steps = std::max<uint64_t>(distance / (512 * kFinest), 1);
+  return deadline -
+         deadline.time_since_epoch() % (kFinest * static_cast<int64_t>(std::bit_floor(steps)));
 }
 
 }  // namespace
