@@ -24,6 +24,7 @@ add_custom_target(threaded_tests)
 
 add_subdirectory(timer)
 add_subdirectory(protocol)
+add_subdirectory(transport)
 
 if(IDLEGATE_BENCHMARKS)
   add_subdirectory(bench)

@@ -1,13 +1,9 @@
 """The status page, in headless Chromium."""
 
-import os
-import shutil
-
 import pytest
 from harness import Crowd, wait_until
 from harness.admin_api import DEVICES, join
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
+from harness.browser import chromium
 from selenium.webdriver.common.by import By
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
@@ -15,14 +11,7 @@ MARKUP = "<img src=x onerror=alert(1)><b>bold"
 
 @pytest.fixture(scope="module")
 def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = "headless disable-gpu disable-quic disable-component-update disable-dev-shm-usage"
-    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--window-size=1400,900")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+    with chromium("window-size=1400,900") as driver:
         yield driver
 
 

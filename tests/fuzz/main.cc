@@ -32,7 +32,7 @@ void Choose(std::span<char*> arguments) {
       {"config", ConfigFile}, {"event_json", EventJson}, {"event_state", EventState},
       {"handoff", Handoff},   {"length", Length},        {"line", Line},
       {"mqtt", Mqtt},         {"proxy", Proxy},          {"raw", Raw},
-      {"upgrade", Upgrade},   {"websocket", WebSocket}};
+      {"tls_records", TlsRecordStream}, {"upgrade", Upgrade},   {"websocket", WebSocket}};
   std::string names;
   for (const auto& [name, target] : targets) {
     names.append(" ").append(name);

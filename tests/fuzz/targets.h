@@ -19,6 +19,7 @@ void WebSocket(std::string_view input);
 void Upgrade(std::string_view input);
 void Mqtt(std::string_view input);
 void Proxy(std::string_view input);
+void TlsRecordStream(std::string_view input);
 void Handoff(std::string_view input);
 
 }  // namespace idlegate::fuzz
