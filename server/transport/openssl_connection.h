@@ -1,5 +1,5 @@
-// One OpenSSL connection over the caller's bytes. It does every handshake, and stays only for a suite
-// that TlsRecords does not have.
+// One OpenSSL connection over the caller's bytes. It does every handshake, and stays only for a
+// suite that TlsRecords does not have.
 #pragma once
 
 #include <memory>

@@ -12,13 +12,16 @@
 namespace idlegate::tls_crypto {
 namespace {
 
-const uint8_t* Bytes(std::string_view text) { return reinterpret_cast<const uint8_t*>(text.data()); }
+const uint8_t* Bytes(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
 uint8_t* Bytes(char* text) { return reinterpret_cast<uint8_t*>(text); }
 
 // A context takes a kilobyte, so a session has none, and keys the thread's for each record. Null if
 // OpenSSL lacks the cipher.
 EVP_CIPHER_CTX* ContextFor(Cipher cipher) {
-  using Context = std::unique_ptr<EVP_CIPHER_CTX, decltype([](auto* c) { EVP_CIPHER_CTX_free(c); })>;
+  using Context =
+      std::unique_ptr<EVP_CIPHER_CTX, decltype([](auto* c) { EVP_CIPHER_CTX_free(c); })>;
   thread_local std::array<Context, 3> contexts;
   Context& context = contexts[static_cast<size_t>(cipher)];
   if (context) return context.get();
@@ -98,13 +101,13 @@ bool ExpandLabel(Cipher cipher, const Secret& secret, std::string_view label,
   static EVP_KDF* const kKdf = EVP_KDF_fetch(nullptr, OSSL_KDF_NAME_TLS1_3_KDF, nullptr);
   constexpr std::string_view kPrefix = "tls13 ";
   int mode = EVP_KDF_HKDF_MODE_EXPAND_ONLY;
-  return Derive(kKdf,
-                {DigestOf(cipher), OSSL_PARAM_construct_int(OSSL_KDF_PARAM_MODE, &mode),
-                 Octets(OSSL_KDF_PARAM_KEY, secret.data(), HashSize(cipher)),
-                 Octets(OSSL_KDF_PARAM_PREFIX, kPrefix.data(), kPrefix.size()),
-                 Octets(OSSL_KDF_PARAM_LABEL, label.data(), label.size()),
-                 OSSL_PARAM_construct_end()},
-                out);
+  return Derive(
+      kKdf,
+      {DigestOf(cipher), OSSL_PARAM_construct_int(OSSL_KDF_PARAM_MODE, &mode),
+       Octets(OSSL_KDF_PARAM_KEY, secret.data(), HashSize(cipher)),
+       Octets(OSSL_KDF_PARAM_PREFIX, kPrefix.data(), kPrefix.size()),
+       Octets(OSSL_KDF_PARAM_LABEL, label.data(), label.size()), OSSL_PARAM_construct_end()},
+      out);
 }
 
 bool Prf(Cipher cipher, const Secret& master, std::string_view seed, std::span<uint8_t> out) {
@@ -117,7 +120,8 @@ bool Prf(Cipher cipher, const Secret& master, std::string_view seed, std::span<u
 
 const char* AlertName(uint8_t description) {
   OPENSSL_init_ssl(OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr);
-  const char* name = ERR_reason_error_string(ERR_PACK(ERR_LIB_SSL, 0, SSL_AD_REASON_OFFSET + description));
+  const char* name =
+      ERR_reason_error_string(ERR_PACK(ERR_LIB_SSL, 0, SSL_AD_REASON_OFFSET + description));
   return name != nullptr ? name : "an unknown alert";
 }
 

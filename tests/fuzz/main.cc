@@ -28,11 +28,18 @@ using Target = void (*)(std::string_view);
 Target chosen = nullptr;
 
 void Choose(std::span<char*> arguments) {
-  const std::map<std::string, Target> targets{
-      {"config", ConfigFile}, {"event_json", EventJson}, {"event_state", EventState},
-      {"handoff", Handoff},   {"length", Length},        {"line", Line},
-      {"mqtt", Mqtt},         {"proxy", Proxy},          {"raw", Raw},
-      {"tls_records", TlsRecordStream}, {"upgrade", Upgrade},   {"websocket", WebSocket}};
+  const std::map<std::string, Target> targets{{"config", ConfigFile},
+                                              {"event_json", EventJson},
+                                              {"event_state", EventState},
+                                              {"handoff", Handoff},
+                                              {"length", Length},
+                                              {"line", Line},
+                                              {"mqtt", Mqtt},
+                                              {"proxy", Proxy},
+                                              {"raw", Raw},
+                                              {"tls_records", TlsRecordStream},
+                                              {"upgrade", Upgrade},
+                                              {"websocket", WebSocket}};
   std::string names;
   for (const auto& [name, target] : targets) {
     names.append(" ").append(name);

@@ -23,7 +23,8 @@ struct Link {
     std::string plain;
     for (int flight = 0; flight < 3 && error.empty(); ++flight) {
       if (client.Receive(std::exchange(to_client, {}), plain, to_server) == Status::kFailed ||
-          server.Receive(std::exchange(to_server, {}), plain, to_client, &peer) == Status::kFailed) {
+          server.Receive(std::exchange(to_server, {}), plain, to_client, &peer) ==
+              Status::kFailed) {
         error = TlsChannel::LastError();
       }
     }

@@ -182,9 +182,14 @@ TEST_CASE("a flipped, dropped, repeated or reordered record fails, and yields no
           byte = static_cast<char>(byte ^ 1 << random() % 8);
           break;
         }
-        case kDrop: victim.clear(); break;
-        case kRepeat: victim += sent[intact++]; break;
-        default: victim.swap(records[intact + 1]);
+        case kDrop:
+          victim.clear();
+          break;
+        case kRepeat:
+          victim += sent[intact++];
+          break;
+        default:
+          victim.swap(records[intact + 1]);
       }
       std::string wire;
       std::string expected;

@@ -55,9 +55,9 @@ std::vector<Setup> Setups(const std::function<bool(const Setup&)>& wanted) {
 OpenSslPeer::OpenSslPeer(const Setup& setup) : ssl_(SSL_new(Shared().peers.get()), SSL_free) {
   SSL_set_bio(ssl(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   SSL_set_max_proto_version(ssl(), setup.tls13() ? TLS1_3_VERSION : TLS1_2_VERSION);
-  Require((setup.tls13() ? SSL_set_ciphersuites : SSL_set_cipher_list)(ssl(),
-                                                                       setup.suite.c_str()) == 1,
-          "choose the suite");
+  Require(
+      (setup.tls13() ? SSL_set_ciphersuites : SSL_set_cipher_list)(ssl(), setup.suite.c_str()) == 1,
+      "choose the suite");
   setup.role == Role::kClient ? SSL_set_accept_state(ssl()) : SSL_set_connect_state(ssl());
   SSL_set_app_data(ssl(), this);
   SSL_set_info_callback(ssl(), [](const SSL* ssl, int event, int alert) {

@@ -24,7 +24,8 @@ void CheckTrace(const std::string& secret, uint64_t sequence, const std::string&
   std::ranges::copy(FromHex(secret), keys.secret.begin());
   REQUIRE(TlsRecords::DeriveKeys(tls_crypto::Cipher::kAes128Gcm, keys));
   TlsRecords layer;
-  layer.Begin(TlsRecords::State{.read_sequence = sequence, .write_sequence = sequence, .read = keys, .write = keys});
+  layer.Begin(TlsRecords::State{
+      .read_sequence = sequence, .write_sequence = sequence, .read = keys, .write = keys});
   std::string payload(50, '\0');
   std::iota(payload.begin(), payload.end(), '\0');
 
