@@ -111,9 +111,14 @@ void Fields(Archive& archive, TimePoint& value) {
   value = TimePoint(since_boot);
 }
 
-void Fields(Archive& archive, std::string& text) {
+template <typename Allocator>
+void Fields(Archive& archive, std::basic_string<char, std::char_traits<char>, Allocator>& text) {
   const size_t size = archive.Number(text.size());
-  archive.reading() ? text.assign(archive.Take(size)) : archive.out->append(text);
+  if (archive.reading()) {
+    text.assign(archive.Take(size));
+  } else {
+    archive.out->append(text);
+  }
 }
 
 template <typename First, typename Second>
@@ -390,11 +395,8 @@ void SplitByStage(const SessionFlags& flags, const ListenerConfig& listener, Laz
   if (flags.opened && (flags.dialled || !listener.relayed())) return;
   Admission::State& admission = session.admission.Get();
   if (flags.phase == Phase::kRunning) return;
-  // 0.1 starts this clock at the accept. If the greeting came in that instant too, so may data
-  // have.
-  const TimePoint accepted = clocks.accepted.time();
-  const bool sent_data = clocks.client_data.time() > accepted || clocks.heard.time() == accepted;
-  if (flags.phase != Phase::kAnswer || !sent_data) clocks.client_data = kNever;
+  // 0.1 starts this clock at the accept, so a client that awaits its answer may have sent data.
+  if (flags.phase != Phase::kAnswer) clocks.client_data = kNever;
   extra.Get().waits.handshake_step = std::exchange(clocks.heard, clocks.accepted);
   if (flags.phase == Phase::kTransport) return;
   admission.opening.Get() = std::move(extra->opening.Get());

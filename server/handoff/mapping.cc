@@ -1,6 +1,6 @@
 #include "server/handoff/mapping.h"
 
-#include <climits>
+#include <cstring>
 
 namespace idlegate::handoff {
 
@@ -9,6 +9,20 @@ uint32_t Mapper::PlaceOf(const ListenerPtr& listener) {
       static_cast<uint32_t>(std::ranges::find(listeners, listener) - listeners.begin());
   if (place == listeners.size()) listeners.push_back(listener);
   return place;
+}
+
+void Mapper::WipeSecrets() {
+  for (std::string* secret : secrets) explicit_bzero(secret->data(), secret->size());
+  secrets.clear();
+}
+
+void Map(Mapper& mapper, std::string& wire, SecretBytes& secret) {
+  mapper.secrets.push_back(&wire);
+  if (mapper.reading) {
+    secret = wire;
+  } else {
+    wire = secret;
+  }
 }
 
 void Map(Mapper& mapper, int64_t& wire, BoundedTime bounded) {
@@ -78,13 +92,6 @@ void Map(Mapper& mapper, wire::Overrides& wire, TimeoutOverrides& overrides) {
     const auto given = timeouts.find(kOverridableTimeouts[i].name);
     if (given != timeouts.end()) overrides[i] = Duration(given->second);
   }
-}
-
-void Serialize(const google::protobuf::MessageLite& wire, std::string& out) {
-  const size_t size = wire.ByteSizeLong();
-  Require(size <= INT_MAX, "a message is over 2 GB");
-  out.resize(out.size() + size);
-  wire.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(out.data()) + out.size() - size);
 }
 
 void Parse(std::string_view bytes, google::protobuf::MessageLite& wire) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <concepts>
 #include <initializer_list>
 #include <map>
@@ -47,12 +48,15 @@ class UnknownValue : public Error {
 struct Mapper {
   // Adds `listener` to the table if it is new.
   uint32_t PlaceOf(const ListenerPtr& listener);
+  // Protobuf frees its strings as they are. Call this once a message is written or mapped.
+  void WipeSecrets();
 
   bool reading = false;
   std::vector<int> descriptors;  // Reading sets each to -1 as a field takes it.
   std::vector<ListenerPtr> listeners;
   std::vector<std::shared_ptr<const SharedBytes>> shared_read;
   std::map<const SharedBytes*, uint32_t> shared_written;
+  std::vector<std::string*> secrets;  // The fields of the message at hand that hold keys.
 };
 
 // These mark a value whose type does not say how it travels.
@@ -69,6 +73,7 @@ bool IsEmpty(const auto& value) {
   return false;
 }
 inline bool IsEmpty(const std::string& text) { return text.empty(); }
+inline bool IsEmpty(const SecretBytes& secret) { return secret.empty(); }
 inline bool IsEmpty(const Identity& identity) { return identity.empty(); }
 inline bool IsEmpty(const Stamp& stamp) { return !stamp.set(); }
 inline bool IsEmpty(const SavedState& saved) { return saved.empty(); }
@@ -97,6 +102,7 @@ inline void Map(Mapper& mapper, int64_t& wire, TimePoint& time) {
 void Map(Mapper& mapper, int64_t& wire, BoundedTime bounded);
 void Map(Mapper& mapper, uint32_t& wire, Descriptor descriptor);
 void Map(Mapper& mapper, uint32_t& wire, ListenerPtr& listener);
+void Map(Mapper& mapper, std::string& wire, SecretBytes& secret);
 void Map(Mapper& mapper, std::string& wire, Identity& identity);
 void Map(Mapper& mapper, std::string& wire, CloseReason& reason);
 void Map(Mapper& mapper, wire::Pair& wire, std::pair<std::string, std::string>& pair);
@@ -156,7 +162,13 @@ void Map(Mapper& mapper, google::protobuf::RepeatedPtrField<Wire>& wire,
 }
 
 // Appends to `out`. Throws Error past protobuf's limit of 2 GB.
-void Serialize(const google::protobuf::MessageLite& wire, std::string& out);
+void Serialize(const google::protobuf::MessageLite& wire, auto& out) {
+  const size_t size = wire.ByteSizeLong();
+  Require(size <= INT_MAX, "a message is over 2 GB");
+  out.resize(out.size() + size);
+  wire.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(out.data()) + out.size() - size);
+}
+
 // Throws Error.
 void Parse(std::string_view bytes, google::protobuf::MessageLite& wire);
 

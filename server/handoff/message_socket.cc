@@ -48,9 +48,9 @@ void MessageSocket::Send(Message message) {
 void MessageSocket::Queue(Message message) {
   if (broken()) return;
   std::vector<int> descriptors;
-  std::string frame = Encode(std::move(message), version_, descriptors);
+  SecretBytes frame = Encode(std::move(message), version_, descriptors);
   if (out_.empty()) {
-    out_ = ByteQueue(std::move(frame));
+    out_ = BasicByteQueue(std::move(frame));
   } else {
     out_.Append(frame);
   }
@@ -114,6 +114,7 @@ bool MessageSocket::ReadMore() {
     throw Error(std::string("the handoff socket failed: ") + std::strerror(error));
   }
   in_.Append({bytes.data(), static_cast<size_t>(size)});
+  explicit_bzero(bytes.data(), size);
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
     const std::span descriptors(reinterpret_cast<const int*>(CMSG_DATA(rights)),
                                 (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));

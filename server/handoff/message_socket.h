@@ -44,8 +44,8 @@ class MessageSocket {
 
   UniqueFd fd_;
   uint32_t version_;
-  ByteQueue in_;
-  ByteQueue out_;
+  BasicByteQueue<SecretBytes> in_;
+  BasicByteQueue<SecretBytes> out_;
   std::vector<UniqueFd> in_descriptors_;
   std::deque<int> out_descriptors_;
   int write_error_ = 0;

@@ -30,11 +30,12 @@ uint64_t SizeIn(std::string_view bytes) {
   return le64toh(size);
 }
 
-void AppendPiece(const google::protobuf::MessageLite& piece, std::string& frame) {
+void AppendPiece(Mapper& mapper, const google::protobuf::MessageLite& piece, SecretBytes& frame) {
   const size_t start = frame.size();
   frame.resize(start + kPieceStartSize);
   Serialize(piece, frame);
   PutSize(frame.size() - start - kPieceStartSize, kPieceStartSize, &frame[start]);
+  mapper.WipeSecrets();
 }
 
 std::string_view TakePiece(std::string_view& body) {
@@ -45,18 +46,18 @@ std::string_view TakePiece(std::string_view& body) {
 
 // Each session is a piece of its own. Protobuf's limit of 2 GB then does not apply to their sum,
 // and one wire::Session serves for all, with no allocation for each.
-void WriteTagged(Message& message, std::string& frame, std::vector<int>& descriptors) {
+void WriteTagged(Message& message, SecretBytes& frame, std::vector<int>& descriptors) {
   Mapper mapper;
   wire::Message head;
   Map(mapper, head, message);
-  AppendPiece(head, frame);
+  AppendPiece(mapper, head, frame);
   if (auto* state = std::get_if<State>(&message)) {
     frame.reserve(frame.size() + state->sessions.size() * kUsualSessionSize);
     wire::Session piece;
     for (SessionSnapshot& session : state->sessions) {
       piece.Clear();
       Map(mapper, piece, session);
-      AppendPiece(piece, frame);
+      AppendPiece(mapper, piece, frame);
     }
   }
   descriptors = std::move(mapper.descriptors);
@@ -68,12 +69,14 @@ Message ReadTagged(std::string_view body, std::vector<int> descriptors) try {
   Parse(TakePiece(body), head);
   Message message;
   Map(mapper, head, message);
+  mapper.WipeSecrets();
   if (auto* state = std::get_if<State>(&message)) {
     state->sessions.reserve(mapper.descriptors.size());
     wire::Session piece;
     while (!body.empty()) {
       Parse(TakePiece(body), piece);
       Map(mapper, piece, state->sessions.emplace_back());
+      mapper.WipeSecrets();
     }
   }
   Require(body.empty(), "a message goes on past its end");
@@ -88,12 +91,13 @@ Message ReadTagged(std::string_view body, std::vector<int> descriptors) try {
 
 }  // namespace
 
-std::string Encode(Message message, uint32_t version, std::vector<int>& descriptors) {
-  std::string frame(kFrameStartSize, static_cast<char>(kTaggedFrame));
+SecretBytes Encode(Message message, uint32_t version, std::vector<int>& descriptors) {
+  SecretBytes frame(kFrameStartSize, static_cast<char>(kTaggedFrame));
   if (version == kFirstVersion || std::holds_alternative<Hello>(message) ||
       std::holds_alternative<Decline>(message)) {
-    const uint8_t number = format_1::Write(message, frame);
-    frame[0] = static_cast<char>(number);
+    std::string body;
+    frame[0] = static_cast<char>(format_1::Write(message, body));
+    frame.append(body);
   } else {
     WriteTagged(message, frame, descriptors);
   }

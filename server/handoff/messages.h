@@ -12,6 +12,7 @@
 
 #include "server/control/transfer.h"
 #include "server/handoff/error.h"
+#include "server/net/secret_bytes.h"
 #include "server/net/unique_fd.h"
 #include "server/transport/ticket_keys.h"
 #include "server/worker/observer.h"
@@ -118,7 +119,7 @@ struct FrameSize {
 };
 
 // Returns the frame, and fills `descriptors`, which must be empty. Throws Error.
-std::string Encode(Message message, uint32_t version, std::vector<int>& descriptors);
+SecretBytes Encode(Message message, uint32_t version, std::vector<int>& descriptors);
 // Empty until `input` holds the start of a frame. Throws Error.
 std::optional<FrameSize> PeekFrame(std::string_view input);
 // Reads any version. An Offer or a State takes `descriptors`. Throws Error.

@@ -246,9 +246,10 @@ void Map(Mapper& mapper, wire::Teardown& wire, Teardown::State& teardown) {
 
 template <size_t kSize>
 void Map(Mapper& mapper, std::string& wire, std::array<uint8_t, kSize>& bytes) {
-  if (!mapper.reading) return static_cast<void>(wire.assign(bytes.begin(), bytes.end()));
+  mapper.secrets.push_back(&wire);
+  if (!mapper.reading) wire.assign(reinterpret_cast<const char*>(bytes.data()), kSize);
   Require(wire.size() == kSize, "a TLS field has the wrong size");
-  std::ranges::copy(wire, bytes.begin());
+  wire.copy(reinterpret_cast<char*>(bytes.data()), kSize);
 }
 
 void Map(Mapper& mapper, wire::Tls::Cipher& wire, tls_crypto::Cipher& value) {

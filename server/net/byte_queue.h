@@ -7,10 +7,11 @@
 
 namespace idlegate {
 
-class ByteQueue {
+template <typename Bytes>
+class BasicByteQueue {
  public:
-  ByteQueue() = default;
-  explicit ByteQueue(std::string bytes) : bytes_(std::move(bytes)) {}
+  BasicByteQueue() = default;
+  explicit BasicByteQueue(Bytes bytes) : bytes_(std::move(bytes)) {}
 
   [[nodiscard]] std::string_view view() const { return std::string_view(bytes_).substr(taken_); }
   [[nodiscard]] size_t size() const { return bytes_.size() - taken_; }
@@ -33,13 +34,15 @@ class ByteQueue {
   }
 
   void Clear() {
-    std::string().swap(bytes_);
+    Bytes().swap(bytes_);
     taken_ = 0;
   }
 
  private:
-  std::string bytes_;
+  Bytes bytes_;
   size_t taken_ = 0;
 };
+
+using ByteQueue = BasicByteQueue<std::string>;
 
 }  // namespace idlegate

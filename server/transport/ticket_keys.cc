@@ -17,16 +17,14 @@ constexpr size_t kTicketKeySize = 32;
 constexpr size_t kTicketSecretSize = kTicketNameSize + 2 * kTicketKeySize;
 
 // Empty if there is no randomness to be had.
-std::string NewTicketSecret() {
-  std::string secret(kTicketSecretSize, '\0');
+SecretBytes NewTicketSecret() {
+  SecretBytes secret(kTicketSecretSize, '\0');
   if (RAND_priv_bytes(reinterpret_cast<unsigned char*>(secret.data()), kTicketSecretSize) == 1) {
     return secret;
   }
   ERR_clear_error();
   return {};
 }
-
-void WipeTicketSecret(std::string& secret) { OPENSSL_cleanse(secret.data(), secret.size()); }
 
 // Fetched once, since OpenSSL would otherwise look it up by name for each ticket.
 const EVP_CIPHER* TicketCipher() {
@@ -39,17 +37,12 @@ const EVP_CIPHER* TicketCipher() {
 TicketKeys::TicketKeys() : TicketKeys({NewTicketSecret(), TimePoint::clock::now()}) {}
 
 TicketKeys::TicketKeys(State state) : state_(std::move(state)) {
-  const auto is_whole = [](const std::string& secret) {
+  const auto is_whole = [](const SecretBytes& secret) {
     return secret.size() == kTicketSecretSize;
   };
   openssl::Require(
       is_whole(state_.current) && std::ranges::all_of(state_.retired, is_whole, &Retired::secret),
       "cannot use the session ticket keys");
-}
-
-TicketKeys::~TicketKeys() {
-  WipeTicketSecret(state_.current);
-  for (Retired& key : state_.retired) WipeTicketSecret(key.secret);
 }
 
 void TicketKeys::ProtectTicketsOf(SSL_CTX* context, std::shared_ptr<const TicketKeys> keys) {
@@ -61,12 +54,9 @@ void TicketKeys::ProtectTicketsOf(SSL_CTX* context, std::shared_ptr<const Ticket
 
 void TicketKeys::Rotate(TimePoint now) {
   const std::lock_guard lock(mutex_);
-  while (!state_.retired.empty() && now >= state_.retired.front().until) {
-    WipeTicketSecret(state_.retired.front().secret);
-    state_.retired.erase(state_.retired.begin());
-  }
+  std::erase_if(state_.retired, [&](const Retired& key) { return now >= key.until; });
   if (now < state_.since + kRotateEvery) return;
-  std::string next = NewTicketSecret();
+  SecretBytes next = NewTicketSecret();
   if (next.empty()) return;
   state_.retired.push_back({std::exchange(state_.current, std::move(next)), now + kTicketLifetime});
   state_.since = now;
@@ -77,7 +67,7 @@ TicketKeys::State TicketKeys::Save() const {
   return state_;
 }
 
-const std::string* TicketKeys::Find(std::string_view name) const {
+const SecretBytes* TicketKeys::Find(std::string_view name) const {
   if (state_.current.starts_with(name)) return &state_.current;
   const auto found = std::ranges::find_if(
       state_.retired, [&](const Retired& key) { return key.secret.starts_with(name); });
@@ -90,7 +80,7 @@ int TicketKeys::SetUpTicket(SSL* ssl, unsigned char* name, unsigned char* iv,
   enum : int8_t { kFailed = -1, kUnknownKey, kReady, kReadyAndRenew };
   const TicketKeys& keys = *openssl::Attached<std::shared_ptr<const TicketKeys>>::Of(ssl);
   const std::lock_guard lock(keys.mutex_);
-  const std::string* secret = &keys.state_.current;
+  const SecretBytes* secret = &keys.state_.current;
   if (encrypt == 1) {
     std::copy_n(secret->begin(), kTicketNameSize, name);
     if (RAND_bytes(iv, EVP_MAX_IV_LENGTH) != 1) return kFailed;

@@ -4,10 +4,11 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "config/timeouts.h"
+#include "server/net/secret_bytes.h"
 
 struct evp_cipher_ctx_st;
 struct evp_mac_ctx_st;
@@ -23,12 +24,12 @@ class TicketKeys {
 
   // A secret is a name of 16 bytes, then 32 each for HMAC-SHA256 and AES-256.
   struct Retired {
-    std::string secret;
+    SecretBytes secret;
     TimePoint until;  // When the last ticket that it protects ends.
   };
 
   struct State {
-    std::string current;
+    SecretBytes current;
     TimePoint since;
     std::vector<Retired> retired;
   };
@@ -38,7 +39,6 @@ class TicketKeys {
   explicit TicketKeys(State state);
   TicketKeys(const TicketKeys&) = delete;
   TicketKeys& operator=(const TicketKeys&) = delete;
-  ~TicketKeys();
 
   static void ProtectTicketsOf(ssl_ctx_st* context, std::shared_ptr<const TicketKeys> keys);
 
@@ -49,7 +49,7 @@ class TicketKeys {
  private:
   static int SetUpTicket(ssl_st* ssl, unsigned char* name, unsigned char* iv,
                          evp_cipher_ctx_st* cipher, evp_mac_ctx_st* mac, int encrypt);
-  [[nodiscard]] const std::string* Find(std::string_view name) const;
+  [[nodiscard]] const SecretBytes* Find(std::string_view name) const;
 
   mutable std::mutex mutex_;
   State state_;

@@ -62,11 +62,13 @@ void Measure(size_t count) {
   size_t listed = 0;
   const double list = NanosEach(count, [&] {
     for (SessionId after = 0, last = 1; std::exchange(last, after) != after;) {
+      bool answered = false;
       commands::List(rig->worker(0), {.after = after, .limit = 999}, [&](const auto& page) {
+        answered = true;
         listed += page.size();
         if (!page.empty()) after = page.back().id;
       });
-      while (rig->worker(0).sweeping()) rig->worker(0).loop().Turn();
+      while (!answered) rig->worker(0).loop().Turn();
     }
   });
   const size_t heap_full = HeapBytes();

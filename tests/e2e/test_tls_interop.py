@@ -106,6 +106,8 @@ def test_chromium_exchanges_data(echo, certs, version):
     with chromium("ignore-certificate-errors", f"ssl-version-max=tls{version}") as browser:
         for name in (suite.name for suite in SUITES if suite.version == version):
             tls = {**certs.server._asdict(), "ciphers": [name, *no_tls13]}
-            gw = echo("websocket", tls=tls, websocket={"origins": ["*"]})
+            gw = echo("websocket", tls=tls, websocket={"health_path": "/up"})
+            # Only a page from loopback may connect to loopback.
+            browser.get(f"https://{gw.address()}/up")
             url = f"wss://{gw.address()}/"
             assert browser.execute_async_script(BROWSER_CLIENT, url, TEXT) == [TEXT, 1000], name

@@ -20,7 +20,7 @@ std::string Rewritten(std::string_view frame, size_t descriptor_count) {
       descriptor_count -= older.fd >= 0 ? 1 : 0;
   }
   std::vector<int> named;
-  std::string written = handoff::Encode(std::move(message), handoff::kFormatVersion, named);
+  std::string written(handoff::Encode(std::move(message), handoff::kFormatVersion, named));
   Require(named.size() == descriptor_count, "each descriptor has its place in the message");
   return written;
 }

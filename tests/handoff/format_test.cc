@@ -116,6 +116,10 @@ TEST_CASE("the stored sample of version 2 is read") {
   }
   std::vector<Message> messages = DecodeAll(Stored("format_v2.bin"));
   CheckSample(messages);
+  const auto& tls = std::get<State>(messages[4]).sessions[0].transport.sides[Side::kUpstream].tls;
+  CHECK(tls->records.write_sequence == 32);
+  CHECK(tls->records.write.key[0] == 5);
+  CHECK(tls->partial_record == "\x17\3");
   const bool every_field_was_read = EncodeAll(std::move(messages)) == written;
   CHECK(every_field_was_read);
 

@@ -19,7 +19,7 @@ Message SampleOf() {
 
 inline std::string FrameOf(Message message, uint32_t version = kFormatVersion) {
   std::vector<int> descriptors;
-  return Encode(std::move(message), version, descriptors);
+  return std::string(Encode(std::move(message), version, descriptors));
 }
 
 inline std::string LittleEndian(size_t number, size_t width) {

@@ -69,6 +69,25 @@ Session::State SampleSession() {
   return session;
 }
 
+TlsChannel::State SampleTls() {
+  const TlsRecords::State records{.read_sequence = 31,
+                                  .write_sequence = 32,
+                                  .read = {{1}, {2}, {3}},
+                                  .write = {{4}, {5}, {6}},
+                                  .message = {4, 0, 0, 9},
+                                  .debt = 8,
+                                  .cipher = tls_crypto::Cipher::kChaCha20Poly1305,
+                                  .max_fragment_code = 2,
+                                  .message_header_size = 4,
+                                  .tls13 = false,
+                                  .is_client = true,
+                                  .key_update_owed = true,
+                                  .close_sent = true,
+                                  .close_received = true,
+                                  .failed = true};
+  return {records, "\x17\3"};
+}
+
 State SampleHandoffState(int fd, const SessionEvent& close) {
   State state{.next_id = 30, .owed = {close}, .events = "the hub's own format"};
   state.sessions.push_back(
@@ -83,6 +102,7 @@ State SampleHandoffState(int fd, const SessionEvent& close) {
                      {true, true}},
        .upstream = Host(9000),
        .address_admitted = true});
+  state.sessions[0].transport.sides[Side::kUpstream].tls.Get() = SampleTls();
   SessionSnapshot& bare = state.sessions.emplace_back();
   bare.listener = close.listener;
   bare.session.id = 29;

@@ -18,7 +18,7 @@ TEST_CASE("more bytes and descriptors than one call carries arrive whole and in 
   MessageSocket receiver(std::move(far));
   const auto [even, odd] = SocketPair();
   const std::array<int, 2> sources{even.get(), odd.get()};
-  Offer offer{.ticket_keys = {std::string(3'000'000, 'k')}};
+  Offer offer{.ticket_keys = {SecretBytes(3'000'000, 'k')}};
   for (size_t i = 0; i < 600; ++i) offer.listeners.push_back({.fd = sources[i % 2]});
 
   sender.Send(Decline{std::string(1'000'000, 'a')});

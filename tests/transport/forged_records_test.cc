@@ -103,12 +103,10 @@ TEST_CASE("a flood of records with no data fails, but one now and then does not"
       TlsChannel twin(forger.channel->Save());
       std::string flood;
       std::string unused;
-      for (int count = 0; count < 40; ++count) {
+      for (int count = 0; count < 300; ++count) {
         const std::string record = Forge(twin.Save().records, type, content);
         flood += record;
         twin.Receive(record, unused, unused);
-        // Refusals to renegotiate count twice.
-        if (type == kHandshake && !setup.tls13()) twin.Receive("", unused, unused);
       }
       CHECK(twin.Receive("", unused, unused) == Status::kOpen);
       CHECK(forger.Receive(flood) == Status::kFailed);

@@ -29,7 +29,7 @@ def memory(bench: Bench, subject: str) -> Measurements:
         ("WebSocket, relayed", 320, Job("websocket", settings=NO_HISTORY)),
         ("MQTT, relayed", 320, Job("mqtt", settings=NO_HISTORY)),
     ]
-    tls = ("TLS, relayed", 20_000, Job(tls=True, settings=NO_HISTORY))
+    tls = ("TLS, relayed", 512, Job(tls=True, settings=NO_HISTORY))
     cases = {IDLEGATE: [local, relayed, *others, tls], MOSQUITTO: [local]}
     measured: Measurements = {}
     for kind, limit, job in cases.get(subject, [relayed, tls]):
@@ -98,7 +98,14 @@ def tls_handshake(bench: Bench, subject: str) -> Measurements:
     with bench.rig(Job(tls=True), subject) as rig:
         results = rig.steady("churn", 1000, bench.duration)
     title = "CPU per TLS connection, with a full handshake"
-    return {Figure(title, "µs", of_best_peer(1), True): results["cpu"]}
+    return {Figure(title, "µs", of_best_peer(0.9), True): results["cpu"]}
+
+
+def tls_bulk(bench: Bench, subject: str) -> Measurements:
+    with bench.rig(Job("raw", tls=True, message_size=1 << 20, bulk=True), subject) as rig:
+        rig.connect(4)
+        results = rig.measure("stream", bench.duration)
+    return {Figure("CPU per GB in bulk, with TLS", "ms/GB", of_best_peer(0.9)): results["cpu"]}
 
 
 def idle(bench: Bench, subject: str) -> Measurements:
@@ -114,7 +121,7 @@ def idle(bench: Bench, subject: str) -> Measurements:
 
 _RELAYED = Figure("CPU per heartbeat, with an upstream", "µs", of_best_peer(0.4), True)
 _LOCAL = Figure("CPU per heartbeat, answered locally", "µs", NEAR_FLOOR, True)
-_TLS = Figure("CPU per TLS heartbeat", "µs", of_best_peer(1), True)
+_TLS = Figure("CPU per TLS heartbeat", "µs", of_best_peer(0.4), True)
 
 ROWS = [
     Row("heartbeat", "peers", PROXIES, heartbeat(Job(), 9000, _RELAYED)),
@@ -132,5 +139,6 @@ ROWS = [
     Row("bulk", "peers", PROXIES, bulk),
     Row("tls-handshake", "peers", PROXIES, tls_handshake),
     Row("tls-heartbeat", "peers", PROXIES, heartbeat(Job(tls=True), TLS_CLIENTS, _TLS)),
+    Row("tls-bulk", "peers", PROXIES, tls_bulk),
     Row("idle", "peers", (*PROXIES, MOSQUITTO), idle, repeats=1),
 ]
