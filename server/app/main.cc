@@ -7,6 +7,7 @@
 #include "server/admin/client/commands.h"
 #include "server/app/commands.h"
 #include "server/app/reload_signal.h"
+#include "server/transport/tls_crypto.h"
 
 namespace {
 
@@ -172,6 +173,9 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   try {
+    if (!idlegate::tls_crypto::WipeWhatOpenSslFrees()) {
+      std::cerr << "idlegate: OpenSSL is in use already, so it may leave keys in freed memory\n";
+    }
     return CommandLine().Run(argc, argv);
   } catch (const std::exception& error) {
     std::cerr << "idlegate: " << error.what() << '\n';

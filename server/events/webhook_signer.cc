@@ -3,6 +3,7 @@
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -44,7 +45,7 @@ std::vector<std::string> WebhookKeys(std::string_view secret) {
 }
 
 std::string WebhookSignature(std::string_view key, const std::string& id,
-                             const std::string& timestamp, std::string_view body) {
+                             const std::string& timestamp, std::span<const std::string_view> body) {
   const std::unique_ptr<EVP_MAC, void (*)(EVP_MAC*)> hmac(EVP_MAC_fetch(nullptr, "HMAC", nullptr),
                                                           EVP_MAC_free);
   const std::unique_ptr<EVP_MAC_CTX, void (*)(EVP_MAC_CTX*)> signing(
@@ -56,10 +57,12 @@ std::string WebhookSignature(std::string_view key, const std::string& id,
   const std::string head = id + '.' + timestamp + '.';
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   size_t size = 0;
+  const auto add = [&](std::string_view part) {
+    return EVP_MAC_update(signing.get(), Unsigned(part), part.size()) == 1;
+  };
   // These fail only for lack of memory.
   if (!signing || EVP_MAC_init(signing.get(), Unsigned(key), key.size(), parameters.data()) != 1 ||
-      EVP_MAC_update(signing.get(), Unsigned(head), head.size()) != 1 ||
-      EVP_MAC_update(signing.get(), Unsigned(body), body.size()) != 1 ||
+      !add(head) || !std::ranges::all_of(body, add) ||
       EVP_MAC_final(signing.get(), digest.data(), &size, digest.size()) != 1) {
     throw std::bad_alloc();
   }

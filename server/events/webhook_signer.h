@@ -1,6 +1,7 @@
 // Signs a webhook's batches as Standard Webhooks prescribes.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,6 @@ std::vector<std::string> WebhookKeys(std::string_view secret);
 
 // The value of `webhook-signature`.
 std::string WebhookSignature(std::string_view key, const std::string& id,
-                             const std::string& timestamp, std::string_view body);
+                             const std::string& timestamp, std::span<const std::string_view> body);
 
 }  // namespace idlegate

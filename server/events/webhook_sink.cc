@@ -23,23 +23,39 @@ constexpr long kContentTooLarge = 413;
 // A lowered limit on the size of batches is doubled after this many are accepted.
 constexpr int kAcceptedBeforeGrowing = 8;
 
-HttpPost SignedPost(const std::string& key, const std::vector<Event>& events) {
+// An event that is larger than a batch is the last of its own, and has a string to itself.
+HttpPost ArrayOf(const std::vector<Event>& events) {
+  const bool large = events.back().json.size() > kWebhookBatchBytes &&
+                     events.back().json.size() == events.back().owner->size();
+  const std::span copied(events.begin(), events.end() - (large ? 1 : 0));
   size_t size = 1;
-  for (const Event& event : events) size += event.json.size() + 1;
-  std::string body;
-  body.reserve(size);
-  for (const Event& event : events) body.append(body.empty() ? "[" : ",").append(event.json);
-  body += ']';
+  for (const Event& event : copied) size += event.json.size() + 1;
+  HttpPost post;
+  post.body.reserve(size);
+  post.body += '[';
+  for (const Event& event : copied) post.body.append(event.json) += ',';
+  if (large) {
+    post.shared = events.back().owner;
+    post.end = "]";
+  } else {
+    post.body.back() = ']';
+  }
+  return post;
+}
+
+HttpPost SignedPost(const std::string& key, const std::vector<Event>& events) {
+  HttpPost post = ArrayOf(events);
   // A gap that stands in for one event has that event's number, and must not pass for a repeat.
   const std::string id =
       fmt::format("{}-{}-{}{}", events.front().origin->boot, events.front().seq, events.back().seq,
                   events.front().type == EventType::kGap ? "-gap" : "");
   const std::string timestamp = std::to_string(std::time(nullptr));
-  std::vector headers{"webhook-id: " + id, "webhook-timestamp: " + timestamp};
+  post.headers = {"webhook-id: " + id, "webhook-timestamp: " + timestamp};
   if (!key.empty()) {
-    headers.push_back("webhook-signature: " + WebhookSignature(key, id, timestamp, body));
+    post.headers.push_back("webhook-signature: " +
+                           WebhookSignature(key, id, timestamp, post.parts()));
   }
-  return {std::move(body), std::move(headers)};
+  return post;
 }
 
 // Other failures say that the receiver is away, busy or set up wrongly, whatever the events are.

@@ -48,8 +48,16 @@ void Transfer::PostJson(const HttpPost& post, std::function<void()> on_connected
   for (const std::string& header : post.headers) add(header.c_str());
   CURL* easy = handle();
   curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers_.get());
-  curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(post.body.size()));
-  curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post.body.data());
+  post_ = &post;
+  curl_off_t size = 0;
+  for (const std::string_view part : post.parts()) size += std::ssize(part);
+  curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, size);
+  // A body in one piece shares a packet with the headers. With null, libcurl reads it in parts.
+  curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post.shared ? nullptr : post.body.data());
+  curl_easy_setopt(easy, CURLOPT_READFUNCTION, &Supply);
+  curl_easy_setopt(easy, CURLOPT_READDATA, this);
+  curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, &Rewind);
+  curl_easy_setopt(easy, CURLOPT_SEEKDATA, this);
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, &Collect);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, this);
   curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, &BeforeRequest);
@@ -69,6 +77,26 @@ std::string Transfer::Describe(CURLcode code) const {
   const bool plain =
       error_[0] == '\0' || code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT;
   return plain ? curl_easy_strerror(code) : error_.data();
+}
+
+size_t Transfer::Supply(char* bytes, size_t size, size_t count, void* transfer) {
+  auto& self = *static_cast<Transfer*>(transfer);
+  size_t offset = self.supplied_;
+  for (const std::string_view part : self.post_->parts()) {
+    if (offset < part.size()) {
+      const size_t copied = part.copy(bytes, size * count, offset);
+      self.supplied_ += copied;
+      return copied;
+    }
+    offset -= part.size();
+  }
+  return 0;
+}
+
+// libcurl sends a request again if a reused connection turns out to be closed.
+int Transfer::Rewind(void* transfer, curl_off_t offset, int) {
+  static_cast<Transfer*>(transfer)->supplied_ = offset;
+  return CURL_SEEKFUNC_OK;
 }
 
 size_t Transfer::Collect(char* bytes, size_t size, size_t count, void* transfer) {

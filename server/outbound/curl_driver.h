@@ -69,6 +69,8 @@ class Transfer {
   friend class CurlDriver;
   using List = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
 
+  static size_t Supply(char* bytes, size_t size, size_t count, void* transfer);
+  static int Rewind(void* transfer, curl_off_t offset, int origin);
   static size_t Collect(char* bytes, size_t size, size_t count, void* transfer);
   static int BeforeRequest(void* transfer, char* remote, char* local, int remote_port,
                            int local_port);
@@ -79,6 +81,8 @@ class Transfer {
   std::shared_ptr<const TlsContext> tls_;
   Handler done_;
   std::function<void()> on_connected_;
+  const HttpPost* post_ = nullptr;
+  size_t supplied_ = 0;
   List addresses_{nullptr, curl_slist_free_all};
   List headers_{nullptr, curl_slist_free_all};
   std::array<char, CURL_ERROR_SIZE> error_{};

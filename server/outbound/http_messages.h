@@ -1,7 +1,10 @@
 // A POST of JSON, and what came of it.
 #pragma once
 
+#include <array>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "config/timeouts.h"
@@ -9,8 +12,15 @@
 namespace idlegate {
 
 struct HttpPost {
+  [[nodiscard]] std::array<std::string_view, 3> parts() const {
+    return {body, shared ? std::string_view(*shared) : "", end};
+  }
+
   std::string body;
   std::vector<std::string> headers;
+  // These follow `body`, so that a large part of it need not be copied.
+  std::shared_ptr<const std::string> shared;
+  std::string end;
 };
 
 struct HttpAnswer {

@@ -1,5 +1,6 @@
 #include "server/transport/tls_crypto.h"
 
+#include <malloc.h>
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
@@ -7,6 +8,8 @@
 #include <openssl/kdf.h>
 #include <openssl/ssl.h>
 
+#include <cstdlib>
+#include <cstring>
 #include <memory>
 
 namespace idlegate::tls_crypto {
@@ -70,6 +73,17 @@ bool Derive(EVP_KDF* kdf, std::initializer_list<OSSL_PARAM> parameters, std::spa
   return context && EVP_KDF_derive(context.get(), out.data(), out.size(), parameters.begin()) == 1;
 }
 
+void* Allocate(size_t size, const char*, int) { return std::malloc(size); }
+
+void Free(void* block, const char*, int) {
+  if (block == nullptr) return;
+  Wipe(block, malloc_usable_size(block));
+  std::free(block);
+}
+
+// OpenSSL grows a block that holds secrets by allocating another, and wiping the first.
+void* Reallocate(void* block, size_t size, const char*, int) { return std::realloc(block, size); }
+
 }  // namespace
 
 bool Seal(Cipher cipher, const Key& key, const Nonce& nonce, std::string_view aad,
@@ -125,6 +139,8 @@ const char* AlertName(uint8_t description) {
   return name != nullptr ? name : "an unknown alert";
 }
 
-void Wipe(void* secret, size_t size) { OPENSSL_cleanse(secret, size); }
+void Wipe(void* secret, size_t size) { explicit_bzero(secret, size); }
+
+bool WipeWhatOpenSslFrees() { return CRYPTO_set_mem_functions(Allocate, Reallocate, Free) == 1; }
 
 }  // namespace idlegate::tls_crypto

@@ -41,5 +41,8 @@ void ForgetLastKey(Cipher cipher);
 [[nodiscard]] const char* AlertName(uint8_t description);
 
 void Wipe(void* secret, size_t size);
+// OpenSSL frees a connection with its traffic secrets still in it. Call this before any other use
+// of OpenSSL, or it returns false.
+[[nodiscard]] bool WipeWhatOpenSslFrees();
 
 }  // namespace idlegate::tls_crypto
