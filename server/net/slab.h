@@ -38,6 +38,9 @@ struct InSlab {
   static void operator delete(void* object) { slab().Free(object); }
 
  private:
+  friend Object;
+  InSlab() = default;
+
   static Slab& slab() {
     static Slab objects(sizeof(Object));
     return objects;

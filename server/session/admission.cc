@@ -217,7 +217,7 @@ Admission::Outcome Admission::NoticeHangUp(Step& step) {
   // A client that sends no greeting may finish first and wait for the upstream to speak.
   if (!step.traits.greets && !lifecycle_.client().broken()) return {};
 
-  const Ending ending = EndingByPeer(step, Side::kClient, *how);
+  Ending ending = EndingByPeer(step, Side::kClient, *how);
   const bool sent_data = liveness_.state().client_data.set();
   const bool greeting_passed_on = phase == Phase::kAnswer && lifecycle_.upstream().connected();
   if (!step.traits.talks_before_answer || !(greeting_passed_on || sent_data)) return ending;

@@ -240,10 +240,10 @@ void Session::Trickle(Step& step, Side from, size_t size) {
     liveness_.UpstreamHeard(step);
   } else if (lifecycle_.phase() == Phase::kAccepted) {
     lifecycle_.Enter(Phase::kTransport);
-  } else if (lifecycle_.running()) {
+  } else if (lifecycle_.running() && size != 0) {
     liveness_.PartOfClientFrame(step.now,
                                 step.traits.unframed ? Liveness::kBytesThatCountAsData : size);
-  } else if (lifecycle_.closing()) {
+  } else if (lifecycle_.closing() || (lifecycle_.running() && step.traits.unframed)) {
     liveness_.ClientHeard(step.now);
   }
   // TLS may have answered these bytes, and `timeouts.write` bounds that output too.

@@ -78,7 +78,7 @@ class Session {
   // The step's time must be from after the read. `bytes` may be changed.
   void Receive(Step& step, Side from, std::span<char> bytes);
   // Bytes came that carry nothing yet: part of a TLS record or of a PROXY header, or bytes that
-  // are discarded while closing.
+  // are discarded while closing. `size` leaves out whole records that carry no data.
   void Trickle(Step& step, Side from, size_t size);
   // The bytes need not be seen, so the host may move them by itself and report them as Bypassed().
   [[nodiscard]] bool MayBypass(const Step& step, Side from) const;

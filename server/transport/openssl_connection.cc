@@ -150,9 +150,11 @@ void OpenSslConnection::Handshake(std::string_view& received, std::string& wire)
   if (failure_ != nullptr) return;
   const size_t earlier = wire.size();
   call = {received, &wire};
-  established_ = SSL_do_handshake(ssl_) == 1;
+  ERR_clear_error();
+  const int result = SSL_do_handshake(ssl_);
+  established_ = result == 1;
   received = call.received;
-  if (!established_ && !SSL_want_read(ssl_)) return Fail();
+  if (!established_ && SSL_get_error(ssl_, result) != SSL_ERROR_WANT_READ) return Fail();
   if (wire.size() >= earlier + kGcmFinishedSize) {
     last_written_.assign(wire, wire.size() - kGcmFinishedSize);
   }
@@ -226,8 +228,8 @@ bool OpenSslConnection::ExportTls12Keys(TlsRecords::State& state) const {
 
 void OpenSslConnection::Receive(std::string_view received, std::string& plain, std::string& wire) {
   call = {received, &wire};
-  // SSL_get_error() would take what another connection has left in the queue for a fault of this
-  // one.
+  // SSL_get_error() would take another connection's leftover error for this one's. SSL_want_read()
+  // needs no such care, but stays true after a bad record.
   ERR_clear_error();
   std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
   // A read that is sure to find nothing would still allocate a buffer and free it.
@@ -235,7 +237,8 @@ void OpenSslConnection::Receive(std::string_view received, std::string& plain, s
     size_t size = 0;
     if (SSL_read_ex(ssl_, record.data(), record.size(), &size) == 1) {
       plain.append(record.data(), size);
-    } else if (!SSL_want_read(ssl_) && SSL_get_error(ssl_, 0) != SSL_ERROR_ZERO_RETURN) {
+    } else if (const int error = SSL_get_error(ssl_, 0);
+               error != SSL_ERROR_WANT_READ && error != SSL_ERROR_ZERO_RETURN) {
       Fail();
     }
   }

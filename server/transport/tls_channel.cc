@@ -50,6 +50,10 @@ bool TlsChannel::mid_record() const {
   return movable() ? transient_ != nullptr : openssl()->mid_record();
 }
 
+size_t TlsChannel::partial_record_size() const {
+  return transient_ ? transient_->partial_record.size() : 0;
+}
+
 TlsChannel::Status TlsChannel::Receive(std::string_view received, std::string& plain,
                                        std::string& wire, TlsPeer* peer) {
   if (!established()) {

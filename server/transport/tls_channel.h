@@ -49,6 +49,7 @@ class TlsChannel : public InSlab<TlsChannel> {
   [[nodiscard]] bool established() const;
   // Part of a record has arrived.
   [[nodiscard]] bool mid_record() const;
+  [[nodiscard]] size_t partial_record_size() const;
   // False while OpenSSL has the connection, which it cannot export.
   [[nodiscard]] bool movable() const { return openssl() == nullptr; }
   // Needs movable().

@@ -14,13 +14,10 @@ using tls_crypto::Nonce;
 
 constexpr size_t kMaxPlaintext = size_t{1} << 14;
 constexpr std::string_view kLegacyVersion = "\x03\x03";
-// A flood of records with no data is work for nothing, so they run up a debt, which ends the
-// connection at its limit. One that makes us derive keys or reply costs most. Data pays the debt
-// off, and so does each read, so that such records now and then, as keep-alives, are no flood.
-constexpr size_t kMaxDebt = 255;
-constexpr size_t kDebtOfWork = 7;  // Beside the 1 of its record.
-constexpr size_t kPaidByRead = 8;
-constexpr size_t kBytesThatPayOne = 128;
+// A record with no data adds 1 to the debt, and this much more if it makes us derive keys or reply.
+constexpr size_t kDebtOfWork = 7;
+// Each read and each record of data pays for one such, so that keep-alives are no flood.
+constexpr size_t kPayment = 1 + kDebtOfWork;
 
 enum AlertLevel : uint8_t { kWarning = 1, kFatal = 2 };
 enum AlertDescription : uint8_t {
@@ -107,13 +104,11 @@ void TlsRecords::Fail() {
 
 TlsRecords::Fault TlsRecords::AddDebt(size_t amount) {
   if (state_.debt + amount > kMaxDebt) return {"too many records with no data", kUnexpectedMessage};
-  state_.debt = static_cast<uint8_t>(state_.debt + amount);
+  state_.debt = static_cast<uint16_t>(state_.debt + amount);
   return {};
 }
 
-void TlsRecords::PayDebt(size_t amount) {
-  state_.debt = static_cast<uint8_t>(state_.debt - std::min<size_t>(state_.debt, amount));
-}
+void TlsRecords::PayDebt() { state_.debt -= std::min<uint16_t>(state_.debt, kPayment); }
 
 size_t TlsRecords::RecordSize(std::string_view start) {
   return kHeaderSize + (start.size() < kHeaderSize ? 0 : ReadBigEndian(start.substr(3, 2)));
@@ -121,7 +116,7 @@ size_t TlsRecords::RecordSize(std::string_view start) {
 
 const char* TlsRecords::Receive(std::string_view& input, std::string& plain, std::string& wire) {
   if (state_.failed) return "the connection has failed before";
-  PayDebt(kPaidByRead);
+  PayDebt();
   while (input.size() >= kHeaderSize && !state_.close_received) {
     const size_t size = RecordSize(input);
     const size_t start = plain.size();
@@ -199,7 +194,7 @@ TlsRecords::Fault TlsRecords::Handle(Type type, std::string_view content, std::s
     return {"a record interrupts a handshake message", kUnexpectedMessage};
   }
   if (type == Type::kData && !content.empty()) {
-    PayDebt(1 + content.size() / kBytesThatPayOne);
+    PayDebt();
     return {};
   }
   if (const Fault flood = AddDebt(1)) return flood;

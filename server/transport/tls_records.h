@@ -31,7 +31,7 @@ class TlsRecords {
     Keys write;
     // The header of the handshake message being read. Its length counts down as the body passes.
     std::array<uint8_t, 4> message{};
-    uint8_t debt = 0;  // For recent records that carried no data.
+    uint16_t debt = 0;  // For recent records that carried no data.
     tls_crypto::Cipher cipher : 2 = tls_crypto::Cipher::kAes128Gcm;
     uint8_t max_fragment_code : 3 = 0;  // As in RFC 6066, 4; or 0 for the usual 16 KiB.
     uint8_t message_header_size : 3 = 0;
@@ -46,6 +46,9 @@ class TlsRecords {
   static constexpr size_t kHeaderSize = 5;
   // With one key, AES-GCM is safe for about 2^24.5 full records (RFC 8446, 5.5).
   static constexpr uint64_t kRecordsForEachKey = uint64_t{1} << 23;
+  // A flood of records with no data ends the connection at this debt. It leaves room for a thousand
+  // key updates, which may pile up while a client is not read.
+  static constexpr uint16_t kMaxDebt = 8192;
 
   // Fills in the key and IV of TLS 1.3 from the secret.
   [[nodiscard]] static bool DeriveKeys(tls_crypto::Cipher cipher, Keys& keys);
@@ -74,7 +77,7 @@ class TlsRecords {
   [[nodiscard]] size_t explicit_nonce_size() const;
   [[nodiscard]] size_t max_fragment() const;
   [[nodiscard]] Fault AddDebt(size_t amount);
-  void PayDebt(size_t amount);
+  void PayDebt();
   [[nodiscard]] Fault CheckHeader(std::string_view record) const;
   [[nodiscard]] Fault Unprotect(std::string_view record, Type& type, std::string& plain);
   [[nodiscard]] Fault Handle(Type type, std::string_view content, std::string& wire);

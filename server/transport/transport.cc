@@ -264,9 +264,13 @@ size_t Transport::CountBuffered(Side to) const {
 }
 
 size_t Transport::own_memory() const {
-  if (!has_extras()) return 0;
-  return extras().sides[Side::kClient].unsent.size() + extras().shared_unsent.own_memory() +
-         Buffered(Side::kUpstream) + (extras().proxy_header ? extras().proxy_header->size() : 0);
+  if (!heap_) return 0;
+  size_t records = 0;
+  for (const auto& channel : heap_->tls) records += channel ? channel->partial_record_size() : 0;
+  if (!has_extras()) return records;
+  return records + extras().sides[Side::kClient].unsent.size() +
+         extras().shared_unsent.own_memory() + Buffered(Side::kUpstream) +
+         (extras().proxy_header ? extras().proxy_header->size() : 0);
 }
 
 bool Transport::OutputWaiting(SocketIo& io, Side to) const {

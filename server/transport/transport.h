@@ -92,6 +92,7 @@ class Transport {
   void BeginClientTls(const TlsContext& context);
   // Needs tls(from).
   [[nodiscard]] Decrypted Decrypt(SocketIo& io, Side from, std::span<const char> bytes);
+  [[nodiscard]] bool notified(Side from) const { return extras().sides[from].close_notified; }
   // Returns true once for a close_notify, which ends the stream as a FIN does.
   [[nodiscard]] bool TakeCloseNotify(Side from);
 
@@ -175,7 +176,6 @@ class Transport {
   [[nodiscard]] bool has_extras() const { return heap_ && heap_->extras; }
   [[nodiscard]] const Extras& extras() const { return has_extras() ? *heap_->extras : kNoExtras; }
   Extras& EditExtras() { return heap_.Get().extras.Get(); }
-  [[nodiscard]] bool notified(Side from) const { return extras().sides[from].close_notified; }
   [[nodiscard]] bool holds_back(Side to) const { return to == Side::kUpstream && dialling(); }
   [[nodiscard]] bool has_unsent(Side to) const { return !extras().sides[to].unsent.empty(); }
   [[nodiscard]] bool has_shared(Side to) const {

@@ -29,9 +29,14 @@ Binding& Bindings::For(const std::shared_ptr<const Listener>& listener) {
   return *binding;
 }
 
-const ListenerConfig* Bindings::LatestConfig(const Listener& listener) const {
+const Listener* Bindings::Latest(const Listener& listener) const {
   const auto latest = in_force_.find(listener.port.get());
-  return latest != in_force_.end() ? latest->second->config.get() : nullptr;
+  return latest != in_force_.end() ? latest->second : nullptr;
+}
+
+const ListenerConfig* Bindings::LatestConfig(const Listener& listener) const {
+  const Listener* latest = Latest(listener);
+  return latest != nullptr ? latest->config.get() : nullptr;
 }
 
 void Bindings::DropUnused() {

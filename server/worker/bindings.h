@@ -35,6 +35,7 @@ class Bindings {
   // Made if there is none, with the timing that is in force for its port.
   Binding& For(const std::shared_ptr<const Listener>& listener);
   // The settings in force for this listener's port, if it still has any.
+  [[nodiscard]] const Listener* Latest(const Listener& listener) const;
   [[nodiscard]] const ListenerConfig* LatestConfig(const Listener& listener) const;
   [[nodiscard]] size_t size() const { return all_.size(); }
 

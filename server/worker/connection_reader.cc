@@ -30,8 +30,22 @@ bool ConnectionReader::Discarding(Side from) const {
   return !session_.Relays(from) && !Securing(from);
 }
 
+// A client that waits to be admitted is not read. But only reading tells a close_notify, with which
+// it gives up, from data that must be delivered.
+bool ConnectionReader::MayHaveGivenUp() const {
+  constexpr size_t kLongestAlert = 256;
+  const Phase phase = session_.lifecycle().phase();
+  if (phase < Phase::kAuthorizing || phase > Phase::kAnswer || !step_.config.tls ||
+      session_.relay().unfinished_bytes() != 0 || transport_.notified(Side::kClient)) {
+    return false;
+  }
+  const size_t unread = host_.Unread(Side::kClient);
+  return unread != 0 && unread <= kLongestAlert;
+}
+
 bool ConnectionReader::Wanted(Side from) const {
-  return session_.WantsInput(step_, from) || Securing(from);
+  return session_.WantsInput(step_, from) || Securing(from) ||
+         (from == Side::kClient && MayHaveGivenUp());
 }
 
 bool ConnectionReader::Handshaking(Side from) const {
@@ -68,8 +82,11 @@ bool ConnectionReader::Read(Side from) {
   if (client && transport_.awaits_proxy_header()) TakeProxyHeader(*bytes);
   if (bytes->empty()) return true;
   if (client && step_.config.tls && transport_.tls(from) == nullptr) {
+    // A reload since the accept may have revoked its certificate.
+    const Listener* latest = worker_.bindings.Latest(connection_.listener());
+    const TlsContext* context =
+        (latest && latest->tls ? *latest : connection_.listener()).tls.get();
     // A client from another process may find that its port has no TLS here.
-    const TlsContext* context = connection_.listener().tls.get();
     if (context == nullptr) {
       TlsFailed(from, "its listener no longer has TLS");
       return true;
@@ -140,7 +157,7 @@ void ConnectionReader::Decrypt(Side from, std::span<char> bytes) {
     }
     client ? session_.TransportReady(step_, result.peer.certificate_name) : AdvanceDial();
   } else if (result.plain.empty()) {
-    session_.Trickle(step_, from, bytes.size());
+    session_.Trickle(step_, from, transport_.tls(from)->mid_record() ? bytes.size() : 0);
   }
   if (!result.plain.empty()) session_.Receive(step_, from, result.plain);
   if (result.failure && transport_.socket(from).open()) TlsFailed(from, *result.failure);

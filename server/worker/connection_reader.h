@@ -24,6 +24,7 @@ class ConnectionReader {
 
  private:
   [[nodiscard]] bool Securing(Side from) const;
+  [[nodiscard]] bool MayHaveGivenUp() const;
   [[nodiscard]] bool Discarding(Side from) const;
   [[nodiscard]] size_t ReadSize(size_t usual) const;
   void UpdateClock() { step_.now = worker_.io.kernel().Now(); }

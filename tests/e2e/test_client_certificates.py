@@ -94,3 +94,16 @@ def test_a_client_must_use_its_certificates_name(gateway, certs, mosquitto, fiel
     assert "New client connected" not in broker.log_path.read_text()
     assert answer(*right) == 0
     gw.wait_event("online", identity="fleet/meter-7")
+
+
+def test_a_reload_revokes_a_client_that_has_connected_but_sent_no_hello(gateway, certs, own):
+    crl, stolen = certs.revocation_list(), certs.issue("stolen")
+    gw = gateway(checking(certs, crl))
+    client = own(gw.connect())
+    gw.wait_metric("idlegate_accepted_total")
+    shutil.copy(certs.revocation_list(stolen), crl)
+    assert gw.admin("POST", "/reload").status == 200
+    with pytest.raises(ssl.SSLError, match="revoked"):
+        own(
+            certs.client_context(stolen).wrap_socket(client.sock, server_hostname="localhost")
+        ).recv()

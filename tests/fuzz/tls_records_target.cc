@@ -87,7 +87,7 @@ void TlsRecordStream(std::string_view input) {
   if (input.empty()) return;
   const uint8_t choice = ByteAt(input, 0);
   input.remove_prefix(1);
-  Link link(
+  tls_test::Link link(
       {kSuites.at(choice / 2 % kSuites.size()), choice % 2 == 0 ? Role::kServer : Role::kClient});
   OpenSslPeer& reference = link.peer;
   link.channel = std::make_unique<TlsChannel>(OtherEnd(link.channel->Save()));

@@ -99,11 +99,14 @@ TEST_CASE("a flood of records with no data fails, but one now and then does not"
                                         {kHandshake, setup.tls13() ? kKeyUpdate : hello}}) {
       INFO(setup.name(), ", type ", int{type});
       Forger forger(setup);
+      TlsChannel::State indebted = forger.channel->Save();
+      indebted.records.debt = TlsRecords::kMaxDebt - 20;
+      forger.channel = std::make_unique<TlsChannel>(indebted);
       // A twin gets the same records, each in a read of its own.
       TlsChannel twin(forger.channel->Save());
       std::string flood;
       std::string unused;
-      for (int count = 0; count < 300; ++count) {
+      for (int count = 0; count < 40; ++count) {
         const std::string record = Forge(twin.Save().records, type, content);
         flood += record;
         twin.Receive(record, unused, unused);

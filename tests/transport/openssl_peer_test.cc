@@ -98,6 +98,33 @@ TEST_CASE("a KeyUpdate is answered only on request, and once for many requests")
   }
 }
 
+TEST_CASE("key updates that piled up unread are no flood") {
+  Link link({kSuites[0]});
+  std::string backlog;
+  for (int update = 0; update < 2100; ++update) {
+    SSL_key_update(link.peer.ssl(), SSL_KEY_UPDATE_NOT_REQUESTED);
+    SSL_do_handshake(link.peer.ssl());
+    backlog += link.peer.Send(update < 1000 ? "" : "x");
+  }
+  CHECK(link.Receive(backlog) == Status::kOpen);
+  CHECK(link.plain == std::string(1100, 'x'));
+}
+
+TEST_CASE("a bad record inside a handshake message fails, also with a CBC suite") {
+  Link link({"ECDHE-ECDSA-AES128-SHA256"});
+  // The hello then takes two records.
+  SSL_set_max_send_fragment(link.peer.ssl(), 512);
+  SSL_set_cipher_list(link.peer.ssl(), "ALL:@SECLEVEL=0");
+  std::string name(250, 'a');
+  SSL_ctrl(link.peer.ssl(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data());
+  SSL_renegotiate_abbreviated(link.peer.ssl());
+  SSL_do_handshake(link.peer.ssl());
+  std::string hello = link.peer.Output();
+  REQUIRE(SplitRecords(hello).size() == 2);
+  hello.back() ^= 1;
+  CHECK(link.Receive(hello + "more") == Status::kFailed);
+}
+
 TEST_CASE("a key is replaced when it has protected its share of records") {
   for (const Setup& setup : Setups(&Setup::tls13)) {
     INFO(setup.name());
