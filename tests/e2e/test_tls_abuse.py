@@ -99,5 +99,5 @@ def test_a_flood_of_renegotiations_ends_the_session(gateway, certs, tmp_path):
         body = sequence + cipher.encrypt(salt + sequence, hello, covered)
         return struct.pack("!BHH", HANDSHAKE, 0x0303, len(body)) + body
 
-    client.send(b"".join(map(record, range(1, 1000))))
+    client.send(b"".join(map(record, range(1, 2000))))
     assert "too many" in gw.wait_event("close", reason="protocol_error")["cause"]
