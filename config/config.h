@@ -31,10 +31,19 @@ struct AdminConfig {
 };
 
 // The values are part of the handoff format and of the event log's.
-enum class EventType : uint8_t { kStart, kOpen, kClose, kOnline, kOffline, kMessage, kGap };
+enum class EventType : uint8_t {
+  kStart,
+  kOpen,
+  kClose,
+  kOnline,
+  kOffline,
+  kMessage,
+  kGap,
+  kReconnect
+};
 template <>
 inline constexpr auto kEnumNames<EventType> =
-    EnumWords("start", "open", "close", "online", "offline", "message", "gap");
+    EnumWords("start", "open", "close", "online", "offline", "message", "gap", "reconnect");
 
 // Which events a sink is sent. It always gets its gaps.
 struct EventTypes {

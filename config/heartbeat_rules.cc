@@ -131,7 +131,7 @@ void CheckGoodbye(const Section& section, const ListenerConfig& listener) {
   const ProtocolDescription& protocol = *listener.protocol;
   section.CheckValue("goodbye", [&] {
     if (!protocol.takes_goodbye) throw BadValue{NoUseUnless(false, protocol)};
-    if (protocol.forwards_unparsed && listener.heartbeat.forward) {
+    if (protocol.forwards_unparsed && listener.heartbeat.forward && !listener.reconnect) {
       throw BadValue{"cannot be sent with heartbeat.forward: the upstream's frames are not parsed"};
     }
     if (listener.goodbye->size() > 1024) throw BadValue{"is longer than 1KiB"};

@@ -173,6 +173,21 @@ struct LimitsConfig {
   bool operator==(const LimitsConfig&) const = default;
 };
 
+struct HealthConfig {
+  Duration interval = std::chrono::seconds(2);
+  std::string path;  // Empty: a check only connects.
+  bool operator==(const HealthConfig&) const = default;
+};
+
+struct ReconnectConfig {
+  Duration within = std::chrono::seconds(30);
+  double rate = 1000;  // A second.
+  size_t buffer = size_t{64} << 10;
+  size_t replay = 0;
+  size_t swallow = 0;
+  bool operator==(const ReconnectConfig&) const = default;
+};
+
 struct ListenerConfig {
   std::string name;
   HostPort listen;
@@ -195,6 +210,8 @@ struct ListenerConfig {
   std::optional<UpstreamTlsConfig> upstream_tls;
   ProxyProtocolConfig proxy_protocol;
   LimitsConfig limits;
+  std::optional<HealthConfig> health;
+  std::optional<ReconnectConfig> reconnect;
 
   [[nodiscard]] bool relayed() const { return messages == Messages::kRelay; }
   bool operator==(const ListenerConfig&) const = default;
@@ -408,6 +425,24 @@ void LimitKeys(auto& key, LimitsConfig& limits) {
   key.Apply(CheckLimits, limits);
 }
 
+void HealthKeys(auto& key, HealthConfig& health) {
+  key("interval", health.interval, kFiniteTimeout, "Connect to each upstream this often.");
+  key("path", health.path, OrOff(kUrlPath, ""), "Also GET this path, and expect 2xx or 3xx.");
+  key.Apply(CheckHealth, health);
+}
+
+void ReconnectKeys(auto& key, ReconnectConfig& reconnect) {
+  key("within", reconnect.within, kFiniteTimeout,
+      "How long a client is held while it has no upstream.");
+  key("rate", reconnect.rate, kRate, "Redials of this listener, such as 1000/s.");
+  key("buffer", reconnect.buffer, kByteSize,
+      "A client is not read while this much of its frames is held.");
+  key("replay", reconnect.replay, Count(0, 100),
+      "How many of the client's first frames are its login.");
+  key("swallow", reconnect.swallow, Count(0, 100),
+      "How many frames of the upstream answer that login.");
+}
+
 // `protocols` are those that `protocol` may name.
 void ListenerKeys(auto& key, ListenerConfig& listener, ProtocolList protocols) {
   key("name", listener.name, TextUpTo(256),
@@ -429,6 +464,19 @@ void ListenerKeys(auto& key, ListenerConfig& listener, ProtocolList protocols) {
       {.lacks_upstream = lacks_upstream, .default_varies = true});
   key("dial", listener.dial, Word<Dial>(), "When to connect to the upstream.",
       {.lacks_upstream = lacks_upstream, .default_varies = true});
+  OptionalMap(key, "health", listener.health,
+              "Active checks, besides what clients show of an upstream.",
+              {.example = "{interval: 2s}",
+               .shorthand = MapOptions::Or::kTrueOrFalse,
+               .lacks_upstream = lacks_upstream},
+              [&](HealthConfig& health) { HealthKeys(key, health); });
+  OptionalMap(key, "reconnect", listener.reconnect,
+              "Hold a client whose upstream goes, and connect it again.",
+              {.example = "{within: 30s}",
+               .shorthand = MapOptions::Or::kTrueOrFalse,
+               .lacks_upstream = lacks_upstream},
+              [&](ReconnectConfig& reconnect) { ReconnectKeys(key, reconnect); });
+  key.Apply(CheckReconnect, listener);
 
   ProtocolMaps(key, listener);
   key.Map("heartbeat",

@@ -105,6 +105,20 @@ void SettleDial(const Section& section, ListenerConfig& listener) {
   }
 }
 
+void CheckHealth(const Section& section, const HealthConfig& health) {
+  if (!health.path.empty() &&
+      (!health.path.starts_with('/') || health.path.find_first_of(" #") != kNone)) {
+    section.Report("path", "is not a path such as /healthz");
+  }
+}
+
+void CheckReconnect(const Section& section, const ListenerConfig& listener) {
+  const ProtocolDescription& protocol = *listener.protocol;
+  if (!listener.reconnect || protocol.cannot_reconnect.empty()) return;
+  section.Report("reconnect", fmt::format("cannot work with protocol: {}, since {}", protocol.name,
+                                          protocol.cannot_reconnect));
+}
+
 void CheckLimits(const Section& section, const LimitsConfig& limits) {
   const auto is_denied = [&](const Cidr& network) {
     return std::ranges::any_of(limits.deny, [&](const Cidr& it) { return Contains(it, network); });

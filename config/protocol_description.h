@@ -41,6 +41,10 @@ struct ProtocolDescription {
   std::string_view default_pong;
   // With `heartbeat.forward`, the upstream's frames are not parsed.
   bool forwards_unparsed = false;
+  // If set, why a session cannot go on with another upstream.
+  std::string_view cannot_reconnect;
+  // Its upstream is an HTTP server.
+  bool opens_with_http = false;
 
   // Called before the other keys are read.
   void (*set_defaults)(ListenerConfig&) = [](ListenerConfig&) {};

@@ -15,6 +15,7 @@ struct ClientTlsConfig;
 struct Config;
 struct EventsConfig;
 struct IdentityConfig;
+struct HealthConfig;
 struct LimitsConfig;
 struct UpstreamTlsConfig;
 }  // namespace idlegate
@@ -45,6 +46,8 @@ void CheckIdentity(const Section& section, const ListenerConfig& listener, Proto
 void SettleDial(const Section& section, ListenerConfig& listener);
 void CheckTls(const Section& section);
 void CheckUpstreamTls(const Section& section, const UpstreamTlsConfig& tls);
+void CheckHealth(const Section& section, const HealthConfig& health);
+void CheckReconnect(const Section& section, const ListenerConfig& listener);
 void CheckLimits(const Section& section, const LimitsConfig& limits);
 
 // The rest are for a protocol's own checks.

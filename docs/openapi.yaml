@@ -252,21 +252,46 @@ paths:
                 required: [faults]
                 properties:
                   faults: {type: array, items: {type: string}}
+  /upstreams:
+    get:
+      operationId: listUpstreams
+      summary: Each address of each listener's upstreams, with its state
+      responses:
+        "200":
+          description: A removed upstream is listed until its last session has gone.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [upstreams]
+                properties:
+                  upstreams: {type: array, items: {$ref: "#/components/schemas/Upstream"}}
+
+  /upstreams/{address}/drain:
+    parameters: [{$ref: "#/components/parameters/Address"}]
+    post:
+      operationId: drainUpstream
+      summary: Give an upstream no new sessions, and move or close its own evenly
+      requestBody: {$ref: "#/components/requestBodies/Drain"}
+      responses:
+        "200": {$ref: "#/components/responses/Closing"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /upstreams/{address}/resume:
+    parameters: [{$ref: "#/components/parameters/Address"}]
+    post:
+      operationId: resumeUpstream
+      summary: Put a drained upstream back in service, with the sessions that it still has
+      responses:
+        "200": {$ref: "#/components/responses/Reached"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
   /drain:
     post:
       operationId: drain
       summary: Fail readiness, stop accepting, and close every session evenly as `shutdown`
-      requestBody:
-        content:
-          application/json:
-            example: {over: 2m}
-            schema:
-              type: object
-              additionalProperties: false
-              properties:
-                over:
-                  $ref: "#/components/schemas/Duration"
-                  description: By default the `drain` setting.
+      requestBody: {$ref: "#/components/requestBodies/Drain"}
       responses:
         "200": {$ref: "#/components/responses/Closing"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -328,6 +353,13 @@ components:
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}, example: 6f1c9a2e-1b}
     Identity: {name: identity, in: path, required: true, schema: {type: string}, example: meter-7}
+    Address:
+      name: address
+      in: path
+      required: true
+      description: An upstream as it is configured, or one of its addresses.
+      schema: {type: string}
+      example: "app-1:3000"
     Limit:
       name: limit
       in: query
@@ -336,6 +368,17 @@ components:
     Cursor: {name: after, in: query, description: The last page's `next`, schema: {type: string}}
 
   requestBodies:
+    Drain:
+      content:
+        application/json:
+          example: {over: 2m}
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              over:
+                $ref: "#/components/schemas/Duration"
+                description: By default the `drain` setting.
     Message:
       description: Up to 1 MiB, without a delimiter or header. The gateway frames it.
       required: true
@@ -446,6 +489,17 @@ components:
       propertyNames:
         enum: [heartbeat, idle, client_idle, lifetime, upstream, write, half_close, linger]
       additionalProperties: {$ref: "#/components/schemas/Duration"}
+    Upstream:
+      type: object
+      required: [listener, upstream, address, state, sessions, since, cause]
+      properties:
+        listener: {type: string}
+        upstream: {type: string, description: As it is configured.}
+        address: {type: string}
+        state: {enum: [up, down, draining, removed]}
+        sessions: {type: integer}
+        since: {type: string, format: date-time}
+        cause: {type: [string, "null"], description: "Why it does not work, whatever its state."}
     Session:
       type: object
       required:
@@ -454,6 +508,7 @@ components:
         - address
         - identity
         - upstream
+        - held
         - age_ms
         - since_heard_ms
         - since_data_ms
@@ -468,6 +523,7 @@ components:
         address: {type: string}
         identity: {type: [string, "null"]}
         upstream: {type: [string, "null"]}
+        held: {type: boolean, description: It waits for another upstream.}
         age_ms: {type: integer}
         since_heard_ms: {type: integer, description: Since the client sent anything.}
         since_data_ms: {type: integer, description: Since data moved in either direction.}

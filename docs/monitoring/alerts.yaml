@@ -16,6 +16,14 @@ groups:
         annotations:
           summary: "{{ $labels.listener }} on {{ $labels.instance }} can reach no upstream."
 
+      # A planned move holds a session for milliseconds, so two scrapes in a row seldom see one.
+      - alert: IdlegateSessionsHeld
+        expr: idlegate_held_sessions > 0.05 * idlegate_sessions
+        for: 15s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.listener }} on {{ $labels.instance }} holds clients that have no upstream."
+
       - alert: IdlegateUpstreamFailing
         expr: rate(idlegate_upstream_connect_failures_total[2m]) > 0
         for: 5m

@@ -14,7 +14,7 @@ idlegate_module(admin
   SOURCES access.cc admin_server.cc event_streams.cc gateway_handlers.cc http_connection.cc
           http_message.cc http_server.cc json_body.cc liveness_check.cc metrics.cc parameters.cc
           presence_handlers.cc routes.cc send_handler.cc send_request.cc session_handlers.cc
-          session_json.cc session_lister.cc
+          session_json.cc session_lister.cc upstream_handlers.cc
           ${CMAKE_CURRENT_BINARY_DIR}/page_files.cc
   USES idlegate_config idlegate_net idlegate_control idlegate_hub)
 target_link_libraries(idlegate_admin PRIVATE

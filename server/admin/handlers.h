@@ -39,6 +39,10 @@ void SendToIdentity(const Call& call);
 
 void SendToMany(const Call& call);
 
+void ListUpstreams(const Call& call);
+void DrainUpstream(const Call& call);
+void ResumeUpstream(const Call& call);
+
 void ShowLiveness(const Call& call);
 void ShowReadiness(const Call& call);
 void ShowMetrics(const Call& call);

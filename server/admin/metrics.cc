@@ -98,6 +98,9 @@ void AddListeners(Exposition& out, const std::vector<WorkerPoolStats::Listener>&
   };
 
   plain("sessions", "Open sessions.", &Stats::sessions);
+  plain("held_sessions", "Open sessions that wait for another upstream.", &Stats::held);
+  split("reconnects_total", "Sessions that went on with another upstream connection.",
+        &Stats::reconnects, "clean", std::to_array<std::string_view>({"false", "true"}));
   plain("accepted_total", "Connections accepted.", &Stats::accepted);
   plain("probes_total", "Connections that left before they became sessions.", &Stats::probes);
   split("closes_total", "Sessions closed.", &Stats::closes, "reason", kCloseReasonNames);
@@ -116,20 +119,35 @@ void AddListeners(Exposition& out, const std::vector<WorkerPoolStats::Listener>&
         &Stats::reap_lateness);
 }
 
+// An upstream as it is configured, with all its addresses.
+struct UpstreamSum {
+  int64_t up = 0;
+  int64_t draining = 0;
+  int64_t connections = 0;
+  int64_t connect_failures = 0;
+};
+
 void AddUpstreams(Exposition& out, const std::vector<WorkerPoolStats::Listener>& listeners) {
+  std::map<std::string, UpstreamSum> sums;
+  for (const auto& listener : listeners) {
+    for (const UpstreamStatus& each : listener.upstreams) {
+      UpstreamSum& sum =
+          sums[WithLabel(Label("listener", listener.name), "upstream", each.upstream)];
+      if (each.cause.empty()) sum.up = 1;
+      if (each.state == UpstreamState::kDraining) sum.draining = 1;
+      sum.connections += each.connections;
+      sum.connect_failures = std::max(sum.connect_failures, each.connect_failures);
+    }
+  }
   const auto add = [&](const char* name, const char* help, auto field) {
     out.Family(name, help);
-    for (const auto& listener : listeners) {
-      for (const UpstreamStatus& each : listener.upstreams) {
-        out.Add(each.*field,
-                WithLabel(Label("listener", listener.name), "upstream", each.upstream));
-      }
-    }
+    for (const auto& [labels, sum] : sums) out.Add(sum.*field, labels);
   };
-  add("upstream_up", "Whether an upstream is resolved and not set aside.", &UpstreamStatus::up);
-  add("upstream_connections", "Connections to an upstream.", &UpstreamStatus::connections);
-  add("upstream_connect_failures_total", "Failed attempts to reach an upstream.",
-      &UpstreamStatus::connect_failures);
+  add("upstream_up", "Whether an upstream is resolved and not set aside.", &UpstreamSum::up);
+  add("upstream_draining", "Whether an upstream is drained.", &UpstreamSum::draining);
+  add("upstream_connections", "Connections to an upstream.", &UpstreamSum::connections);
+  add("upstream_connect_failures_total", "Failed attempts to reach an upstream or have its answer.",
+      &UpstreamSum::connect_failures);
 }
 
 void AddExpiries(Exposition& out, const std::vector<WorkerPoolStats::Listener>& listeners) {

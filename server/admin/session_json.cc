@@ -28,6 +28,7 @@ void WriteSession(JsonWriter& json, const SessionInfo& session, const EventHub& 
       .Field("identity", identity.empty() ? std::nullopt : std::optional(identity.text()))
       .Field("upstream",
              session.upstream ? std::optional(session.upstream->ToString()) : std::nullopt)
+      .Field("held", session.held)
       .Field("age_ms", Milliseconds(session.age))
       .Field("since_heard_ms", Milliseconds(session.since_heard))
       .Field("since_data_ms", Milliseconds(session.since_data))

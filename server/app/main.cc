@@ -130,10 +130,21 @@ class CommandLine {
         ->excludes("--config", "--admin", "--token", "--json");
 
     CLI::App* drain =
-        AddClient("drain", "Stop accepting, and close every session evenly", client::kDrainExamples,
-                  [this] { return client::Drain(common_, drain_); });
+        AddClient("drain", "Close every session evenly, or take them off one upstream",
+                  client::kDrainExamples, [this] { return client::Drain(common_, drain_); });
     Option(drain, "--over", "DURATION", drain_.over, "Spread the closes over this long");
+    // An unset variable in a deploy script must not drain the whole gateway.
+    Option(drain, "--upstream", "ADDRESS", drain_.upstream,
+           "Take only this upstream out of service")
+        ->check([](const std::string& address) { return address.empty() ? "is empty" : ""; });
     drain->add_flag("--no-wait", drain_.no_wait, "Return at once, without the progress line");
+
+    CLI::App* resume =
+        AddClient("resume", "Put a drained upstream back in service", client::kResumeExamples,
+                  [this] { return client::Resume(common_, drain_.upstream); });
+    Option(resume, "--upstream", "ADDRESS", drain_.upstream, "The upstream")->required();
+    AddClient("upstreams", "List the upstreams and their state", client::kUpstreamsExamples,
+              [this] { return client::Upstreams(common_); });
 
     CLI::App* shed =
         AddClient("shed", "Close a share of the sessions evenly", client::kShedExamples,

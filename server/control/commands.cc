@@ -34,8 +34,9 @@ SessionInfo DescribeAt(const Step& step, const Connection& connection) {
                    .since_heard = clocks.heard.Until(step.now),
                    .since_data = clocks.data.Until(step.now),
                    .bytes_in = session.relay().state().bytes_in,
-                   .bytes_out = session.relay().state().bytes_out};
-  if (connection.backend != UpstreamPool::kNone) {
+                   .bytes_out = session.relay().state().bytes_out,
+                   .held = session.held()};
+  if (connection.backend && !session.held()) {
     info.upstream = connection.pool().AddressOf(connection.backend);
   }
   if (clocks.round_trip.bits != 0) info.round_trip = clocks.round_trip.value();
@@ -120,8 +121,8 @@ void CloseEvenly(Worker& worker, CloseOrder order, std::function<void()> done) {
   const auto visit = [order = std::move(order), seen = size_t{0},
                       chosen = size_t{0}](Connection& connection) mutable {
     if (!order.filter(connection)) return true;
-    // A shutdown includes any that came after the count.
-    const bool all = order.reason == CloseReason::kShutdown;
+    // Only shedding leaves out those that came after the count.
+    const bool all = order.reason != CloseReason::kShed;
     if (!all && chosen * order.candidates >= ++seen * order.quota) return true;
     const auto place =
         static_cast<int64_t>(std::min(chosen++, std::max<size_t>(order.quota, 1) - 1));

@@ -24,6 +24,7 @@ struct SessionInfo {
   Duration since_data{};
   uint64_t bytes_in = 0;
   uint64_t bytes_out = 0;
+  bool held = false;
   std::optional<Duration> round_trip;
   Duration time_left = kOff;  // Until `deadline_reason` closes it, if nothing happens.
   CloseReason deadline_reason = CloseReason::kIdleTimeout;

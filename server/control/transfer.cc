@@ -8,23 +8,36 @@
 namespace idlegate::transfer {
 namespace {
 
+// Calls visit(state, saved) for each framer's state that the snapshot has.
+void ForEachFraming(SessionSnapshot& snapshot, const auto& visit) {
+  visit(snapshot.session.relay.framing, snapshot.framing);
+  if (!snapshot.session.reconnection) return;
+  Reconnection::State& state = *snapshot.session.reconnection;
+  if (state.outage) visit(state.outage->answer_framing, snapshot.answer_framing);
+  Replay::State replay = std::move(state.replay).Release();
+  if (replay.journal) visit(replay.journal->framing, snapshot.journal_framing);
+  state.replay = Replay(std::move(replay));
+}
+
 SessionSnapshot Snapshot(const Connection& connection) {
   const Session& session = connection.session;
   // A TLS handshake with an upstream cannot move, but nothing of the client has been sent in it.
   const bool redial = connection.transport.dialling() && connection.binding->route.upstream_tls;
-  SessionSnapshot snapshot{
-      .session = session.Save(),
-      .framing = connection.binding->route.protocol->Save(session.relay().state().framing),
-      .transport = connection.transport.Save(redial),
-      .address_admitted = connection.address_count != AddressCount::kNone};
-  if (connection.backend != UpstreamPool::kNone && !redial) {
+  SessionSnapshot snapshot{.session = session.Save(),
+                           .transport = connection.transport.Save(redial),
+                           .address_admitted = connection.address_count != AddressCount::kNone};
+  ForEachFraming(snapshot, [&](const ProtocolState& state, SavedState& saved) {
+    saved = connection.binding->route.protocol->Save(state);
+  });
+  if (connection.backend && !redial) {
     snapshot.upstream = connection.pool().AddressOf(connection.backend);
+    if (connection.transport.dialling())
+      snapshot.dial_deadline = connection.binding->worker.dialers.at(session.id()).deadline();
   }
   return snapshot;
 }
 
-void AdoptBackend(Connection& connection, const Step& step, const Address& address) {
-  connection.backend = connection.pool().Adopt(address);
+void AwaitProbe(Connection& connection, const Step& step) {
   if (!step.protocol.UpstreamAnswersPings(step.framing)) return;
   const TimePoint asked = connection.session.liveness().waits().upstream_asked;
   connection.pool().WithFreezeWatch(connection.backend,
@@ -77,8 +90,12 @@ void Forget(Worker& worker) {
 
 void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
             SessionSnapshot snapshot) {
-  const std::optional<ProtocolState> framing = listener->route.protocol->Restore(snapshot.framing);
-  snapshot.session.relay.framing = framing.value_or(ProtocolState());
+  bool framing = true;
+  ForEachFraming(snapshot, [&](ProtocolState& state, const SavedState& saved) {
+    const std::optional<ProtocolState> restored = listener->route.protocol->Restore(saved);
+    framing = framing && restored;
+    state = restored.value_or(ProtocolState());
+  });
   Binding& binding = worker.bindings().For(listener);
   Connection& connection = ConnectionDriver::Add(binding, std::move(snapshot.session));
   const Session& session = connection.session;
@@ -87,6 +104,8 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
     frame->ChargeTo(binding.worker.shared.memory.buffered);
   ++binding.worker.load.connections;
   binding.worker.limits.Adopt(connection, snapshot.address_admitted);
+  if (snapshot.upstream && binding.route.pool)
+    connection.backend = connection.pool().Adopt(*snapshot.upstream, worker.loop().Now());
   // The connection owns the descriptors by now, so a refusal leaks none.
   const std::string_view fault = !framing ? "its framing is invalid" : connection.BrokenInvariant();
   if (!fault.empty())
@@ -95,8 +114,10 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
   ClientLimits::Recount(connection, worker.bindings().LatestConfig(*listener));
   if (session.live()) binding.stats.sessions.Add();
   ConnectionDriver driver(connection);
-  if (snapshot.upstream) AdoptBackend(connection, driver.step(), *snapshot.upstream);
+  if (connection.backend) AwaitProbe(connection, driver.step());
   if (connection.transport.dialling()) driver.host().AddDialer();
+  if (Dialer* dialer = driver.host().dialer(); dialer && snapshot.dial_deadline != kNever)
+    dialer->set_deadline(snapshot.dial_deadline);
   for (const Side side : kSides) {
     if (connection.transport.socket(side).open() && !driver.Watch(side)) {
       throw std::runtime_error("epoll has no room for all sessions");
@@ -105,7 +126,7 @@ void Import(Worker& worker, const std::shared_ptr<const Listener>& listener,
   driver.KeepAliveIfUnwatched();
   binding.worker.queues.Wake(connection);
   const Phase phase = session.lifecycle().phase();
-  if (phase == Phase::kAuthorizing || phase == Phase::kClaiming) {
+  if (phase == Phase::kAuthorizing || phase == Phase::kClaiming || session.awaits_turn()) {
     worker.loop().Post([&worker, id = session.id()] { AskAgain(worker, id); });
   }
 }

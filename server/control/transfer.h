@@ -25,12 +25,23 @@ struct SessionSnapshot {
   Transport::State transport;
   std::optional<Address> upstream;  // Set where the upstream has a descriptor.
   bool address_admitted = false;
+  TimePoint dial_deadline = kNever;  // Of the attempt under way.
+  SavedState journal_framing;  // These two are in place of the session's own, as `framing` is.
+  SavedState answer_framing;
+};
+
+// What is known of one listener's upstreams.
+struct PoolSnapshot {
+  std::string name;
+  HostPort listen;
+  UpstreamPool::State state;
 };
 
 struct WorkerPoolSnapshot {
   SessionId next_id = 1;
   std::vector<SessionSnapshot> moving;  // By rising id.
   std::vector<SessionInfo> staying;     // The open sessions that cannot move.
+  std::vector<PoolSnapshot> pools;
 };
 
 // One worker's part. Its loop must not be running.

@@ -26,17 +26,6 @@ int64_t RaiseDescriptorLimit() {
   return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, ConnectionTable::kMaxSize));
 }
 
-// A handful just close. More are spread out, so that they do not all come back at once, and the
-// last tenth of the time is left for flushing.
-auto DrainSchedule(Duration over) {
-  return [over](size_t count) {
-    constexpr size_t kHandful = 10;
-    constexpr Duration kWidestSpacing = std::chrono::milliseconds(100);
-    const Duration last = std::min(over / 10 * 9, kWidestSpacing * static_cast<int64_t>(count));
-    return std::pair(Duration::zero(), count <= kHandful ? Duration::zero() : last);
-  };
-}
-
 Duration Share(Duration whole, size_t parts) {
   return whole / static_cast<int64_t>(std::max<size_t>(parts, 1));
 }
@@ -127,8 +116,20 @@ void WorkerPool::Apply(const std::shared_ptr<Plan>& plan, Done done) {
       [this, unused = std::move(unused), done = std::move(done)] {
         for (const auto& port : unused) port->socket = {};
         DrainPorts(unused);
+        EvacuateUnwanted();
         done();
       });
+}
+
+// A handful just close. More are spread out, so that they do not all come back at once, and the
+// last tenth of the time is left for flushing.
+WorkerPool::Schedule WorkerPool::DrainSchedule(Duration over) {
+  return [over](size_t count) {
+    constexpr size_t kHandful = 10;
+    constexpr Duration kWidestSpacing = std::chrono::milliseconds(100);
+    const Duration last = std::min(over / 10 * 9, kWidestSpacing * static_cast<int64_t>(count));
+    return std::pair(Duration::zero(), count <= kHandful ? Duration::zero() : last);
+  };
 }
 
 void WorkerPool::DrainPorts(const std::vector<std::shared_ptr<Port>>& ports) {
@@ -283,7 +284,13 @@ WorkerPoolStats WorkerPool::Stats() const {
     WorkerPoolStats::Listener& entry = stats.listeners.emplace_back();
     entry.name = listener->config->name;
     for (const ListenerStats& part : listener->port->stats) entry.stats.Add(part);
-    if (listener->route.pool) entry.upstreams = listener->route.pool->Status();
+    for (const auto& pool : listener->port->Pools()) {
+      for (UpstreamStatus& status : pool->Status()) {
+        if (pool != listener->route.pool) status.state = UpstreamState::kRemoved;
+        if (pool == listener->route.pool || status.connections != 0)
+          entry.upstreams.push_back(std::move(status));
+      }
+    }
     for (const auto& [key, context] : listener->TlsContexts()) {
       for (const FileExpiry& expiry : context->expiries()) entry.expiries.emplace_back(key, expiry);
     }

@@ -54,6 +54,15 @@ class WorkerPool final : public SessionDirectory {
   // Closes that share of the open sessions as `shed`, evenly, and says how many it chose.
   void Shed(double fraction, Duration over, std::function<void(size_t)> done);
 
+  struct Draining {
+    int64_t sessions = 0;
+    Duration over{};
+  };
+  // Takes an upstream out of service in every listener that has it, or puts it back. Its sessions
+  // move or close evenly. `done` gets nothing if no listener has it.
+  void DrainUpstream(const std::string& address, bool draining, std::optional<Duration> over,
+                     std::function<void(std::optional<Draining>)> done);
+
   void List(SessionQuery query, std::function<void(SessionPage)> done) override;
   void Execute(SessionCommand command, std::function<void(CommandResult)> done) override;
   void Send(const BroadcastPtr& broadcast, const SessionIds& only, ReachHandler done) override;
@@ -79,6 +88,7 @@ class WorkerPool final : public SessionDirectory {
   // freezes, and both it and Import() take the descriptors. Import() may be called for one batch
   // after another, by rising id, and throws std::runtime_error.
   void Inherit(const std::vector<ListeningSocket>& sockets, TicketKeys::State ticket_keys);
+  void ImportPools(std::vector<PoolSnapshot> pools);
   void Import(SessionId next_id, std::vector<SessionSnapshot> sessions);
 
  private:
@@ -86,6 +96,9 @@ class WorkerPool final : public SessionDirectory {
   // When the first and the last of so many connections close, from now.
   using Schedule = std::function<std::pair<Duration, Duration>(size_t count)>;
 
+  static Schedule DrainSchedule(Duration over);
+  void EvacuateUnwanted();
+  void Evacuate(const std::shared_ptr<UpstreamPool>& pool, Duration over, const Filter& chosen);
   void CloseEvenly(const Filter& filter, double fraction, CloseReason reason, Schedule schedule,
                    std::function<void(size_t)> done);
   void AwaitHandshakes(TimePoint until, std::function<void()> done);

@@ -90,6 +90,11 @@ WorkerPoolSnapshot WorkerPool::Export() {
     std::ranges::inplace_merge(snapshot.moving, snapshot.moving.begin() + earlier, {},
                                [](const SessionSnapshot& moving) { return moving.session.id; });
   }
+  for (const auto& listener : listeners_->current()) {
+    const ListenerConfig& config = *listener->config;
+    if (listener->route.pool)
+      snapshot.pools.push_back({config.name, config.listen, listener->route.pool->Save()});
+  }
   std::ranges::sort(snapshot.staying, {}, &SessionInfo::id);
   return snapshot;
 }
@@ -114,6 +119,7 @@ void WorkerPool::Thaw() {
     if (!listeners_->InForce(*listener->port)) unlisted.push_back(listener->port);
   }
   DrainPorts(unlisted);
+  if (!draining_) EvacuateUnwanted();
   frozen_ = handed_over_;
   replaced_while_frozen_.clear();
   for (const auto& call : std::exchange(held_calls_, {})) call();
@@ -123,6 +129,11 @@ void WorkerPool::Inherit(const std::vector<ListeningSocket>& sockets,
                          TicketKeys::State ticket_keys) {
   threads_->Halt();
   listeners_->Inherit(sockets, std::move(ticket_keys));
+}
+
+void WorkerPool::ImportPools(std::vector<PoolSnapshot> pools) {
+  for (auto& [name, listen, state] : pools)
+    listeners_->RestorePool({.name = name, .listen = listen}, std::move(state));
 }
 
 void WorkerPool::Import(SessionId next_id, std::vector<SessionSnapshot> sessions) {

@@ -97,9 +97,17 @@ JsonWriter EventFormat::StartBody(EventType type, TimePoint time, std::string& o
 void EventFormat::WriteBody(EventType type, const SessionEvent& event, std::string_view session,
                             std::string& out) const {
   JsonWriter json = StartBody(type, event.time, out).Members(session);
+  const auto milliseconds = std::chrono::floor<std::chrono::milliseconds>(event.duration).count();
+  if (type == EventType::kReconnect) {
+    json.Text("reason", Name(event.reason))
+        .Text("from", event.move->from.ToString())
+        .Text("to", event.move->to.ToString())
+        .Number("held_ms", milliseconds)
+        .Field("clean", event.move->clean);
+  }
   if (type != EventType::kClose) return;
   json.Text("reason", Name(event.reason))
-      .Number("duration_ms", std::chrono::floor<std::chrono::milliseconds>(event.duration).count())
+      .Number("duration_ms", milliseconds)
       .Number("bytes_in", event.bytes_in)
       .Number("bytes_out", event.bytes_out);
   if (!event.payload.empty()) json.Text("cause", event.payload);

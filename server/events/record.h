@@ -25,7 +25,8 @@ struct Record {
     const uint8_t kind = ByteAt(bytes, 0);
     const size_t size = ReadBigEndian(bytes.substr(1, 4));
     const auto type = static_cast<EventType>(kind & kTypeMask);
-    if (size > bytes.size() - kHeaderSize || type > EventType::kGap) return std::nullopt;
+    if (size > bytes.size() - kHeaderSize || (kind & kTypeMask) >= kEnumNames<EventType>.size())
+      return std::nullopt;
     return Record{type, ReadBigEndian(bytes.substr(5, 8)), bytes.substr(kHeaderSize, size),
                   (kind & kBegins) != 0, (kind & kEnds) != 0};
   }

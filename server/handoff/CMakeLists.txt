@@ -21,4 +21,5 @@ idlegate_module(handoff
   SOURCES event_forwarder.cc event_mapping.cc format_1.cc handover.cc mapping.cc
           message_channel.cc message_mapping.cc message_socket.cc messages.cc old_processes.cc
           session_mapping.cc takeover.cc unix_socket.cc
+          upstream_mapping.cc
   USES idlegate_handoff_wire idlegate_hub idlegate_control spdlog::spdlog)

@@ -407,7 +407,9 @@ void SplitByStage(const SessionFlags& flags, const ListenerConfig& listener, Laz
 
 void Fields(Archive& archive, SessionSnapshot& snapshot) {
   using enum Phase;
-  auto& [listener, session, framing, transport, upstream, address_admitted] = snapshot;
+  auto& listener = snapshot.listener;
+  Session::State& session = snapshot.session;
+  Transport::State& transport = snapshot.transport;
   Liveness::State& clocks = session.liveness;
   SessionFlags flags;
   PerSide<Framer> framers;
@@ -426,11 +428,11 @@ void Fields(Archive& archive, SessionSnapshot& snapshot) {
           clocks.next_sample);
   clocks.partial_bytes = static_cast<uint16_t>(archive.Number(0, 1023));
   archive(flags.spoke, flags.opened, flags.dialled, flags.client_finished_first, flags.awaits_room,
-          flags.owes_farewell, extra, session.registration.identity, transport.sides, upstream,
-          transport.dialling, awaits_proxy_header, address_admitted, proxy_header,
-          transport.destination);
+          flags.owes_farewell, extra, session.registration.identity, transport.sides,
+          snapshot.upstream, transport.dialling, awaits_proxy_header, snapshot.address_admitted,
+          proxy_header, transport.destination);
 
-  framing = TagFraming(listener->protocol->name, framers);
+  snapshot.framing = TagFraming(listener->protocol->name, framers);
   clocks.round_trip =
       RoughDuration::Of(std::clamp<Duration>(round_trip, {}, std::chrono::hours(24)));
   if (awaits_proxy_header) transport.proxy_header = std::move(proxy_header);

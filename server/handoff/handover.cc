@@ -175,7 +175,8 @@ void Handover::SendState() {
                        .sessions = std::move(workers.moving),
                        .owed = ClosesOwedFor(workers.staying, parts_.loop.Now()),
                        .events = std::move(events),
-                       .close_reasons = any_stay ? AllCloseReasons() : std::vector<CloseReason>()});
+                       .close_reasons = any_stay ? AllCloseReasons() : std::vector<CloseReason>(),
+                       .pools = std::move(workers.pools)});
   Enter(Step::kHolding, PausedPatience(moving_ + staying_, channel_->backlog()));
 }
 

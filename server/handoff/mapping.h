@@ -33,6 +33,14 @@
     }                                                                     \
   }(wire, value)
 
+// FIELD() for a bit-field that can hold every value of its type. No reference binds to one.
+#define BIT_FIELD(name, value) \
+  do {                         \
+    auto whole = value;        \
+    FIELD(name, whole);        \
+    (value) = whole;           \
+  } while (false)
+
 namespace idlegate::handoff {
 
 using ListenerPtr = std::shared_ptr<const ListenerConfig>;
@@ -109,6 +117,8 @@ void Map(Mapper& mapper, wire::Pair& wire, std::pair<std::string, std::string>& 
 void Map(Mapper& mapper, wire::NamedNumber& wire, uint64_t& number);
 void Map(Mapper& mapper, wire::Address& wire, Address& address);
 void Map(Mapper& mapper, wire::Overrides& wire, TimeoutOverrides& overrides);
+void Map(Mapper& mapper, wire::Reconnection& wire, Reconnection::State& state);
+void Map(Mapper& mapper, wire::Pool& wire, PoolSnapshot& pool);
 void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot);
 // Takes nothing from a State's sessions, but for their listeners.
 void Map(Mapper& mapper, wire::Message& wire, Message& message);
@@ -129,6 +139,11 @@ void MapEnum(Mapper& mapper, const char* what, Wire& wire, Enum& value,
 template <typename Wire, typename Value>
 void Map(Mapper& mapper, Wire& wire, std::optional<Value>& value) {
   Map(mapper, wire, mapper.reading ? value.emplace(Value{}) : *value);
+}
+
+template <typename Wire, typename Value>
+void Map(Mapper& mapper, Wire& wire, Lazy<Value>& value) {
+  Map(mapper, wire, value.Get());
 }
 
 // Others hold the value too, so a copy of it is written.

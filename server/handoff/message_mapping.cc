@@ -13,7 +13,14 @@ void Map(Mapper& mapper, wire::SessionEvent::Type& wire, SessionEvent::Type& typ
            {Wire::MESSAGE, kMessage},
            {Wire::CLIENT_FINISHED, kClientFinished},
            {Wire::CLOSE, kClose},
-           {Wire::CLAIM_DROPPED, kClaimDropped}});
+           {Wire::CLAIM_DROPPED, kClaimDropped},
+           {Wire::RECONNECT, kReconnect}});
+}
+
+void Map(Mapper& mapper, wire::Move& wire, Move& move) {
+  FIELD(from, move.from);
+  FIELD(to, move.to);
+  FIELD(clean, move.clean);
 }
 
 void Map(Mapper& mapper, wire::SessionEvent& wire, SessionEvent& event) {
@@ -29,6 +36,8 @@ void Map(Mapper& mapper, wire::SessionEvent& wire, SessionEvent& event) {
   FIELD(bytes_in, event.bytes_in);
   FIELD(bytes_out, event.bytes_out);
   FIELD(payload, event.payload);
+  FIELD(move, event.move);
+  Require(event.move || event.type != SessionEvent::Type::kReconnect, "a reconnect lacks its move");
   Require(event.listener != nullptr, "an event lacks its listener");
 }
 
@@ -61,6 +70,7 @@ void Map(Mapper& mapper, wire::State& wire, State& state) {
   FIELD(owed, state.owed);
   FIELD(events, state.events);
   FIELD(close_reasons, state.close_reasons);
+  FIELD(pools, state.pools);
   for (const SessionSnapshot& session : state.sessions) mapper.PlaceOf(session.listener);
 }
 

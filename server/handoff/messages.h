@@ -77,6 +77,7 @@ struct State : DescriptorOwner {
   // Those that such a session may yet close with. A process that lacks one declines now,
   // since it could not read that event later.
   std::vector<CloseReason> close_reasons;
+  std::vector<PoolSnapshot> pools;
 };
 
 // New to old: it holds everything, and has touched nothing.

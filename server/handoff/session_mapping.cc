@@ -2,20 +2,7 @@
 // transfer::Import() checks that the values fit together.
 #include "server/handoff/mapping.h"
 
-// FIELD() for a bit-field that can hold every value of its type. No reference binds to one.
-#define BIT_FIELD(name, value) \
-  do {                         \
-    auto whole = value;        \
-    FIELD(name, whole);        \
-    (value) = whole;           \
-  } while (false)
-
 namespace idlegate::handoff {
-
-template <typename Wire, typename Value>
-void Map(Mapper& mapper, Wire& wire, Lazy<Value>& value) {
-  Map(mapper, wire, value.Get());
-}
 
 void Map(Mapper& mapper, int64_t& wire, Stamp& stamp) {
   TimePoint time = stamp.time();
@@ -195,6 +182,7 @@ void Map(Mapper& mapper, wire::Waits& wire, Liveness::Waits& waits) {
   FIELD(close_at, waits.ordered_close.at);
   if (mapper.reading || waits.ordered_close.at != kNever)
     FIELD(close_reason, waits.ordered_close.reason);
+  FIELD(leave_at, waits.leave_at);
   FIELD(overrides, waits.overrides);
   FIELD(lifetime_from, waits.lifetime_from);
 }
@@ -226,6 +214,8 @@ void Map(Mapper& mapper, wire::Admission& wire, Admission::State& admission) {
   FIELD(opening, admission.opening);
   FIELD(named_at, admission.named_at);
   FIELD(stepped_aside, admission.stepped_aside);
+  FIELD(greeting, admission.greeting);
+  FIELD(retries, admission.retries);
 }
 
 void Map(Mapper& mapper, wire::Exit& wire, Teardown::Exit& exit) {
@@ -305,6 +295,7 @@ void Map(Mapper& mapper, wire::Side& wire, SideOf of) {
   BIT_FIELD(receiving, endpoint.receiving);
   BIT_FIELD(sending, endpoint.sending);
   BIT_FIELD(end_announced, endpoint.end_announced);
+  BIT_FIELD(withheld, endpoint.withheld);
   FIELD(boundary, of.snapshot.session.relay.boundary[of.side]);
 
   Liveness::Outbound& outbound = of.snapshot.session.liveness.outbound[of.side];
@@ -366,6 +357,13 @@ void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot) {
   FIELD(reset_on_crash, snapshot.transport.options.reset_on_crash);
   FIELD(backend, snapshot.upstream);
   FIELD(address_admitted, snapshot.address_admitted);
+  FIELD(discarded, snapshot.transport.discarded);
+  if (mapper.reading || snapshot.dial_deadline != kNever)
+    FIELD(dial_deadline, snapshot.dial_deadline);
+
+  FIELD(reconnection, session.reconnection);
+  FIELD(journal_framing, snapshot.journal_framing);
+  FIELD(answer_framing, snapshot.answer_framing);
 
   Require(snapshot.listener != nullptr, "a session lacks its listener");
   Require(session.id <= Session::kMaxId &&

@@ -112,6 +112,7 @@ class Takeover {
     auto state = Await<State>();
     state.Release();
     parts_.events.Import(events_->Decode(state.events, parts_.events.format()));
+    parts_.workers.ImportPools(std::move(state.pools));
     parts_.workers.Import(state.next_id, std::move(state.sessions));
     for (const OldProcess& each : state.still_older) parts_.old_processes.Add(each, kFirstVersion);
     return std::move(state.owed);

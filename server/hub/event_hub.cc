@@ -186,6 +186,9 @@ bool EventHub::LastMessagesFull() const {
   return gathering >= room_for_last_;
 }
 
+// FormatSessionId() is for this loop's thread alone. The boot is fixed before the workers start.
+std::string EventHub::SessionName(SessionId id) const { return fmt::format("{}-{:x}", boot(), id); }
+
 void EventHub::Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) {
   loop_.Post([this, request = std::move(request), done = std::move(done)]() mutable {
     if (!auth_) auth_.emplace(loop_, format_);
@@ -251,6 +254,9 @@ void EventHub::Apply(SessionEvent& event) {
       break;
     case SessionEvent::Type::kMessage:
       log_.AppendMessage(BodyOf(EventType::kMessage, event), std::move(event.payload));
+      break;
+    case SessionEvent::Type::kReconnect:
+      log_.Append(EventType::kReconnect, BodyOf(EventType::kReconnect, event));
       break;
     case SessionEvent::Type::kClose:
       log_.Append(EventType::kClose, BodyOf(EventType::kClose, event));

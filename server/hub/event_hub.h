@@ -100,6 +100,7 @@ class EventHub final : public Observer, private Presence::Listener {
   [[nodiscard]] bool LastMessagesFull() const override;
   [[nodiscard]] bool Ready() const override { return ready_; }
   [[nodiscard]] bool Backlogged() const override { return inbox_.size() >= Inbox::kBacklog; }
+  [[nodiscard]] std::string SessionName(SessionId id) const override;
   void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) override;
   // A session may claim again what it holds, as after a handoff.
   void Claim(SessionId session, Identity identity, std::function<void(bool)> done) override;

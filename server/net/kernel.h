@@ -19,9 +19,18 @@ struct SendProgress {
   uint64_t acknowledged = 0;  // Bytes, since the connection began.
   uint64_t waiting = 0;       // Bytes written and not acknowledged.
   uint32_t window = 0;
+  uint32_t unsent = 0;  // Of those that wait, the ones that have never left this host.
+  bool retransmitting = false;
   // Bytes wait and none is in flight: the peer's host answers, but its reader is behind.
   bool window_closed = false;
   TimePoint at;  // From after the look, so that a stall is never counted against the peer.
+};
+
+// What a peer's host is not known to have, also once the connection has broken.
+struct Undelivered {
+  uint64_t unacknowledged = 0;
+  uint64_t unsent = 0;
+  bool retransmitting = false;
 };
 
 struct Spliced {
@@ -65,7 +74,7 @@ class Kernel {
   // read may be, and gets what `to` would not take, for Write() to deal with.
   virtual Spliced Splice(int from, int to, std::span<char> unsent) = 0;
   // The cheap part of Progress(): whether any byte waits.
-  virtual bool Unacknowledged(int fd) = 0;
+  virtual size_t Unacknowledged(int fd) = 0;
   virtual SendProgress Progress(int fd) = 0;
   virtual void ShutdownWrite(int fd) = 0;
   virtual void Close(int fd) = 0;

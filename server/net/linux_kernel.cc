@@ -189,7 +189,7 @@ class LinuxKernel final : public Kernel {
     return result;
   }
 
-  bool Unacknowledged(int fd) override { return QueueLength(fd, SIOCOUTQ) != 0; }
+  size_t Unacknowledged(int fd) override { return QueueLength(fd, SIOCOUTQ); }
 
   SendProgress Progress(int fd) override {
     const uint32_t waiting = QueueLength(fd, SIOCOUTQ);
@@ -200,6 +200,8 @@ class LinuxKernel final : public Kernel {
         .acknowledged = info.tcpi_bytes_acked,
         .waiting = waiting,
         .window = info.tcpi_snd_wnd,
+        .unsent = info.tcpi_notsent_bytes,
+        .retransmitting = info.tcpi_retransmits != 0,
         .window_closed = host_answers && info.tcpi_snd_wnd < std::min(info.tcpi_snd_mss, waiting),
         .at = Now()};
   }

@@ -28,13 +28,29 @@ enum class CloseReason : uint8_t {
   kShed,
   kOverloaded,
   kShutdown,
+  kUpstreamDrained,
 };
 
-inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
-    {"heartbeat_timeout", "idle_timeout", "lifetime", "handshake_timeout", "write_timeout",
-     "client_closed", "client_reset", "client_unreachable", "upstream_closed", "upstream_reset",
-     "upstream_unreachable", "upstream_stalled", "protocol_error", "denied", "replaced", "kicked",
-     "shed", "overloaded", "shutdown"});
+inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>({"heartbeat_timeout",
+                                                                           "idle_timeout",
+                                                                           "lifetime",
+                                                                           "handshake_timeout",
+                                                                           "write_timeout",
+                                                                           "client_closed",
+                                                                           "client_reset",
+                                                                           "client_unreachable",
+                                                                           "upstream_closed",
+                                                                           "upstream_reset",
+                                                                           "upstream_unreachable",
+                                                                           "upstream_stalled",
+                                                                           "protocol_error",
+                                                                           "denied",
+                                                                           "replaced",
+                                                                           "kicked",
+                                                                           "shed",
+                                                                           "overloaded",
+                                                                           "shutdown",
+                                                                           "upstream_drained"});
 
 constexpr std::string_view Name(CloseReason reason) {
   return kCloseReasonNames[static_cast<size_t>(reason)];

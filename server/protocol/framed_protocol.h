@@ -16,16 +16,20 @@ class FramedProtocol : public Protocol {
   Piece Next(ProtocolState& opaque, Side from, std::span<char> input) const final {
     auto& state = opaque.Edit<State>();
     if (!config().relayed()) return framer().Step(state, from, View(input));
-    if (from == Side::kUpstream && config().heartbeat.forward) {
+    if (from == Side::kUpstream && traits().opaque_upstream) {
       return {.kind = Piece::Kind::kData, .boundary = Boundary::kMidFrame, .size = input.size()};
     }
     return JoinMessages(state, View(input),
                         [&](std::string_view rest) { return framer().Step(state, from, rest); });
   }
 
+  Piece NextOne(ProtocolState& opaque, Side from, std::span<char> input) const final {
+    return framer().Step(opaque.Edit<State>(), from, View(input));
+  }
+
   std::string_view Message(const ProtocolState& state, std::string_view body,
                            std::string& out) const final {
-    if (config().heartbeat.forward) {
+    if (traits().opaque_upstream) {
       return "with heartbeat.forward the gateway cannot tell where the upstream's frames end";
     }
     return framer().Frame(state.Get<State>(), body, out);
@@ -47,7 +51,7 @@ class FramedProtocol : public Protocol {
             .forwards_heartbeats = heartbeat.forward,
             .pings_client = pings,
             .pings_upstream = pings,
-            .opaque_upstream = heartbeat.forward,
+            .opaque_upstream = heartbeat.forward && !config.reconnect,
             .fin_ends_message = Framer::kFinEndsMessage};
   }
 

@@ -18,6 +18,22 @@ std::optional<ProtocolState> Protocol::Restore(const SavedState& saved) const {
   return members.valid() ? std::optional(state) : std::nullopt;
 }
 
+Piece Protocol::NextOne(ProtocolState& state, Side from, std::span<char> input) const {
+  return Next(state, from, input);
+}
+
+void Protocol::ForgetUpstream(ProtocolState&) const {}
+
+std::string Protocol::KeptGreeting(std::string_view greeting, std::string_view) const {
+  return std::string(greeting);
+}
+
+std::string Protocol::ResumedGreeting(std::string_view kept, std::string_view) const {
+  return std::string(kept);
+}
+
+LastWord Protocol::ReadLast(std::string_view) const { return LastWord::kNormal; }
+
 Opening Protocol::ReadAnswer(ProtocolState&, std::string_view) const {
   return {.status = Opening::Status::kAccepted};
 }

@@ -64,9 +64,10 @@ struct Opening {
   Status status = Status::kNeedMore;
   size_t size = 0;  // Bytes consumed. What is left goes through Next().
   CloseReason reason = CloseReason::kProtocolError;
-  std::string_view cause;   // A literal, so that none of the client's bytes reach the log.
-  std::string to_client;    // If accepted, it is sent once the client is admitted.
-  std::string to_upstream;  // Likewise.
+  std::string_view cause;     // A literal, so that none of the client's bytes reach the log.
+  std::string backend_fault;  // Set if a refusal says that the upstream itself is not working.
+  std::string to_client;      // If accepted, it is sent once the client is admitted.
+  std::string to_upstream;    // Likewise.
   std::optional<std::string> identity;      // Set if `identity.from` points into these bytes.
   std::optional<Address> address;           // From a trusted X-Forwarded-For.
   std::optional<std::string> claimed_name;  // The one that `identity.must_match` points to.
@@ -74,6 +75,19 @@ struct Opening {
   std::string frame;
   std::vector<std::pair<std::string, std::string>> fields;   // Such as "path" and "username".
   std::vector<std::pair<std::string, std::string>> headers;  // With names in lower case.
+};
+
+// Empty unless this answer of an upstream shows that it is not working.
+inline std::string_view BackendFault(const Opening& answer) {
+  const bool malformed =
+      answer.status == Opening::Status::kRefused && answer.reason != CloseReason::kDenied;
+  return malformed ? answer.cause : answer.backend_fault;
+}
+
+enum class LastWord : uint8_t {
+  kGoingAway,  // The backend stops or restarts.
+  kNormal,
+  kObjection,  // To this client.
 };
 
 class StateMembers;
@@ -110,6 +124,8 @@ class Protocol {
   // Finds the piece that `input` starts with. `input` is not empty, and is unmasked in place where
   // the gateway is the server. The frames found are the same for any split of the stream.
   virtual Piece Next(ProtocolState& state, Side from, std::span<char> input) const = 0;
+  // Likewise, but the piece never covers more than one message. Only for `reconnect`.
+  virtual Piece NextOne(ProtocolState& state, Side from, std::span<char> input) const;
 
   // `input` is all that the client has sent and no earlier call has consumed. The cost of a call
   // grows only with the bytes that are new. `ready` is the answer to a health check.
@@ -122,6 +138,17 @@ class Protocol {
   [[nodiscard]] virtual bool RefusalIsWhole(const ProtocolState& state) const;
   // Turns away a client whose greeting was accepted: an HTTP error, a CONNACK, or `goodbye`.
   virtual void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const;
+
+  // The upstream is replaced, so its stream starts again.
+  virtual void ForgetUpstream(ProtocolState& state) const;
+  // The greeting to keep for another upstream, which must agree to what `answer` has agreed to.
+  [[nodiscard]] virtual std::string KeptGreeting(std::string_view greeting,
+                                                 std::string_view answer) const;
+  // That greeting as it is sent again for the session of this name.
+  [[nodiscard]] virtual std::string ResumedGreeting(std::string_view kept,
+                                                    std::string_view session) const;
+  // What the upstream's whole kLast frame says.
+  [[nodiscard]] virtual LastWord ReadLast(std::string_view frame) const;
 
   // Names, for the log, what an unfinished greeting or frame still lacks.
   [[nodiscard]] virtual std::string_view Awaited(bool greeting) const;

@@ -21,7 +21,18 @@ struct Port {
 
   explicit Port(size_t workers) : stats(workers) {}
 
+  // The one in force, and earlier ones that still have sessions. Only for the control loop.
+  [[nodiscard]] std::vector<std::shared_ptr<UpstreamPool>> Pools() {
+    std::erase_if(pools, [](const auto& pool) { return pool.expired(); });
+    std::vector<std::shared_ptr<UpstreamPool>> alive;
+    for (const auto& weak : pools) {
+      if (auto pool = weak.lock()) alive.push_back(std::move(pool));
+    }
+    return alive;
+  }
+
   UniqueFd socket;
+  std::vector<std::weak_ptr<UpstreamPool>> pools;
   AdmissionLimiter limiter;
   std::vector<WorkerStats> stats;
 };

@@ -15,6 +15,16 @@ namespace {
   throw std::runtime_error("listener " + listener.name + ": " + failure.what());
 }
 
+// Whether the sessions of one could go on with the upstreams of the other.
+bool MaySharePool(const ListenerConfig& one, const ListenerConfig& other) {
+  const auto dialect = [](const ListenerConfig& it) {
+    return std::tuple(it.protocol, it.line_delimiter, it.length, it.upstream_tls.has_value(),
+                      it.proxy_protocol.send);
+  };
+  return one.relayed() && other.relayed() &&
+         (one.upstreams == other.upstreams || dialect(one) == dialect(other));
+}
+
 }  // namespace
 
 // A listener is known by its address, and by its name too where the kernel picks the port.
@@ -34,16 +44,27 @@ std::shared_ptr<Listener> ListenerSet::Make(const std::shared_ptr<const Listener
       .port = std::move(port), .config = config, .route = {config, Protocol::For(config)}});
   if (!config->relayed()) return listener;
   std::shared_ptr<UpstreamPool>& pool = listener->route.pool;
-  // Counts and health carry over while the list stays the same.
   for (const auto& other : current_) {
-    if (other->port == listener->port && other->config->upstreams == config->upstreams) {
+    if (other->port == listener->port && MaySharePool(*other->config, *config))
       pool = other->route.pool;
-      return listener;
-    }
   }
-  pool = std::make_shared<UpstreamPool>(config->upstreams);
-  resolver_.Follow(pool);
+  if (!pool) listener->port->pools.push_back(pool = std::make_shared<UpstreamPool>());
   return listener;
+}
+
+void ListenerSet::PutInForce(const Route& route) {
+  if (!route.pool) return;
+  route.pool->Configure(*route.config, control_.Now());
+  resolver_.Follow(route.pool);
+  prober_.Follow(route.pool, route.config, route.upstream_tls);
+}
+
+void ListenerSet::RestorePool(const ListenerConfig& config, UpstreamPool::State state) {
+  const std::shared_ptr<Port> port = FindPort(config);
+  for (const auto& listener : current_) {
+    if (listener->port == port && listener->route.pool)
+      return listener->route.pool->Restore(std::move(state));
+  }
 }
 
 std::function<std::vector<ListenerSet::Loaded>(const Config&)> ListenerSet::Loader() const {
@@ -89,6 +110,7 @@ Listeners ListenerSet::Prepare(const std::vector<Loaded>& loaded) {
 
 std::vector<std::shared_ptr<Port>> ListenerSet::Switch(Listeners next) {
   for (const auto& listener : next) {
+    PutInForce(listener->route);
     if (InForce(*listener->port)) continue;
     spdlog::info("listening on {} ({})", BoundAddress(listener->port->socket.get()).ToString(),
                  listener->config->name);
@@ -138,6 +160,9 @@ std::shared_ptr<const Listener> ListenerSet::Revive(
       spdlog::warn("{}: its earlier sessions cannot dial: {}", config->name, failure.what());
     }
   }
+  const bool shares_pool = std::ranges::any_of(
+      current_, [&](const auto& listener) { return listener->route.pool == revived->route.pool; });
+  if (!shares_pool) PutInForce(revived->route);
   return revived;
 }
 

@@ -9,6 +9,7 @@
 
 #include "server/routing/listener.h"
 #include "server/transport/ticket_keys.h"
+#include "server/upstream/prober.h"
 #include "server/upstream/resolver.h"
 
 namespace idlegate {
@@ -16,7 +17,8 @@ namespace idlegate {
 // Lives on the control loop.
 class ListenerSet {
  public:
-  ListenerSet(EventLoop& control, size_t workers) : resolver_(control), workers_(workers) {}
+  ListenerSet(EventLoop& control, size_t workers)
+      : control_(control), resolver_(control), prober_(control), workers_(workers) {}
 
   // What it takes time to get for one listener.
   struct Loaded {
@@ -39,6 +41,8 @@ class ListenerSet {
   void Inherit(const std::vector<ListeningSocket>& sockets, TicketKeys::State ticket_keys);
   // For sessions that an earlier process began under `config`.
   std::shared_ptr<const Listener> Revive(const std::shared_ptr<const ListenerConfig>& config);
+  // Puts what an earlier process knew of its upstreams into the listener for `config`, if any.
+  void RestorePool(const ListenerConfig& config, UpstreamPool::State state);
   [[nodiscard]] bool InForce(const Port& port) const;
   [[nodiscard]] TicketKeys& ticket_keys() const { return *ticket_keys_; }
 
@@ -57,7 +61,11 @@ class ListenerSet {
   std::shared_ptr<Listener> Make(const std::shared_ptr<const ListenerConfig>& config,
                                  std::shared_ptr<Port> port);
 
+  void PutInForce(const Route& route);
+
+  EventLoop& control_;
   Resolver resolver_;
+  Prober prober_;
   size_t workers_;
   Listeners current_;
   std::vector<Place> places_;

@@ -55,7 +55,9 @@ inline constexpr auto kRefusalNames = std::to_array<std::string_view>(
 struct ListenerStats {
   void Add(const ListenerStats& other);
 
-  Counter sessions;  // Open now.
+  Counter sessions;                   // Open now.
+  Counter held;                       // Of those, the ones that wait for another upstream.
+  std::array<Counter, 2> reconnects;  // By whether they were clean.
   Counter accepted;
   Counter probes;
   std::array<Counter, kCloseReasonNames.size()> closes;

@@ -4,6 +4,7 @@
 
 #include "server/net/assert.h"
 #include "server/protocol/utf8.h"
+#include "server/session/replay.h"
 
 namespace idlegate {
 namespace {
@@ -131,6 +132,7 @@ void Admission::Proceed(Step& step) {
   if (ask_upstream) {
     lifecycle_.Enter(Phase::kAnswer);
     liveness_.AwaitHandshakeStep(step.now);
+    state_.greeting = opening.to_upstream;
   } else {
     state_.opening.Reset();
     Run(step);
@@ -150,15 +152,25 @@ void Admission::Proceed(Step& step) {
 Admission::Progress Admission::Answer(Step& step, std::string_view input) {
   Opening answer = step.protocol.ReadAnswer(relay_.framing(), input);
   const size_t size = answer.size;
+  if (const std::string_view fault = BackendFault(answer); !fault.empty()) {
+    if (Retry(step, fault)) return {input.size()};
+  } else if (answer.status != Status::kNeedMore) {
+    step.backends.Answered();
+  }
   switch (answer.status) {
     case Status::kNeedMore:
       return {};
     case Status::kPass:
+      Commit();
       step.Write(Side::kClient, input.substr(0, size));
       return {size};
     case Status::kAccepted:
-      if (step.traits.probes_upstream) step.host.BackendHeard();
+      if (step.traits.probes_upstream) step.backends.Heard();
       if (Outcome refusal = Identify(step, answer.identity)) return {input.size(), refusal};
+      if (step.replay)
+        step.replay->KeepGreeting(step,
+                                  step.protocol.KeptGreeting(state_.greeting, answer.to_client));
+      Commit();
       *state_.opening = std::move(answer);
       Claim(step);
       return {size};
@@ -174,6 +186,27 @@ Admission::Progress Admission::Answer(Step& step, std::string_view input) {
   step.Write(Side::kClient, answer.to_client);
   if (!step.protocol.RefusalIsWhole(step.framing)) return {size};
   return {size, Ending{CloseReason::kDenied, By::kPeer, cause}};
+}
+
+bool Admission::Retry(Step& step, std::string_view fault) {
+  // A request that makes every backend fail must not be tried for ever.
+  constexpr uint8_t kMostRetries = 8;
+  // An upstream may well leave a client unanswered that has hung up.
+  if (lifecycle_.phase() != Phase::kAnswer || !lifecycle_.upstream().connected() ||
+      step.host.HungUp(Side::kClient))
+    return false;
+  step.backends.Failed(fault);
+  if (state_.greeting.empty() || state_.retries >= kMostRetries || !step.backends.AnyUp())
+    return false;
+  ++state_.retries;
+  relay_.Flush(step, liveness_);
+  liveness_.ForgetUpstream(step);
+  step.host.Release(Side::kUpstream, true);
+  lifecycle_.Detach();
+  relay_.ForgetUpstream(step);
+  Dial(step);
+  step.Write(Side::kUpstream, state_.greeting);
+  return true;
 }
 
 void Admission::Run(Step& step) {

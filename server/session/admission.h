@@ -18,6 +18,9 @@ class Admission {
     Lazy<Opening> opening;        // The latest step of the opening exchange.
     TimePoint named_at = kNever;  // When the client gave its name.
     bool stepped_aside = false;   // It has hung up, and gives way to any later attempt.
+    // While its answer is awaited, for as long as another upstream could be sent it instead.
+    std::string greeting;
+    uint8_t retries = 0;
   };
 
   // Set if the session must close.
@@ -45,6 +48,10 @@ class Admission {
   [[nodiscard]] Outcome Claimed(Step& step, bool granted);
   [[nodiscard]] Progress Answer(Step& step, std::string_view input);
   void UpstreamConnected(Step& step);
+  // More than the greeting has passed between the client and this upstream.
+  void Commit() { state_.greeting.clear(); }
+  // The upstream has failed to answer. Returns whether the client is now tried on another.
+  [[nodiscard]] bool Retry(Step& step, std::string_view fault);
   // While the session waits for a hook, a claim or an answer, sees whether the client has given up.
   [[nodiscard]] Outcome NoticeHangUp(Step& step);
 

@@ -1,5 +1,7 @@
 #include "server/session/back_pressure.h"
 
+#include "server/session/replay.h"
+
 namespace idlegate::back_pressure {
 namespace {
 
@@ -12,11 +14,13 @@ enum class Obstacle : uint8_t { kNone, kSlowPeer, kNoRoom, kHeldOutput, kUnfinis
 Obstacle FindObstacle(const Step& step, Side from, bool assembling) {
   const bool client = from == Side::kClient;
   if (step.state[from].awaits_room()) return Obstacle::kNoRoom;
+  const size_t held = client && step.replay ? step.replay->held().size() : 0;
+  if (held != 0 && held >= step.config.reconnect->buffer) return Obstacle::kSlowPeer;
   const size_t onward = step.host.Buffered(Other(from));
   const size_t back = step.host.Buffered(from);
   if (onward >= kRelayHighWater || back >= kReplyHighWater) return Obstacle::kSlowPeer;
   // An upstream may have to write before it reads on, so its own backlog does not pause it.
-  const bool output = onward != 0 || (client && back != 0);
+  const bool output = onward + held != 0 || (client && back != 0);
   if (!(output || (client && assembling)) || !step.host.Congested()) return Obstacle::kNone;
   if (output) return Obstacle::kHeldOutput;
   return step.host.MayOverdraw() ? Obstacle::kNone : Obstacle::kUnfinishedMessage;

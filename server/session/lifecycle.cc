@@ -44,7 +44,13 @@ void Lifecycle::HalfClose(Side first) {
 
 void Lifecycle::Dial() {
   IDLEGATE_ASSERT(!upstream().attached() && !closing());
-  state_.sides[Side::kUpstream] = Endpoint{.link = Link::kDialling};
+  state_.sides[Side::kUpstream] =
+      Endpoint{.link = Link::kDialling, .withheld = upstream().withheld};
+}
+
+void Lifecycle::Detach() {
+  IDLEGATE_ASSERT(upstream().attached() && !closing());
+  state_.sides[Side::kUpstream] = Endpoint{.withheld = upstream().withheld};
 }
 
 void Lifecycle::Connected() {
@@ -101,6 +107,7 @@ std::string_view Lifecycle::BrokenInvariant() const {
   if ((phase() == Phase::kAnswer || phase() == Phase::kRefusing) && !upstream().attached()) {
     return "an answer is awaited from no upstream";
   }
+  if (upstream().withheld) return running() ? "" : "a client is held before it runs";
   for (const Side side : kSides) {
     const Endpoint& other = state_.sides[Other(side)];
     const Sending sending = state_.sides[side].sending;

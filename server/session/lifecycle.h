@@ -49,7 +49,9 @@ struct Endpoint {
   [[nodiscard]] bool ended() const { return receiving == Receiving::kEnded; }
   [[nodiscard]] bool broken() const { return sending == Sending::kBroken; }
   // Output for a side that is still being dialled waits for it.
-  [[nodiscard]] bool writable() const { return attached() && sending == Sending::kOpen; }
+  [[nodiscard]] bool writable() const {
+    return attached() && sending == Sending::kOpen && !withheld;
+  }
   // The gateway may add frames of its own, such as pings.
   [[nodiscard]] bool takes_gateway_frames() const { return writable() && !end_announced; }
 
@@ -58,6 +60,8 @@ struct Endpoint {
   Sending sending : 2 = Sending::kOpen;
   // It was sent a frame that says the session is over: a Close, a DISCONNECT, a refusal, `goodbye`.
   bool end_announced : 1 = false;
+  // Of an upstream that is being replaced: the client's frames are held for the next.
+  bool withheld : 1 = false;
 };
 
 class Lifecycle {
@@ -98,6 +102,9 @@ class Lifecycle {
   void Dial();
   void Connected();
   void Release(Side side);
+  // As if the upstream had never been dialled.
+  void Detach();
+  void Withhold(bool withheld) { state_.sides[Side::kUpstream].withheld = withheld; }
 
   void Pause(Side from);
   void Resume(Side from);

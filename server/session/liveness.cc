@@ -14,6 +14,8 @@
 //
 // A client is not blamed for time in which it could not be heard: from the moment at which bytes of
 // its own wait unread because of back-pressure, the heartbeat and idle clocks stand still.
+// Nor is it blamed for an upstream that is away: while `reconnect` holds it, the idle clocks stand
+// still, and so does the heartbeat clock if the pings are the upstream's to send.
 //
 // The other verdicts here say nothing of a running client: handshake_timeout, upstream_stalled, and
 // closes that were ordered. TCP keepalive may also find a vanished host, and needs no clock here.
@@ -97,7 +99,7 @@ void Liveness::ConsiderSilence(const Step& step, Verdict& first) const {
       !BehindZeroWindow(step, Side::kUpstream)) {
     Consider(first, After(waits().upstream_asked, timing.upstream), CloseReason::kUpstreamStalled);
   }
-  if (ClientUnread()) return;
+  if (ClientUnread() || session.upstream().withheld) return;
   if (!session.client().ended()) {
     Consider(first, state_.client_data.Plus(timing.client_idle), CloseReason::kIdleTimeout);
   }
@@ -141,7 +143,10 @@ void Liveness::ConsiderOutput(const Step& step, Verdict& first) const {
 }
 
 bool Liveness::HeartbeatClockRuns(const Step& step) const {
-  return step.state.running() && !ClientUnread() && !step.state.half_closed();
+  const Lifecycle& session = step.state;
+  return session.running() && !ClientUnread() && !session.half_closed() &&
+         !session.client().ended() &&
+         !(session.upstream().withheld && step.traits.forwards_heartbeats);
 }
 
 // The side's host answers, but its reader is behind. `timeouts.write` bounds that.
@@ -180,16 +185,13 @@ TimePoint Liveness::WriteDeadline(const Step& step, Side to) const {
   return std::max(usual, std::min(After(heard, silence), watch.progress_at + minutes(10)));
 }
 
-// The jitter comes from the id, so that it takes no memory and survives a reload.
 TimePoint Liveness::LifetimeDeadline(const Step& step) const {
   const Timing& timing = step.timing;
   if (timing.lifetime == kOff) return kNever;
   if (waits().lifetime_from != kNever) return After(waits().lifetime_from, timing.lifetime);
-  constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
-  const double share = static_cast<double>(step.id * kGoldenRatio >> 11) / 0x1p53;
   const double jitter = static_cast<double>(timing.lifetime.count()) * timing.lifetime_jitter;
   return After(state_.accepted.Plus(timing.lifetime),
-               Duration(static_cast<int64_t>(std::min(jitter * share, 0x1p62))));
+               Duration(static_cast<int64_t>(std::min(jitter * step.share(), 0x1p62))));
 }
 
 // A shutdown first takes the messages that a client has sent. The end of the drain cuts that short.
@@ -210,7 +212,8 @@ TimePoint Liveness::HandshakeStep() const {
 TimePoint Liveness::NextPing(const Step& step, Side to) const {
   if (to == Side::kUpstream) {
     const Lifecycle& session = step.state;
-    const bool runs = session.running() && session.upstream().connected() && !session.half_closed();
+    const bool runs = session.running() && session.upstream().connected() &&
+                      !session.upstream().withheld && !session.half_closed();
     return runs ? state_.upstream_sent.Plus(step.timing.upstream_interval) : kNever;
   }
   if (!HeartbeatClockRuns(step)) return kNever;
@@ -230,7 +233,7 @@ std::optional<CloseReason> Liveness::Judge(Step& step) {
     const TimePoint asked = waits().upstream_asked;
     if (ProbesBackend(step) && asked != kNever && step.now >= After(asked, step.timing.upstream)) {
       state_.waits->upstream_asked =
-          step.host.BackendSilentSince(asked, step.protocol.UpstreamAnswersPings(step.framing));
+          step.backends.SilentSince(asked, step.protocol.UpstreamAnswersPings(step.framing));
     }
     verdict = NextVerdict(step);
   }
@@ -323,7 +326,7 @@ void Liveness::PartOfClientFrame(TimePoint now, size_t size) {
 void Liveness::UpstreamHeard(Step& step) {
   if (waits().upstream_asked == kNever) return;
   state_.waits->upstream_asked = kNever;
-  if (ProbesBackend(step)) step.host.BackendHeard();
+  if (ProbesBackend(step)) step.backends.Heard();
 }
 
 // Its answer may be behind all that was left unread, so its clocks start afresh.
@@ -366,6 +369,28 @@ void Liveness::Override(TimePoint now, const TimeoutOverrides& overrides) {
 
 void Liveness::OrderClose(const Verdict& order) {
   if (order.at < waits().ordered_close.at) state_.waits.Get().ordered_close = order;
+}
+
+void Liveness::StopAskingUpstream(Step& step) {
+  WithdrawProbe(step);
+  ExpectNoAnswerFromUpstream();
+  state_.outbound[Side::kUpstream].ping_owed = false;
+  if (state_.waits) state_.waits->leave_at = kNever;
+}
+
+void Liveness::ForgetUpstream(Step& step) {
+  StopAskingUpstream(step);
+  ForgetOutput(Side::kUpstream);
+  state_.outbound[Side::kUpstream] = {};
+  state_.upstream_sent = kNever;
+}
+
+void Liveness::UpstreamReplaced(const Step& step, Duration held) {
+  // A client that is unread has that time given back when it is read again.
+  if (ClientUnread()) held -= std::min(held, step.now - waits().unread_since);
+  Shift(state_.data, held, step.now);
+  Shift(state_.client_data, held, step.now);
+  if (step.traits.forwards_heartbeats) Shift(state_.heard, held, step.now);
 }
 
 // Pings, and since when a side has been able to answer one.
@@ -490,10 +515,12 @@ void Liveness::PingAnswered(Step& step, Side from) {
 UpstreamProbe Liveness::ProbeDue(Step& step) const {
   const Lifecycle& session = step.state;
   if (!ProbesBackend(step) || !session.running() || session.half_closed() ||
-      session.upstream().paused() || waits().upstream_asked != kNever) {
+      session.upstream().withheld || session.upstream().paused() ||
+      waits().upstream_asked != kNever) {
     return UpstreamProbe::kNone;
   }
-  const UpstreamProbe probe = step.host.ProbeDue(step.protocol.UpstreamAnswersPings(step.framing));
+  const UpstreamProbe probe =
+      step.backends.ProbeDue(step.protocol.UpstreamAnswersPings(step.framing));
   // Some handlers never read, and pings would pile up in front of them.
   const bool sampled_before = state_.outbound[Side::kUpstream].unanswered_pings != 0;
   return probe == UpstreamProbe::kSample && sampled_before ? UpstreamProbe::kNone : probe;
@@ -505,7 +532,7 @@ void Liveness::ExpectNoAnswerFromUpstream() {
 
 void Liveness::WithdrawProbe(Step& step) const {
   if (waits().upstream_asked != kNever && step.protocol.UpstreamAnswersPings(step.framing)) {
-    step.host.WithdrawProbe(waits().upstream_asked);
+    step.backends.WithdrawProbe(waits().upstream_asked);
   }
 }
 
@@ -581,7 +608,7 @@ void Liveness::Trim() {
   if (!waits.output[Side::kClient].active() && !waits.output[Side::kUpstream].active() &&
       !waits.slow_client.active() && !waits.delayed_ping && !waits.handshake_step.set() &&
       waits.upstream_asked == kNever && !ClientUnread() && waits.ordered_close.at == kNever &&
-      !waits.overrides) {
+      waits.leave_at == kNever && !waits.overrides) {
     state_.waits.Reset();
   }
 }

@@ -39,6 +39,7 @@ class Liveness {
     TimePoint upstream_asked = kNever;  // Since when the upstream has had a ping to answer.
     TimePoint unread_since = kNever;    // Since when a paused client's bytes have waited unread.
     Verdict ordered_close;
+    TimePoint leave_at = kNever;  // When to leave an upstream that is out of service.
     Lazy<TimeoutOverrides> overrides;
     TimePoint lifetime_from = kNever;  // When `overrides` was given its lifetime.
   };
@@ -110,6 +111,12 @@ class Liveness {
   void Override(TimePoint now, const TimeoutOverrides& overrides);
   // The earliest order stands.
   void OrderClose(const Verdict& order);
+  void LeaveAt(TimePoint when) { state_.waits.Get().leave_at = when; }
+
+  // The upstream is replaced.
+  void StopAskingUpstream(Step& step);
+  void ForgetUpstream(Step& step);
+  void UpstreamReplaced(const Step& step, Duration held);
 
   // A ping is due. Returns whether to write it now; one that is due in mid-frame is owed instead.
   [[nodiscard]] bool BeginPing(Step& step, Side to, bool mid_frame);

@@ -14,6 +14,7 @@ void Policy::Retime(const ListenerConfig& latest) {
   const Protocol::Traits& traits = protocol_->traits();
   const Duration earlier_heartbeat = timing_.heartbeat;
   static_cast<Timeouts&>(timing_) = latest.timeouts;
+  timing_.reconnect_within = latest.reconnect ? latest.reconnect->within : kOff;
   if (traits.pings_client) {
     timing_.interval = latest.heartbeat.interval;
     interval_is_derived_ = latest.heartbeat.interval_is_derived;

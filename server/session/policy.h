@@ -11,6 +11,7 @@ namespace idlegate {
 struct Timing : Timeouts {
   Duration interval = kOff;
   Duration upstream_interval = kOff;
+  Duration reconnect_within = kOff;  // Off: sessions do not reconnect.
 };
 
 // Framing and upstream are fixed for a session's life; its timing follows reloads.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/session/back_pressure.h"
+#include "server/session/replay.h"
 
 namespace idlegate {
 namespace {
@@ -81,7 +82,9 @@ Relay::Progress Relay::Frames(Step& step, Liveness& liveness, Side from, std::sp
         NeedsRoom(step, rest)) {
       return {taken, Stop::kNoRoom};
     }
-    const Piece piece = step.protocol.Next(state_.framing, from, rest);
+    const Piece piece = step.replay && step.replay->Counts(step, from)
+                            ? step.protocol.NextOne(state_.framing, from, rest)
+                            : step.protocol.Next(state_.framing, from, rest);
     const std::string_view bytes(rest.data(), piece.size);
     taken += piece.size;
     switch (piece.kind) {
@@ -91,6 +94,10 @@ Relay::Progress Relay::Frames(Step& step, Liveness& liveness, Side from, std::sp
         if (!Data(step, liveness, from, bytes, piece)) return kTooBig;
         // A closing session reads its upstream only to the end of the frame, for the farewell.
         if (from == Side::kUpstream && step.state.closing()) return {taken};
+        if (step.replay && step.replay->state().stops_at_boundaries &&
+            piece.boundary == Boundary::kMessage) {
+          return {taken, Stop::kBoundary};
+        }
         break;
       case Kind::kPing:
       case Kind::kPong:
@@ -110,7 +117,9 @@ Relay::Progress Relay::LastBytes(Step& step, Liveness& liveness, Side from, std:
                                  bool clean) {
   if (step.config.relayed() || StreamsEcho(step)) {
     const Side to = step.config.relayed() ? Other(from) : from;
-    if (!held.empty()) Pass(step, liveness, to, held, Boundary::kMidFrame);
+    const bool passes = !held.empty() && (!step.replay || from == Side::kUpstream ||
+                                          step.replay->FromClient(step, held, Boundary::kMidFrame));
+    if (passes) Pass(step, liveness, to, held, Boundary::kMidFrame);
   } else if (clean && step.traits.fin_ends_message && held.size() + unfinished_bytes() != 0) {
     if (!Serve(step, liveness, held, {.kind = Kind::kData, .payload = held})) return kTooBig;
   }
@@ -121,6 +130,7 @@ bool Relay::Data(Step& step, Liveness& liveness, Side from, std::string_view byt
                  const Piece& piece) {
   step.tally.data = true;
   if (from == Side::kUpstream) {
+    if (step.replay && !step.replay->FromUpstream(step, bytes, piece.boundary)) return true;
     liveness.DataMoved(step.now);
   } else if (piece.boundary == Boundary::kMidFrame) {
     liveness.PartOfClientFrame(step.now, bytes.size());
@@ -128,6 +138,11 @@ bool Relay::Data(Step& step, Liveness& liveness, Side from, std::string_view byt
     liveness.ClientFrame(step.now);
   }
   if (!step.config.relayed()) return Serve(step, liveness, bytes, piece);
+  if (from == Side::kClient && step.replay &&
+      !step.replay->FromClient(step, bytes, piece.boundary)) {
+    state_.boundary[Side::kUpstream] = Boundary::kMessage;
+    return true;
+  }
   Pass(step, liveness, Other(from), bytes, piece.boundary);
   return true;
 }
@@ -167,14 +182,22 @@ void Relay::Heartbeat(Step& step, Liveness& liveness, Side from, std::string_vie
     liveness.ClientHeartbeat(step.now);
     ++step.tally.heartbeats_in;
   }
-  if (step.traits.forwards_heartbeats) return step.Forward(Other(from), frame);
+  if (step.traits.forwards_heartbeats && !(client && step.state.upstream().withheld)) {
+    if (step.replay) step.replay->HeartbeatForwarded(from, frame, kind);
+    return step.Forward(Other(from), frame);
+  }
   const bool pinged = liveness.state().outbound[from].unanswered_pings != 0;
   if (kind == Kind::kPong || (kind == Kind::kPingOrPong && pinged)) {
     return liveness.PingAnswered(step, from);
   }
-  if (!step.state[from].takes_gateway_frames()) return;
+  AnswerPing(step, liveness, from, frame);
+}
+
+void Relay::AnswerPing(Step& step, Liveness& liveness, Side from, std::string_view ping) {
+  const bool client = from == Side::kClient;
+  if (ping.empty() || !step.state[from].takes_gateway_frames()) return;
   std::string pong;
-  const Boundary needs = step.protocol.Pong(state_.framing, from, frame, pong);
+  const Boundary needs = step.protocol.Pong(state_.framing, from, ping, pong);
   if (pong.empty()) return;
   const UpstreamProbe probe = client ? liveness.ProbeDue(step) : UpstreamProbe::kNone;
   if (probe != UpstreamProbe::kNone) Ping(step, liveness, Side::kUpstream);
@@ -286,9 +309,15 @@ void Relay::FlushSide(Step& step, Liveness& liveness, Side to) {
   } else {
     liveness.SentToUpstream(step.now);
   }
-  step.host.Send(to, bytes);
+  const size_t wire = step.host.Send(to, bytes);
   step.output[to].Clear();
+  if (to == Side::kUpstream && step.replay) step.replay->Written(step, wire);
   if (watch || step.host.Buffered(to) != 0) liveness.WatchOutput(step, to);
+}
+
+void Relay::ForgetUpstream(const Step& step) {
+  if (state_.buffers) state_.buffers->sides[Side::kUpstream] = {};
+  step.protocol.ForgetUpstream(state_.framing);
 }
 
 void Relay::DropUnfinishedMessage() {

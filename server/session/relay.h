@@ -39,7 +39,7 @@ class Relay {
 
   // How far Frames() came, and what the session must see to before it goes on.
   struct Progress {
-    enum class Stop : uint8_t { kNone, kNoRoom, kLastFrame, kBrokenRule };
+    enum class Stop : uint8_t { kNone, kNoRoom, kLastFrame, kBrokenRule, kBoundary };
 
     size_t taken = 0;
     Stop stop = Stop::kNone;
@@ -78,11 +78,15 @@ class Relay {
   void Reached(Step& step, Liveness& liveness, Side to, Boundary boundary);
   // Now, or at the end of the frame that is passing.
   void Ping(Step& step, Liveness& liveness, Side to);
+  // Answers the whole frame `ping`, if there is one.
+  void AnswerPing(Step& step, Liveness& liveness, Side from, std::string_view ping);
   // Takes all of the client's `frames`, or none and says why in `cause`.
   Sent SendMessages(Step& step, Liveness& liveness, SharedQueue& frames, std::string_view& cause);
   // Hands what the step has gathered to the host.
   void Flush(Step& step, Liveness& liveness);
 
+  // Drops what was read from the upstream and what waits for it, so that another can begin.
+  void ForgetUpstream(const Step& step);
   void DropUnfinishedMessage();
   // Frees the Buffers once they are empty.
   void Trim();

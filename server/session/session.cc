@@ -27,24 +27,39 @@ Session::Session(State state)
       registration_(std::move(state.registration)),
       lifecycle_(state.lifecycle) {
   if (state.teardown) {
-    stage_ = std::make_unique<Stage>(Teardown(lifecycle_, liveness_, relay_, *state.teardown));
+    EnterStage(Teardown(lifecycle_, liveness_, relay_, *state.teardown));
   } else if (state.admission) {
-    stage_ = std::make_unique<Stage>(
+    EnterStage(
         Admission(lifecycle_, liveness_, relay_, registration_, std::move(*state.admission)));
   }
+  if (!state.reconnection) return;
+  if (!extra_) extra_ = std::make_unique<Extra>();
+  extra_->reconnection = std::move(*state.reconnection);
+}
+
+void Session::EnterStage(Stage stage) {
+  if (!extra_) extra_ = std::make_unique<Extra>();
+  extra_->stage = std::make_unique<Stage>(std::move(stage));
+}
+
+// Its const members change nothing, and only those are called on a const session.
+Reconnection Session::reconnection() const {
+  auto& self = const_cast<Session&>(*this);
+  return {self.lifecycle_, self.liveness_, self.relay_, *extra_->reconnection};
 }
 
 Session::State Session::Save() const {
   State state{id_, lifecycle_.state(), liveness_.state(), relay_.state(), registration_.state()};
   if (admission()) state.admission.Get() = admission()->state();
   if (teardown()) state.teardown.Get() = teardown()->state();
+  if (may_reconnect()) state.reconnection.Get() = *extra_->reconnection;
   return state;
 }
 
 std::string_view Session::BrokenInvariant() const {
   const Phase phase = lifecycle_.phase();
   if (lifecycle_.closing() != (teardown() != nullptr)) return "only a closing session is torn down";
-  if (!stage_ && !live()) return "a session that is not open has no admission";
+  if (!stage() && !live()) return "a session that is not open has no admission";
   if (phase < Phase::kRunning && registration_.open()) return "a session opened before it ran";
   if (phase >= Phase::kGreeting && phase <= Phase::kAnswer && !admission()->state().opening) {
     return "a handshake has lost its opening";
@@ -58,7 +73,10 @@ std::string_view Session::BrokenInvariant() const {
         liveness_.state().outbound[side].unacknowledged || liveness_.waits().output[side].active();
     if (watched && !lifecycle_[side].connected()) return "output is watched on no connection";
   }
-  return lifecycle_.BrokenInvariant();
+  if (may_reconnect() ? lifecycle_.closing() : held())
+    return "a session cannot reconnect as it would";
+  const std::string_view fault = may_reconnect() ? reconnection().BrokenInvariant() : "";
+  return !fault.empty() ? fault : lifecycle_.BrokenInvariant();
 }
 
 bool Session::assembling() const {
@@ -69,8 +87,10 @@ bool Session::assembling() const {
 Step Session::BeginStep(const Policy& policy, Host& host, OutputBatches& output,
                         TimePoint now) const {
   const ProtocolState& framing = relay_.state().framing;
-  return {id_,  lifecycle_, framing, policy,
-          host, output,     now,     policy.TimingFor(framing, liveness_.waits().overrides.get())};
+  return {
+      id_,     lifecycle_, framing, policy,
+      host,    output,     now,     policy.TimingFor(framing, liveness_.waits().overrides.get()),
+      replay()};
 }
 
 // The way in.
@@ -82,6 +102,7 @@ void Session::ProxyHeaderRead(const std::optional<Address>& source) {
 }
 
 void Session::TransportReady(Step& step, std::string certificate_name) {
+  if (step.config.reconnect) step.replay = &extra_->reconnection.emplace().replay;
   BeginClose(step, admission()->TransportReady(step, std::move(certificate_name)));
   Settle(step);
 }
@@ -106,16 +127,28 @@ void Session::Claimed(Step& step, bool granted) {
 void Session::AskAgain(Step& step) const {
   if (lifecycle_.phase() == Phase::kAuthorizing) step.host.Authorize(*admission()->state().opening);
   if (lifecycle_.phase() == Phase::kClaiming) step.host.Claim();
+  if (awaits_turn()) reconnection().JoinQueue(step);
 }
 
-void Session::UpstreamConnected(Step& step) {
+void Session::UpstreamConnected(Step& step, std::string_view preamble) {
   lifecycle_.Connected();
   liveness_.UpstreamConnected(step);
+  if (may_reconnect()) replay()->KeepPreamble(step, preamble);
+  if (held()) reconnection().Connected(step);
   if (admission()) admission()->UpstreamConnected(step);
   Settle(step);
 }
 
+void Session::Redial(Step& step) {
+  reconnection().Redial(step);
+  Settle(step);
+}
+
 void Session::DialFailed(Step& step, const Ending& ending) {
+  if (held()) {
+    reconnection().DialFailed(step);
+    return Settle(step);
+  }
   const bool bytes_lost = step.host.Buffered(Side::kUpstream) != 0;
   lifecycle_.Break(Side::kUpstream);
   lifecycle_.End(Side::kUpstream);
@@ -191,6 +224,17 @@ size_t Session::Consume(Step& step, Side from, std::span<char> input) {
     BeginClose(step, progress.ending);
     return progress.taken;
   }
+  if (client && phase == Phase::kAnswer) admission()->Commit();
+  if (!client && held()) {
+    size_t taken = input.size();
+    if (reconnection().In(Reconnection::Stage::kGreeting)) {
+      BeginClose(step, reconnection().Answer(step, {input.data(), input.size()}, taken));
+      if (held()) FollowUpstream(step);
+      return taken;
+    }
+    if (!lifecycle_.upstream().connected() || reconnection().In(Reconnection::Stage::kParting))
+      return taken;
+  }
   if (phase == Phase::kRefusing) {
     if (client) return input.size();
     liveness_.AwaitHandshakeStep(step.now);
@@ -208,6 +252,7 @@ size_t Session::RelayFrames(Step& step, Side from, std::span<char> input) {
   }
   if (progress.stop == Stop::kNoRoom) AwaitRoom(step);
   if (progress.stop == Stop::kLastFrame) LastFrame(step, from, progress.detail);
+  if (progress.stop == Stop::kBoundary) FollowUpstream(step);
   if (teardown()) teardown()->FrameAdvanced(step);
   return progress.taken;
 }
@@ -220,7 +265,16 @@ void Session::LastFrame(Step& step, Side from, std::string_view frame) {
     step.Write(from, answer);
     return BeginClose(step, Ending{CloseReason::kClientClosed, By::kPeer});
   }
+  if (from == Side::kUpstream && Reconnects(step) && reconnection().Intercepts(step, frame)) {
+    return BeginClose(step, reconnection().UpstreamSaidLast(step, frame));
+  }
+  if (from == Side::kUpstream && lifecycle_.running() && !lifecycle_.half_closed())
+    step.backends.Ended();
   HalfClose(step, from);
+  if (held()) {
+    registration_.ClientLeft(step, CloseReason::kClientClosed);
+    return reconnection().ClientSaidLast(frame);
+  }
   lifecycle_.AnnounceEnd(Other(from));
   relay_.Pass(step, liveness_, Other(from), frame, Boundary::kMessage);
   if (lifecycle_.phase() == Phase::kRefusing) {
@@ -278,19 +332,47 @@ void Session::HalfClose(Step& step, Side side) {
   liveness_.DataMoved(step.now);
 }
 
+bool Session::Reconnects(const Step& step) const {
+  return held() || (may_reconnect() && live() && !admission() && !lifecycle_.half_closed() &&
+                    step.timing.reconnect_within != kOff);
+}
+
+// The upstream's stream has ended. Returns whether that has been seen to.
+bool Session::ReplaceUpstream(Step& step, StreamEnd how, const Ending& ending) {
+  if (teardown()) return false;
+  if (lifecycle_.phase() == Phase::kAnswer) {
+    return admission()->Retry(step,
+                              ending.cause.empty() ? "it closed before it answered" : ending.cause);
+  }
+  // TLS 1.3 refuses a client's certificate only after the handshake.
+  if (how == StreamEnd::kGarbled) step.backends.Failed(ending.cause);
+  if (Reconnects(step)) {
+    BeginClose(step, reconnection().UpstreamEnded(step, how, ending.reason));
+    return true;
+  }
+  if (!lifecycle_.half_closed()) step.backends.Ended();
+  return false;
+}
+
 void Session::End(Step& step, Side from, StreamEnd how, std::string_view cause) {
   const bool client = from == Side::kClient;
   const bool clean = how == StreamEnd::kClean;
   Ending ending = EndingByPeer(step, from, how);
   ending.cause = cause;
-  const std::string held = relay_.TakeHeld(from);
+  if (!client && ReplaceUpstream(step, how, ending)) return Settle(step);
+  const std::string rest = relay_.TakeHeld(from);
   if (lifecycle_.running() || (client && teardown() && Relays(from))) {
-    const Relay::Progress progress = relay_.LastBytes(step, liveness_, from, held, clean);
+    const Relay::Progress progress = relay_.LastBytes(step, liveness_, from, rest, clean);
     if (progress.stop == Stop::kBrokenRule) RuleBroken(step, from, progress);
   }
   relay_.Flush(step, liveness_);
   clean ? HalfClose(step, from) : lifecycle_.Break(from);
   lifecycle_.End(from);
+  // The frames that are held must still be delivered, so the session outlasts its client.
+  if (held() && how != StreamEnd::kGarbled) {
+    registration_.ClientLeft(step, ending.reason);
+    return Settle(step);
+  }
 
   // A FIN is passed on if the other side may still have something to say after it.
   const Phase phase = lifecycle_.phase();
@@ -311,7 +393,8 @@ void Session::End(Step& step, Side from, StreamEnd how, std::string_view cause) 
 void Session::Broken(Step& step, Side side) {
   lifecycle_.Break(side);
   liveness_.ForgetOutput(side);
-  if (lifecycle_[side].ended()) BeginClose(step, Ending{FirstToFinishReason(step), By::kPeer});
+  if (lifecycle_[side].ended() && !held())
+    BeginClose(step, Ending{FirstToFinishReason(step), By::kPeer});
   Settle(step);
 }
 
@@ -332,15 +415,30 @@ void Session::Reconsider(Step& step) {
 
 TimePoint Session::NextDeadline(const Step& step) const {
   if (teardown()) return teardown()->NextDeadline();
-  const TimePoint next = liveness_.NextDeadline(step);
+  TimePoint next = liveness_.NextDeadline(step);
+  if (Reconnects(step)) next = std::min(next, reconnection().NextDeadline(step));
+  // A move that is due waits for a quiet moment, or for its turn.
+  if (const TimePoint leave_at = liveness_.waits().leave_at; leave_at != kNever) {
+    next =
+        std::min(next, leave_at > step.now ? leave_at : step.now + std::chrono::milliseconds(25));
+  }
   return admission() ? std::min(next, admission()->ArrivalDeadline(step)) : next;
 }
 
 void Session::Check(Step& step) {
   if (teardown()) return Settle(step);
   if (const std::optional<CloseReason> reason = liveness_.Judge(step)) {
-    return Close(step, {.reason = *reason, .cause = TimeoutCause(step, *reason)});
+    constexpr std::string_view kStalled = "no answer within timeouts.upstream";
+    const bool stalled = *reason == CloseReason::kUpstreamStalled;
+    if (stalled && Reconnects(step)) {
+      step.backends.Failed("it has stalled");
+      BeginClose(step, reconnection().UpstreamEnded(step, StreamEnd::kUnreachable, *reason));
+    } else if (!stalled || !admission() || !admission()->Retry(step, kStalled)) {
+      return Close(step, {.reason = *reason, .cause = TimeoutCause(step, *reason)});
+    }
+    return Settle(step);
   }
+  if (may_reconnect()) replay()->Prune(step);
   if (admission() && step.now >= admission()->ArrivalDeadline(step)) admission()->Arrive(step);
   for (const Side to : kSides) {
     if (step.now >= liveness_.NextPing(step, to)) relay_.Ping(step, liveness_, to);
@@ -363,15 +461,26 @@ std::string Session::TimeoutCause(const Step& step, CloseReason reason) const {
 // Orders.
 
 // The one way out of a session, which also reports it. Only the first ending counts.
-void Session::BeginClose(Step& step, const std::optional<Ending>& ending) {
+void Session::BeginClose(Step& step, std::optional<Ending> ending) {
   if (!ending || teardown()) return;
+  const bool frames_lost = may_reconnect() && reconnection().Abandon(step);
+  if (frames_lost && ending->cause.empty())
+    ending->cause = "frames that it had sent were not delivered";
+  ForgoReconnecting(step);
   const Phase was = lifecycle_.phase();
   const TimePoint named_at = admission() ? admission()->state().named_at : kNever;
   if (ending->reason != CloseReason::kUpstreamStalled) liveness_.WithdrawProbe(step);
-  stage_ = std::make_unique<Stage>(Teardown(lifecycle_, liveness_, relay_, {}));
+  EnterStage(Teardown(lifecycle_, liveness_, relay_, {}));
   teardown()->Begin(step, *ending);
+  // A clean end would tell the client that what it sent had arrived.
+  if (frames_lost) teardown()->ResetClient();
   const bool client_spoke = was == Phase::kTransport || relay_.state().bytes_in != 0;
   registration_.End(step, *ending, was, client_spoke, named_at);
+}
+
+void Session::ForgoReconnecting(Step& step) {
+  if (extra_) extra_->reconnection.reset();
+  step.replay = nullptr;
 }
 
 void Session::Close(Step& step, Ending ending) {
@@ -395,7 +504,9 @@ void Session::Abandon(Step& step, const Ending& ending) {
 }
 
 void Session::CloseAt(TimePoint when, CloseReason reason) {
-  if (!lifecycle_.closing()) liveness_.OrderClose({when, reason});
+  if (lifecycle_.closing()) return;
+  if (reason != CloseReason::kUpstreamDrained) return liveness_.OrderClose({when, reason});
+  liveness_.LeaveAt(std::min(when, liveness_.waits().leave_at));
 }
 
 void Session::Override(Step& step, const TimeoutOverrides& overrides) {
@@ -417,18 +528,41 @@ void Session::Settle(Step& step) {
   }
   relay_.Flush(step, liveness_);
   for (bool closed = true; closed;) {
-    if (!teardown() && lifecycle_.half_closed()) PassEndsOn(step);
+    FollowUpstream(step);
+    if (!teardown() && !held() && lifecycle_.half_closed()) PassEndsOn(step);
     if (teardown()) teardown()->Settle(step);
     ApplyBackPressure(step);
     const std::optional<Ending> ending = NoticeHangUp(step);
     closed = ending.has_value();
     BeginClose(step, ending);
   }
-  if (admission() && admission()->Done(step)) stage_.reset();
+  if (admission() && admission()->Done(step)) extra_->stage.reset();
+  if (may_reconnect()) {
+    replay()->Trim();
+  } else if (!stage()) {
+    extra_.reset();
+  }
   relay_.Trim();
   liveness_.Trim();
   IDLEGATE_ASSERT(BrokenInvariant().empty());
   IDLEGATE_ASSERT(std::ranges::all_of(step.output, &std::string_view::empty, &OutputBatch::bytes));
+}
+
+// Replaces the upstream, or closes for one that is drained.
+void Session::FollowUpstream(Step& step) {
+  if (may_reconnect() && replay()->state().lacks_opening && !held()) ForgoReconnecting(step);
+  if (Reconnects(step)) {
+    BeginClose(step, reconnection().Advance(step));
+    return relay_.Flush(step, liveness_);
+  }
+  if (step.now < liveness_.waits().leave_at || !lifecycle_.running() ||
+      lifecycle_.upstream().link == Link::kDialling)
+    return;
+  liveness_.LeaveAt(kNever);
+  // One that has begun to finish is left to do so.
+  if (!lifecycle_.half_closed() && step.backends.standing() == Backends::Standing::kDraining) {
+    BeginClose(step, Ending{CloseReason::kUpstreamDrained});
+  }
 }
 
 void Session::PassEndsOn(Step& step) {
@@ -477,7 +611,7 @@ std::optional<Ending> Session::NoticeHangUp(Step& step) {
   if (!how) return std::nullopt;
   Ending ending = EndingByPeer(step, Side::kClient, *how);
   ending.drains_client = true;
-  if (client.broken() && step.config.relayed()) return ending;
+  if (client.broken() && step.config.relayed() && !held()) return ending;
   // After a FIN it may still be reading, and its messages must be published before its close.
   registration_.ClientLeft(step, ending.reason);
   return std::nullopt;

@@ -10,6 +10,7 @@
 #include <variant>
 
 #include "server/session/admission.h"
+#include "server/session/reconnection.h"
 #include "server/session/teardown.h"
 
 namespace idlegate {
@@ -27,8 +28,9 @@ class Session {
     Liveness::State liveness;
     Relay::State relay;
     Registration::State registration;
-    Lazy<Admission::State> admission;  // Until it is open and has dialled, or closes.
-    Lazy<Teardown::State> teardown;    // In Phase::kClosing.
+    Lazy<Admission::State> admission;        // Until it is open and has dialled, or closes.
+    Lazy<Teardown::State> teardown;          // In Phase::kClosing.
+    Lazy<Reconnection::State> reconnection;  // With `reconnect`, until it closes.
   };
 
   // The state of a client that has just been accepted.
@@ -52,6 +54,16 @@ class Session {
   [[nodiscard]] bool live() const { return registration_.open() && lifecycle_.running(); }
   // The client is in the middle of a message that is large enough to be paused at `max_buffered`.
   [[nodiscard]] bool assembling() const;
+  // It has no upstream that takes its frames, and holds them for the next.
+  [[nodiscard]] bool held() const { return lifecycle_.running() && lifecycle_.upstream().withheld; }
+  [[nodiscard]] bool awaits_turn() const {
+    return held() && reconnection().In(Reconnection::Stage::kQueued);
+  }
+  [[nodiscard]] bool may_reconnect() const { return replay() != nullptr; }
+  // Null unless it may reconnect.
+  [[nodiscard]] Replay* replay() const {
+    return extra_ && extra_->reconnection ? &extra_->reconnection->replay : nullptr;
+  }
   // False once a side's bytes are only discarded.
   [[nodiscard]] bool Relays(Side from) const { return !teardown() || teardown()->Relays(from); }
 
@@ -70,7 +82,10 @@ class Session {
   void Claimed(Step& step, bool granted);
   // Repeats a question to the host whose answer went to another process.
   void AskAgain(Step& step) const;
-  void UpstreamConnected(Step& step);
+  // `preamble` is the PROXY header that it was sent.
+  void UpstreamConnected(Step& step, std::string_view preamble = {});
+  // Needs awaits_turn().
+  void Redial(Step& step);
   void DialFailed(Step& step, const Ending& ending);
 
   // The streams.
@@ -105,6 +120,8 @@ class Session {
   void Close(Step& step, Ending ending);
   // Closes, and releases both sides without waiting for their output.
   void Abandon(Step& step, const Ending& ending);
+  // With kUpstreamDrained it closes only if its upstream is then out of service, and moves if it
+  // can.
   void CloseAt(TimePoint when, CloseReason reason);
   void Override(Step& step, const TimeoutOverrides& overrides);
   void Touch(const Step& step) { liveness_.Touch(step.now); }
@@ -114,8 +131,22 @@ class Session {
  private:
   using Stage = std::variant<Admission, Teardown>;
 
-  [[nodiscard]] Admission* admission() const { return std::get_if<Admission>(stage_.get()); }
-  [[nodiscard]] Teardown* teardown() const { return std::get_if<Teardown>(stage_.get()); }
+  struct Extra {
+    std::unique_ptr<Stage> stage;  // None while it is simply running.
+    std::optional<Reconnection::State> reconnection;
+  };
+
+  [[nodiscard]] Stage* stage() const { return extra_ ? extra_->stage.get() : nullptr; }
+  [[nodiscard]] Admission* admission() const { return std::get_if<Admission>(stage()); }
+  [[nodiscard]] Teardown* teardown() const { return std::get_if<Teardown>(stage()); }
+  // Needs may_reconnect().
+  [[nodiscard]] Reconnection reconnection() const;
+  // The loss of its upstream would not end it.
+  [[nodiscard]] bool Reconnects(const Step& step) const;
+  void EnterStage(Stage stage);
+  void ForgoReconnecting(Step& step);
+  [[nodiscard]] bool ReplaceUpstream(Step& step, StreamEnd how, const Ending& ending);
+  void FollowUpstream(Step& step);
   [[nodiscard]] bool Listens(const Step& step, Side from) const;
   [[nodiscard]] std::string TimeoutCause(const Step& step, CloseReason reason) const;
 
@@ -126,7 +157,7 @@ class Session {
   void RuleBroken(Step& step, Side by, const Relay::Progress& progress);
   void HalfClose(Step& step, Side side);
   void AwaitRoom(Step& step);
-  void BeginClose(Step& step, const std::optional<Ending>& ending);
+  void BeginClose(Step& step, std::optional<Ending> ending);
 
   void Settle(Step& step);
   void PassEndsOn(Step& step);
@@ -134,7 +165,7 @@ class Session {
   [[nodiscard]] std::optional<Ending> NoticeHangUp(Step& step);
 
   // An idle session is little more than these, so the small ones fill the padding of the large.
-  std::unique_ptr<Stage> stage_;  // None while it is simply running.
+  std::unique_ptr<Extra> extra_;
   Liveness liveness_;
   [[no_unique_address]] Relay relay_;
   SessionId id_ : 45;

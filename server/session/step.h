@@ -31,6 +31,8 @@ struct Tally {
 // Reused by all of one worker's sessions. It is empty between inputs.
 using OutputBatches = PerSide<OutputBatch>;
 
+class Replay;
+
 // Made by Session::BeginStep(). One step may serve several inputs in a row.
 struct Step {
   // Both drop the bytes if the stream has been sealed. Forwarded bytes must last until the flush.
@@ -42,6 +44,12 @@ struct Step {
     output[to].Copied().append(bytes);
     output[to].MarkData();
   }
+  // From 0 to 1, and spread evenly over sessions. It comes from the id, so that it takes no memory
+  // and survives a reload.
+  [[nodiscard]] double share() const {
+    constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+    return static_cast<double>(id * kGoldenRatio >> 11) / 0x1p53;
+  }
 
   const SessionId id;
   const Lifecycle& state;
@@ -51,7 +59,9 @@ struct Step {
   OutputBatches& output;
   TimePoint now;
   Timing timing;
+  Replay* replay = nullptr;  // Only for a session that can reconnect.
 
+  Backends& backends = host.backends();
   const ListenerConfig& config = policy.config();
   const Protocol& protocol = policy.protocol();
   const Protocol::Traits& traits = protocol.traits();

@@ -78,7 +78,8 @@ void* Allocate(size_t size, const char*, int) { return std::malloc(size); }
 void Free(void* block, const char*, int) {
   if (block == nullptr) return;
   // Larger blocks are buffers for records, and hold no keys.
-  if (const size_t size = malloc_usable_size(block); size < SSL3_RT_MAX_PLAIN_LENGTH) Wipe(block, size);
+  if (const size_t size = malloc_usable_size(block); size < SSL3_RT_MAX_PLAIN_LENGTH)
+    Wipe(block, size);
   std::free(block);
 }
 

@@ -22,7 +22,8 @@ Transport::State Transport::Save(bool redial) const {
               .destination = extras().destination,
               .options = extras().options,
               .shared_unsent = extras().shared_unsent,
-              .proxy_extensions = extras().proxy_extensions};
+              .proxy_extensions = extras().proxy_extensions,
+              .discarded = extras().discarded};
   for (const Side side : kSides) {
     State::Stream& stream = state.sides[side];
     stream.unsent = holds_back(side) ? *extras().held_back : extras().sides[side].unsent.view();
@@ -52,6 +53,7 @@ void Transport::Restore(State state) {
   restored.destination = state.destination;
   restored.proxy_extensions = state.proxy_extensions;
   restored.options = state.options;
+  restored.discarded = state.discarded;
   Trim();
 }
 
@@ -76,13 +78,19 @@ void Transport::MarkBroken(Side side, ssize_t error) {
   DropOutput(side);
 }
 
+void Transport::Discard(Side to, size_t size) {
+  if (to == Side::kUpstream && size != 0) EditExtras().discarded += size;
+}
+
 void Transport::DropOutput(Side to) {
+  Discard(to, extras().sides[to].unsent.size());
   if (has_unsent(to)) EditExtras().sides[to].unsent.Clear();
   if (has_shared(to)) EditExtras().shared_unsent.Clear();
 }
 
 void Transport::DropStream(Side side) {
   DropOutput(side);
+  if (side == Side::kUpstream && has_extras()) EditExtras().discarded = 0;
   if (notified(side)) EditExtras().sides[side].close_notified = false;
   if (heap_) heap_->tls[side].reset();
 }
@@ -96,8 +104,8 @@ int Transport::Release(Side side) {
 void Transport::Trim() {
   if (!heap_) return;
   if (own_memory() == 0 && !dialling() && !awaits_proxy_header() && !destination() &&
-      proxy_extensions().empty() && options() == ClientOptions() && !notified(Side::kClient) &&
-      !notified(Side::kUpstream)) {
+      extras().discarded == 0 && proxy_extensions().empty() && options() == ClientOptions() &&
+      !notified(Side::kClient) && !notified(Side::kUpstream)) {
     heap_->extras.Reset();
   }
   if (!heap_->extras && !heap_->tls[Side::kClient] && !heap_->tls[Side::kUpstream]) heap_.Reset();
@@ -167,14 +175,15 @@ ProxyHeader Transport::TakeProxyHeader(std::span<char>& bytes) {
 
 // Output.
 
-void Transport::Send(SocketIo& io, Side to, std::string_view plain) {
+size_t Transport::Send(SocketIo& io, Side to, std::string_view plain) {
   if (holds_back(to)) {
     EditExtras().held_back->append(plain);
   } else if (has_shared(to)) {
     EditExtras().shared_unsent.Append(plain);
   } else {
-    Encrypt(io, to, plain);
+    return Encrypt(io, to, plain);
   }
+  return plain.size();
 }
 
 void Transport::SendToClient(SocketIo& io, SharedQueue& plain) {
@@ -206,18 +215,28 @@ bool Transport::DrainToClient(SocketIo& io, SharedQueue& plain) {
   return plain.size() != before;
 }
 
-void Transport::Encrypt(SocketIo& io, Side to, std::string_view plain) {
-  if (tls(to) == nullptr) return SendRaw(io, to, plain);
+size_t Transport::Encrypt(SocketIo& io, Side to, std::string_view plain) {
+  if (tls(to) == nullptr) {
+    SendRaw(io, to, plain);
+    return plain.size();
+  }
   std::string& cipher = io.CipherBuffer();
-  if (!Channel(to)->Send(plain, cipher)) return MarkBroken(to, -ECONNRESET);
+  if (!Channel(to)->Send(plain, cipher)) {
+    MarkBroken(to, -ECONNRESET);
+    Discard(to, plain.size());
+    return plain.size();
+  }
   SendRaw(io, to, cipher);
-  if (cipher.size() > 2 * SocketIo::kReadSize) std::string().swap(cipher);
+  const size_t size = cipher.size();
+  if (size > 2 * SocketIo::kReadSize) std::string().swap(cipher);
+  return size;
 }
 
 void Transport::SendRaw(SocketIo& io, Side to, std::string_view bytes) {
-  if (bytes.empty() || socket(to).broken()) return;
-  if (!has_unsent(to)) bytes.remove_prefix(Write(io, to, bytes));
-  if (!bytes.empty()) EditExtras().sides[to].unsent.Append(bytes);
+  if (bytes.empty()) return;
+  const size_t written = socket(to).broken() || has_unsent(to) ? 0 : Write(io, to, bytes);
+  if (socket(to).broken()) return Discard(to, bytes.size());
+  if (written != bytes.size()) EditExtras().sides[to].unsent.Append(bytes.substr(written));
 }
 
 // Returns how many bytes need not be kept.
@@ -228,13 +247,14 @@ size_t Transport::Write(SocketIo& io, Side to, std::string_view bytes) {
   return bytes.size();
 }
 
-void Transport::Finish(SocketIo& io, Side to) {
+size_t Transport::Finish(SocketIo& io, Side to) {
   sockets_[to].WantFin();
   // FinishDial() and Flush() call again once close_notify can be the last record.
-  if (holds_back(to) || has_shared(to) || tls(to) == nullptr || !tls(to)->established()) return;
+  if (holds_back(to) || has_shared(to) || tls(to) == nullptr || !tls(to)->established()) return 1;
   std::string& close_notify = io.CipherBuffer();
   Channel(to)->Close(close_notify);
   SendRaw(io, to, close_notify);
+  return close_notify.size() + 1;
 }
 
 void Transport::SendWantedFin(SocketIo& io, Side to) {
@@ -264,9 +284,7 @@ size_t Transport::CountBuffered(Side to) const {
 }
 
 size_t Transport::own_memory() const {
-  if (!heap_) return 0;
-  size_t records = 0;
-  for (const auto& channel : heap_->tls) records += channel ? channel->partial_record_size() : 0;
+  const size_t records = tls(Side::kClient) ? tls(Side::kClient)->partial_record_size() : 0;
   if (!has_extras()) return records;
   return records + extras().sides[Side::kClient].unsent.size() +
          extras().shared_unsent.own_memory() + Buffered(Side::kUpstream) +
@@ -274,7 +292,8 @@ size_t Transport::own_memory() const {
 }
 
 bool Transport::OutputWaiting(SocketIo& io, Side to) const {
-  return !socket(to).broken() && (Buffered(to) != 0 || io.kernel().Unacknowledged(socket(to).fd()));
+  return !socket(to).broken() &&
+         (Buffered(to) != 0 || io.kernel().Unacknowledged(socket(to).fd()) != 0);
 }
 
 SendProgress Transport::Progress(SocketIo& io, Side to) const {
@@ -282,6 +301,16 @@ SendProgress Transport::Progress(SocketIo& io, Side to) const {
   SendProgress progress = io.kernel().Progress(socket(to).fd());
   progress.waiting += Buffered(to);
   return progress;
+}
+
+Undelivered Transport::UndeliveredToUpstream(SocketIo& io) const {
+  const Socket& upstream = socket(Side::kUpstream);
+  // A FIN that a broken socket never sent is not in its queue, and so counts as delivered.
+  const uint64_t here =
+      Buffered(Side::kUpstream) + extras().discarded + (upstream.fin_wanted() ? 1 : 0);
+  if (!upstream.broken()) return {here + io.kernel().Unacknowledged(upstream.fd())};
+  const SendProgress progress = io.kernel().Progress(upstream.fd());
+  return {here + progress.waiting, here + progress.unsent, progress.retransmitting};
 }
 
 // Dialling.
@@ -303,11 +332,15 @@ void Transport::AbandonAttempt(SocketIo& io) {
   DropStream(Side::kUpstream);
 }
 
+void Transport::ForgetProxyHeader() {
+  if (!has_extras()) return;
+  EditExtras().destination.reset();
+  EditExtras().proxy_extensions.clear();
+}
+
 void Transport::FinishDial(SocketIo& io, std::string_view preamble) {
   const std::string unsent =
       std::exchange(EditExtras().held_back, std::nullopt)->insert(0, preamble);
-  EditExtras().destination.reset();
-  EditExtras().proxy_extensions.clear();
   if (!unsent.empty()) Send(io, Side::kUpstream, unsent);
   if (socket(Side::kUpstream).fin_wanted()) Finish(io, Side::kUpstream);
 }

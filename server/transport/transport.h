@@ -49,6 +49,7 @@ class Transport {
     ClientOptions options;
     SharedQueue shared_unsent;  // Plain bytes for the client, after its `unsent`.
     std::string proxy_extensions;
+    uint64_t discarded = 0;
   };
 
   struct Decrypted {
@@ -104,23 +105,28 @@ class Transport {
   // Keeps the address that the client dialled, for the header that is sent to the upstream.
   void set_destination(const Address& address) { EditExtras().destination = address; }
   [[nodiscard]] std::optional<Address> destination() const { return extras().destination; }
-  // Likewise for that header's TLVs. Both are dropped once the upstream is connected.
+  // Likewise for that header's TLVs.
   void set_proxy_extensions(std::string bytes) { EditExtras().proxy_extensions = std::move(bytes); }
   [[nodiscard]] std::string_view proxy_extensions() const { return extras().proxy_extensions; }
+  // Drops both, once no other upstream can need them.
+  void ForgetProxyHeader();
 
   // Output.
-  void Send(SocketIo& io, Side to, std::string_view plain);
+  // This and Finish() return how many bytes that makes on the wire.
+  size_t Send(SocketIo& io, Side to, std::string_view plain);
   // Leaves `plain` empty, and copies none of what is shared in it.
   void SendToClient(SocketIo& io, SharedQueue& plain);
   // Ends the stream after what is buffered. The FIN waits for SendWantedFin(), since a close that
   // follows at once makes it needless.
-  void Finish(SocketIo& io, Side to);
+  size_t Finish(SocketIo& io, Side to);
   void SendWantedFin(SocketIo& io, Side to);
   // Writes what waits, if the socket has room. Returns whether any went.
   bool Flush(SocketIo& io, Side to);
   [[nodiscard]] size_t Buffered(Side to) const { return has_extras() ? CountBuffered(to) : 0; }
   [[nodiscard]] bool OutputWaiting(SocketIo& io, Side to) const;
   [[nodiscard]] SendProgress Progress(SocketIo& io, Side to) const;
+  // A FIN counts as one byte. Only a broken socket has `unsent` and `retransmitting`.
+  [[nodiscard]] Undelivered UndeliveredToUpstream(SocketIo& io) const;
   // What counts towards `max_buffered`, apart from frames that other connections share.
   [[nodiscard]] size_t own_memory() const;
   [[nodiscard]] const SharedQueue* shared_unsent() const {
@@ -156,7 +162,8 @@ class Transport {
     // stays shared.
     SharedQueue shared_unsent;
     std::optional<std::string> held_back;
-    int dial_error = 0;  // The errno that ended the attempt.
+    uint64_t discarded = 0;  // Output for the upstream, since its socket broke.
+    int dial_error = 0;      // The errno that ended the attempt.
     std::optional<std::string> proxy_header;
     std::optional<Address> destination;
     std::string proxy_extensions;
@@ -183,12 +190,13 @@ class Transport {
   }
   [[nodiscard]] size_t CountBuffered(Side to) const;
 
-  void Encrypt(SocketIo& io, Side to, std::string_view plain);
+  size_t Encrypt(SocketIo& io, Side to, std::string_view plain);
   void SendRaw(SocketIo& io, Side to, std::string_view bytes);
   size_t Write(SocketIo& io, Side to, std::string_view bytes);
   bool DrainToClient(SocketIo& io, SharedQueue& plain);
   void MarkBroken(Side side, ssize_t error);
   void DropOutput(Side to);
+  void Discard(Side to, size_t size);
   void DropStream(Side side);
 
   Lazy<Heap> heap_;

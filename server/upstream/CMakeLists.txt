@@ -1,3 +1,3 @@
 idlegate_module(upstream
-  SOURCES dialer.cc resolver.cc upstream_pool.cc
+  SOURCES dialer.cc health.cc probe.cc prober.cc resolver.cc upstream_pool.cc
   USES idlegate_session idlegate_transport)

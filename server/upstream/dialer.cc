@@ -19,8 +19,9 @@ bool OurShortage(int error) {
 
 }  // namespace
 
-Dialer::Dialer(const Parts& parts, TimePoint now, Duration timeout)
+Dialer::Dialer(const Parts& parts, std::string preamble, TimePoint now, Duration timeout)
     : parts_(parts),
+      preamble_(std::move(preamble)),
       state_(parts.transport.socket(Side::kUpstream).open() ? State::kConnecting
                                                             : State::kChoosing),
       began_(now),
@@ -40,14 +41,13 @@ Dialer::Outcome Dialer::Advance(const Step& step) {
     connected = reached && parts_.tls == nullptr;
     if (reached && !connected) {
       state_ = State::kSecuring;
-      transport.BeginUpstreamTls(parts_.io, Preamble(step), *parts_.tls,
-                                 parts_.pool.upstreams()[upstream_].host);
+      transport.BeginUpstreamTls(parts_.io, preamble_, *parts_.tls, host_);
       AwaitReply(step);
     }
   }
   if (connected) {
-    parts_.pool.Connected(parts_.backend);
-    transport.FinishDial(parts_.io, securing() ? "" : Preamble(step));
+    if (!step.traits.awaits_answer) step.backends.Answered();
+    transport.FinishDial(parts_.io, securing() ? "" : preamble_);
     return Outcome::kConnected;
   }
   if (state_ != State::kChoosing) {
@@ -70,15 +70,15 @@ void Dialer::FailWith(const Step& step, int error) {
 
 void Dialer::Fail(const Step& step, std::optional<std::string_view> cause) {
   UpstreamPool& pool = parts_.pool;
-  const UpstreamPool::BackendId backend = std::exchange(parts_.backend, UpstreamPool::kNone);
-  if (cause && pool.Failed(backend, step.now)) {
+  UpstreamPool::Lease& backend = parts_.backend;
+  if (cause && pool.Failed(backend, step.now, Health::Fault::kUnreachable, *cause)) {
     parts_.log.Warn(step.now, [&] {
       return step.config.name + ": cannot reach upstream " + pool.AddressOf(backend).ToString() +
              ": " + std::string(*cause);
     });
   }
+  tried_.push_back(backend.id);
   pool.Release(backend);
-  tried_.push_back(backend);
   state_ = State::kChoosing;
   parts_.transport.AbandonAttempt(parts_.io);
 }
@@ -95,10 +95,10 @@ bool Dialer::Attempt(const Step& step) {
   // Ordered and hashed choices would be wrong while a name is still unknown.
   const bool may_wait = step.now < After(began_, step.timing.connect) && parts_.pool.Resolving();
   while (!may_wait || config.balance == Balance::kLeastConnections) {
-    const auto choice = parts_.pool.Choose(config.balance, hash_key, tried_, step.now);
+    const auto choice =
+        parts_.pool.Choose(config.balance, hash_key, tried_, step.now, parts_.backend);
     if (!choice) break;
-    parts_.backend = choice->id;
-    upstream_ = choice->upstream;
+    host_ = choice->upstream.host;
     const int fd = kernel.Connect(choice->address);
     if (fd >= 0) parts_.transport.Open(Side::kUpstream, fd);
     if (fd >= 0 && parts_.transport.Watch(parts_.io, Side::kUpstream, parts_.epoll_token)) {
@@ -111,16 +111,11 @@ bool Dialer::Attempt(const Step& step) {
   }
   deadline_ = step.now + kNamePoll;
   if (!may_wait && tried_.empty()) {
-    parts_.log.Warn(step.now, [&] { return config.name + ": no upstream name resolves"; });
+    parts_.log.Warn(step.now, [&] {
+      return config.name + ": no upstream name resolves, or all upstreams are draining";
+    });
   }
   return may_wait;
-}
-
-std::string Dialer::Preamble(const Step& step) const {
-  const ProxyVersion version = step.config.proxy_protocol.send;
-  if (version == ProxyVersion::kOff) return {};
-  return WriteProxyHeader(version, parts_.session.address(), *parts_.transport.destination(),
-                          parts_.transport.proxy_extensions());
 }
 
 void Dialer::AwaitReply(const Step& step) {

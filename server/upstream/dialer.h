@@ -22,19 +22,23 @@ class Dialer {
     const TlsContext* tls;  // Null without `upstream_tls`.
     const Session& session;
     Transport& transport;
-    UpstreamPool::BackendId& backend;  // Of the attempt under way, and then of the connection.
+    UpstreamPool::Lease& backend;  // Of the attempt under way, and then of the connection.
     SocketIo& io;
     LogLimiter& log;
     uint64_t epoll_token;
   };
 
   // A socket that the transport has already, from another process, is the first attempt.
-  Dialer(const Parts& parts, TimePoint now, Duration timeout);
+  Dialer(const Parts& parts, std::string preamble, TimePoint now, Duration timeout);
 
   // The TLS handshake is under way, for which the upstream must be read.
   [[nodiscard]] bool securing() const { return state_ == State::kSecuring; }
   // Of this attempt, or of this wait for a name.
   [[nodiscard]] TimePoint deadline() const { return deadline_; }
+  // An attempt from another process keeps its deadline.
+  void set_deadline(TimePoint deadline) { deadline_ = deadline; }
+  // The PROXY header, if one is sent.
+  [[nodiscard]] const std::string& preamble() const { return preamble_; }
   // For the timer to call. It runs after the turn's events, which may have brought the answer.
   void MarkOverdue() { overdue_ = true; }
 
@@ -53,15 +57,15 @@ class Dialer {
 
   bool Attempt(const Step& step);
   void FailWith(const Step& step, int error);
-  [[nodiscard]] std::string Preamble(const Step& step) const;
 
   Parts parts_;
+  std::string preamble_;
   State state_;
   TimePoint began_;
   TimePoint deadline_;
   bool overdue_ = false;
-  size_t upstream_ = 0;  // Its place in the pool's list.
-  int shortage_ = 0;     // The errno of any attempt that failed through no fault of its backend.
+  std::string host_;  // Of the attempt's upstream, as configured.
+  int shortage_ = 0;  // The errno of any attempt that failed through no fault of its backend.
   std::vector<UpstreamPool::BackendId> tried_;
 };
 

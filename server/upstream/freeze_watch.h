@@ -6,7 +6,7 @@
 #include <array>
 
 #include "config/timeouts.h"
-#include "server/session/host.h"
+#include "server/session/backends.h"
 
 namespace idlegate {
 

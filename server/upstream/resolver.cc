@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "server/net/listen.h"
 
 namespace idlegate {
@@ -17,10 +19,8 @@ Resolver::~Resolver() {
 }
 
 void Resolver::Follow(const std::shared_ptr<UpstreamPool>& pool) {
-  for (size_t i = 0; i < pool->upstreams().size(); ++i) {
-    const std::string& host = pool->upstreams()[i].host;
-    if (Address::Parse(host)) continue;
-    names_[host].users.push_back({pool, i});
+  for (const std::string& host : pool->Names()) {
+    names_[host].pools.insert(pool);
     LookUp(host);
   }
 }
@@ -29,8 +29,11 @@ void Resolver::LookUp(const std::string& host) {
   Name& name = names_.at(host);
   if (name.looking) return;
   control_.timer().DelTimeout(name.next_lookup);
-  std::erase_if(name.users, [](const User& user) { return user.pool.expired(); });
-  if (name.users.empty()) {
+  std::erase_if(name.pools, [&](const auto& weak) {
+    const auto pool = weak.lock();
+    return !pool || std::ranges::count(pool->Names(), host) == 0;
+  });
+  if (name.pools.empty()) {
     names_.erase(host);
     return;
   }
@@ -57,11 +60,8 @@ void Resolver::Answered(const std::string& host, std::future<std::vector<Address
       spdlog::info("{} resolves now", host);
     }
   }
-  for (const User& user : name.users) {
-    const auto pool = user.pool.lock();
-    if (!pool) continue;
-    for (Address& address : addresses) address.port = pool->upstreams()[user.upstream].port;
-    pool->Resolved(user.upstream, addresses);
+  for (const auto& weak : name.pools) {
+    if (const auto pool = weak.lock()) pool->Resolved(host, addresses, control_.Now());
   }
   name.next_lookup =
       control_.timer().AddTimeout(control_.Now() + (name.failing ? kRetryEvery : kRefreshEvery),

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,16 +18,12 @@ class Resolver {
   explicit Resolver(EventLoop& control) : control_(control) {}
   ~Resolver();
 
-  // Keeps the pool's names fresh for as long as it exists.
+  // Keeps the pool's names fresh for as long as it exists and lists them.
   void Follow(const std::shared_ptr<UpstreamPool>& pool);
 
  private:
-  struct User {
-    std::weak_ptr<UpstreamPool> pool;
-    size_t upstream;
-  };
   struct Name {
-    std::vector<User> users;
+    std::set<std::weak_ptr<UpstreamPool>, std::owner_less<>> pools;
     TimerHandle next_lookup;
     bool looking = false;
     bool failing = false;

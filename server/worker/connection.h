@@ -40,6 +40,10 @@ struct Connection : TimerNode {
   [[nodiscard]] bool HoldsOutput() const {
     return transport.Buffered(Side::kClient) + transport.Buffered(Side::kUpstream) != 0;
   }
+  // Its opening and its journal, for `reconnect`.
+  [[nodiscard]] int64_t KeptBytes() const {
+    return session.replay() ? static_cast<int64_t>(session.replay()->memory()) : 0;
+  }
   // The frames for the client that other connections may hold too. Each stays whole until its
   // last byte has gone.
   [[nodiscard]] std::vector<std::shared_ptr<const SharedBytes>> SharedFrames() const {
@@ -70,6 +74,8 @@ struct Connection : TimerNode {
         (config.upstream_tls && state.upstream().connected() && !transport.tls(Side::kUpstream))) {
       return "a side has lost its TLS";
     }
+    if (session.may_reconnect() && !config.reconnect) return "a session reconnects unasked";
+    if (state.upstream().connected() && !backend) return "an upstream has no backend";
     if (state.upstream().attached() && !binding->route.pool) return "an upstream has no pool";
     return session.BrokenInvariant();
   }
@@ -79,7 +85,7 @@ struct Connection : TimerNode {
   Binding* binding = nullptr;
   uint32_t position : 26 = 0;  // In the table's order.
   AddressCount address_count : 2 = AddressCount::kNone;
-  UpstreamPool::BackendId backend = UpstreamPool::kNone;
+  UpstreamPool::Lease backend;
   uint8_t memberships = 0;
 };
 

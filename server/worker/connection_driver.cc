@@ -31,6 +31,8 @@ Connection& ConnectionDriver::Add(Binding& binding, Session::State state) {
   Connection& connection = binding.worker.table.Add(&OnTimer, std::move(state));
   connection.binding = &binding;
   Bindings::Join(binding);
+  binding.stats.held.Add(connection.session.held() ? 1 : 0);
+  binding.worker.memory.Keep(connection.KeptBytes());
   return connection;
 }
 
@@ -38,6 +40,7 @@ PerSide<int> ConnectionDriver::Remove() {
   const PerSide<int> descriptors{{host_.Detach(Side::kClient), host_.Detach(Side::kUpstream)}};
   worker_.limits.Leave(connection_);
   worker_.memory.Charge(connection_, 0);
+  CountHolding(false, 0);
   --worker_.load.connections;
   worker_.bindings.Leave(*connection_.binding);
   worker_.loop->timer().DelTimeout(connection_);
@@ -159,6 +162,7 @@ void ConnectionDriver::Conclude() {
     }
   }
   Count();
+  CountHolding(session_.held(), connection_.KeptBytes());
   IDLEGATE_ASSERT(connection_.BrokenInvariant().empty());
   if (state.released()) return static_cast<void>(Remove());
   if (!was_half_closed_ && state.half_closed()) KeepAliveIfUnwatched();
@@ -172,6 +176,8 @@ void ConnectionDriver::Conclude() {
     }
   }
   TimePoint deadline = SetClientOptions();
+  if (state.upstream().connected() && state.phase() != Phase::kAnswer)
+    transport_.ForgetProxyHeader();
   transport_.Trim();
   worker_.memory.Charge(connection_, transport_.own_memory() + session_.relay().own_memory());
   if (step_.tally.awaits_shared_limit) {
@@ -220,6 +226,11 @@ TimePoint ConnectionDriver::SetClientOptions() {
     kernel.ResetOnClose(fd, wanted.reset_on_crash);
   if (wanted != before) transport_.set_options(wanted);
   return wanted.fast_keepalive ? kNever : keepalive_from;
+}
+
+void ConnectionDriver::CountHolding(bool held, int64_t kept) {
+  if (std::exchange(was_held_, held) != held) connection_.binding->stats.held.Add(held ? 1 : -1);
+  if (kept != was_kept_) worker_.memory.Keep(kept - std::exchange(was_kept_, kept));
 }
 
 void ConnectionDriver::Count() {

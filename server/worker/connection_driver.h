@@ -46,6 +46,7 @@ class ConnectionDriver {
   void Conclude();
   TimePoint SetClientOptions();
   void Count();
+  void CountHolding(bool held, int64_t kept);
 
   WorkerParts& worker_;
   Connection& connection_;
@@ -56,6 +57,8 @@ class ConnectionDriver {
                                   worker_.io.kernel().Now());
   ConnectionReader reader_{worker_, connection_, host_, step_};
   const bool was_half_closed_ = session_.lifecycle().half_closed();
+  bool was_held_ = session_.held();
+  int64_t was_kept_ = connection_.KeptBytes();
   bool may_handshake_ = false;
 };
 

@@ -7,7 +7,6 @@ namespace {
 
 constexpr size_t kLargeMessage = size_t{16} << 10;
 constexpr size_t kLastMessages = size_t{16} << 10;
-constexpr Duration kFreezeWatchRest = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -40,15 +39,16 @@ bool ConnectionHost::HasLastMessages() {
 int ConnectionHost::Detach(Side side) {
   if (side == Side::kUpstream) {
     if (transport_.dialling()) worker_.dialers.erase(id());
-    const auto backend = std::exchange(connection_.backend, UpstreamPool::kNone);
-    if (backend != UpstreamPool::kNone) connection_.pool().Release(backend);
+    if (connection_.backend) connection_.pool().Release(connection_.backend);
   }
   return transport_.Release(side);
 }
 
 void ConnectionHost::Release(Side side, bool reset) {
   const bool client = side == Side::kClient;
-  const bool deferred = defer_closes_ && !(client && reset);
+  // The next upstream gets this one's epoll token, so no event of this one may still be on its way.
+  replaces_upstream_ = replaces_upstream_ || !connection_.session.lifecycle().closing();
+  const bool deferred = defer_closes_ && !replaces_upstream_ && !(client && reset);
   // Sending the FIN is only half of what a close costs.
   if (deferred && client) transport_.SendWantedFin(worker_.io, side);
   const bool would_reset = client && transport_.options().reset_on_crash;
@@ -69,45 +69,27 @@ void ConnectionHost::Dial() {
   AddDialer();
 }
 
+std::string ConnectionHost::Preamble() const {
+  const Session& session = connection_.session;
+  const ProxyVersion version = config().proxy_protocol.send;
+  if (version == ProxyVersion::kOff) return {};
+  if (session.held()) return std::string(session.replay()->preamble());
+  return WriteProxyHeader(version, session.address(), *transport_.destination(),
+                          transport_.proxy_extensions());
+}
+
 void ConnectionHost::AddDialer() {
   const Dialer::Parts parts{
       connection_.pool(),         connection_.binding->route.upstream_tls.get(),
       connection_.session,        transport_,
       connection_.backend,        worker_.io,
       worker_.warnings.upstreams, EpollToken(Side::kUpstream)};
-  worker_.dialers.try_emplace(worker_.dialers.end(), id(), parts, kernel().Now(),
+  worker_.dialers.try_emplace(worker_.dialers.end(), id(), parts, Preamble(), kernel().Now(),
                               config().timeouts.connect);
 }
 
 Dialer* ConnectionHost::dialer() const {
   return transport_.dialling() ? &worker_.dialers.at(id()) : nullptr;
-}
-
-UpstreamProbe ConnectionHost::ProbeDue(bool answers) {
-  std::vector<TimePoint>& probe_after = connection_.binding->probe_after;
-  const size_t place = size_t{connection_.backend} * 2 + (answers ? 1 : 0);
-  if (probe_after.size() <= place) probe_after.resize(place + 1);
-  if (worker_.loop->turn_started() < probe_after[place]) return UpstreamProbe::kNone;
-  const TimePoint now = kernel().Now();
-  const UpstreamProbe probe = connection_.pool().WithFreezeWatch(
-      connection_.backend, [&](FreezeWatch& watch) { return watch.ProbeDue(answers, now); });
-  if (probe == UpstreamProbe::kNone) probe_after[place] = now + kFreezeWatchRest;
-  return probe;
-}
-
-void ConnectionHost::BackendHeard() {
-  connection_.pool().WithFreezeWatch(
-      connection_.backend, [now = kernel().Now()](FreezeWatch& watch) { watch.Heard(now); });
-}
-
-void ConnectionHost::WithdrawProbe(TimePoint asked) {
-  connection_.pool().WithFreezeWatch(connection_.backend,
-                                     [&](FreezeWatch& watch) { watch.Withdraw(asked); });
-}
-
-TimePoint ConnectionHost::BackendSilentSince(TimePoint asked, bool answers) {
-  return connection_.pool().WithFreezeWatch(
-      connection_.backend, [&](FreezeWatch& watch) { return watch.SilentSince(asked, answers); });
 }
 
 void ConnectionHost::ReportOpen(bool reached, Duration since_named) {
@@ -122,6 +104,23 @@ void ConnectionHost::ReportMessage(std::string payload) {
   worker_.senders.Published(size);
   worker_.observer.Add(SessionEvent::Type::kMessage, connection_).payload = std::move(payload);
   if (size > kLargeMessage) worker_.observer.Publish();
+}
+
+bool ConnectionHost::MayKeep(size_t size) {
+  if (worker_.memory.MayKeep(size)) return true;
+  worker_.warnings.upstreams.Warn(kernel().Now(), [&] {
+    return config().name +
+           ": kept openings take half of max_buffered, so new sessions cannot reconnect";
+  });
+  return false;
+}
+
+void ConnectionHost::ReportReconnect(const Move& move, CloseReason reason, Duration held) {
+  stats().reconnects[move.clean ? 1 : 0].Add();
+  SessionEvent& event = worker_.observer.Add(SessionEvent::Type::kReconnect, connection_);
+  event.reason = reason;
+  event.duration = held;
+  event.move = std::make_shared<Move>(move);
 }
 
 void ConnectionHost::ReportClientFinished(CloseReason reason) {

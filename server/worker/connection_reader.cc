@@ -14,12 +14,14 @@ constexpr size_t kSenderReadAtLimit = 128;
 void ConnectionReader::AdvanceDial() {
   Dialer* dialer = host_.dialer();
   if (dialer == nullptr) return;
+  if (host_.replaces_upstream()) return worker_.queues.Wake(connection_);
   UpdateClock();
   const Dialer::Outcome outcome = dialer->Advance(step_);
   if (outcome == Dialer::Outcome::kUnreachable) session_.DialFailed(step_, dialer->Failure());
   if (outcome != Dialer::Outcome::kConnected) return;
+  const std::string preamble = dialer->preamble();
   worker_.dialers.erase(session_.id());
-  session_.UpstreamConnected(step_);
+  session_.UpstreamConnected(step_, preamble);
 }
 
 bool ConnectionReader::Securing(Side from) const {
@@ -55,7 +57,8 @@ bool ConnectionReader::Handshaking(Side from) const {
 
 size_t ConnectionReader::ReadSize(size_t usual) const {
   const bool congested = worker_.memory.congested();
-  if (step_.config.messages != Messages::kEvent) return congested ? kSmallRead : usual;
+  if (step_.config.messages != Messages::kEvent)
+    return congested || session_.held() ? kSmallRead : usual;
   if (!worker_.senders.contended() || session_.assembling()) return kSmallRead;
   return congested ? kSenderReadAtLimit : kSenderRead;
 }
@@ -165,11 +168,8 @@ void ConnectionReader::Decrypt(Side from, std::span<char> bytes) {
 
 void ConnectionReader::TlsFailed(Side from, const std::string& cause) {
   if (Securing(from)) return host_.dialer()->Fail(step_, cause);
-  if (from == Side::kUpstream) {
-    worker_.warnings.upstreams.Warn(
-        step_.now, [&] { return step_.config.name + ": TLS with the upstream failed: " + cause; });
-  }
-  session_.End(step_, from, StreamEnd::kGarbled, cause);
+  session_.End(step_, from, StreamEnd::kGarbled,
+               from == Side::kUpstream ? "TLS with the upstream failed: " + cause : cause);
 }
 
 }  // namespace idlegate

@@ -29,8 +29,8 @@ void MemoryBudget::WakeIfEased() {
 }
 
 std::vector<Connection*> MemoryBudget::LargeHolders() const {
-  const auto average =
-      static_cast<size_t>(account_.buffered / std::max<int64_t>(account_.holders, 1));
+  const auto average = static_cast<size_t>(std::max<int64_t>(account_.buffered - account_.kept, 0) /
+                                           std::max<int64_t>(account_.holders, 1));
   std::vector<Holder> large;
   for (const auto& [id, holder] : holders_) {
     size_t bytes = holder.bytes;

@@ -24,6 +24,15 @@ class MemoryBudget {
 
   // Replaces the connection's earlier charge. It must be 0 before the connection is freed.
   void Charge(Connection& connection, size_t bytes);
+  // What is kept for reconnects counts too, but makes no connection a holder that may be closed.
+  void Keep(int64_t change) {
+    account_.buffered += change;
+    account_.kept += change;
+  }
+  // Openings stay for as long as their sessions, so they must leave room for the rest.
+  [[nodiscard]] bool MayKeep(size_t size) const {
+    return account_.kept + static_cast<int64_t>(size) <= account_.limit / 2;
+  }
   // The connection is paused at the limit, and is woken when that eases or for the overdraft.
   void Await(Connection& connection);
   void WakeIfEased();

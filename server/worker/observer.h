@@ -12,6 +12,7 @@
 #include "config/config.h"
 #include "server/net/address.h"
 #include "server/protocol/close_reason.h"
+#include "server/session/host.h"
 #include "server/session/identity.h"
 
 namespace idlegate {
@@ -24,13 +25,14 @@ struct SessionEvent {
     kClientFinished,  // Only for presence, between the two of a session with an identity.
     kClose,
     kClaimDropped,  // Only for presence: a session that made a claim will never be present.
+    kReconnect,
   };
 
   // Of kOpen. A client that never reached an upstream is not present, and its kClose follows.
   [[nodiscard]] bool reached() const { return reason != CloseReason::kUpstreamUnreachable; }
 
   Type type = Type::kOpen;
-  CloseReason reason = CloseReason::kClientClosed;  // Of kClientFinished and kClose.
+  CloseReason reason = CloseReason::kClientClosed;  // Of kClientFinished, kClose and kReconnect.
   Address address;
   SessionId session = 0;
   TimePoint time;
@@ -39,7 +41,8 @@ struct SessionEvent {
   Duration duration{};  // Of kClose, the age. Of kOpen, how long ago the client gave its name.
   uint64_t bytes_in = 0;
   uint64_t bytes_out = 0;
-  std::string payload;  // Of kMessage. Of kClose, the cause, if one is known.
+  std::string payload;               // Of kMessage. Of kClose, the cause, if one is known.
+  std::shared_ptr<const Move> move;  // Of kReconnect, whose `duration` is how long it was held.
 };
 
 struct AuthRequest {
@@ -74,6 +77,8 @@ class Observer {
   [[nodiscard]] virtual bool Ready() const { return true; }
   // While this holds, workers accept nobody, which bounds the opens and closes still to come.
   [[nodiscard]] virtual bool Backlogged() const { return false; }
+  // The id as events have it.
+  [[nodiscard]] virtual std::string SessionName(SessionId id) const { return std::to_string(id); }
   virtual void Authorize(AuthRequest request, std::function<void(AuthAnswer)> done) = 0;
   // For `duplicates: refuse`, after the events published so far. A granted identity is held for
   // the session until its kOpen or kClaimDropped, and another claim of it waits for that.

@@ -32,6 +32,7 @@ struct MemoryAccount {
 
   std::atomic<int64_t> limit{INT64_MAX};
   std::atomic<int64_t> buffered{0};
+  std::atomic<int64_t> kept{0};     // The part of `buffered` that is kept for reconnects.
   std::atomic<int64_t> holders{0};  // The connections that count in `buffered`.
   // A ticket lock, by which the workers take turns at the Overdraft.
   std::atomic<uint64_t> next_ticket{0};

@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kReadyPerTurn = 64;
 constexpr size_t kHandshakesPerTurn = 32;
 constexpr Duration kHandshakeTimePerTurn = std::chrono::microseconds(500);
+constexpr size_t kRedialsPerTurn = 32;
 constexpr size_t kSweptPerTurn = 128;
 constexpr size_t kClosesPerTurn = 64;
 // Past this many, sockets are closed even while clients' deadlines are due.
@@ -104,6 +105,20 @@ void Worker::ServeHandshakes() {
   }
 }
 
+void Worker::ServeRedials() {
+  RedialQueue& redials = parts_.redials;
+  if (redials.due() > loop().turn_started()) return;
+  for (size_t left = kRedialsPerTurn; left != 0; --left) {
+    Connection* connection = redials.Next(loop().Now());
+    if (connection == nullptr) break;
+    ConnectionDriver driver(*connection);
+    connection->session.Redial(driver.step());
+    driver.Run();
+  }
+  redials.due() != kNever ? redial_.SetAt(std::max(redials.due(), loop().turn_started()))
+                          : redial_.Cancel();
+}
+
 void Worker::ContinueSweep() {
   if (sweeps_.empty()) return;
   std::function<bool()> slice = std::move(sweeps_.front());
@@ -134,6 +149,7 @@ bool Worker::EndTurn(bool timers_due) {
   ContinueSweep();
   const bool senders_left =
       parts_.senders.Serve([](Connection& sender) { ConnectionDriver(sender).Run(); });
+  ServeRedials();
   overload_.EndTurn();
   bursts_.EndTurn(parts_.memory.bytes() + static_cast<int64_t>(parts_.table.allocated_bytes()));
   parts_.observer.Publish();
@@ -153,7 +169,8 @@ bool Worker::EndTurn(bool timers_due) {
   acceptor_.EndTurn();
   parts_.gatherer.EndTurn(started, parts_.shared.batch_delay);
   parts_.load.loop_lag.Record(loop().Now() - started);
-  return senders_left || closes_left || !queues.empty() || !sweeps_.empty();
+  return senders_left || closes_left || parts_.redials.due() < started || !queues.empty() ||
+         !sweeps_.empty();
 }
 
 Duration Worker::GatherDelay() {

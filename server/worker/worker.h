@@ -50,6 +50,7 @@ class Worker final : private EventLoop::Driver, private ObserverLink::Receiver {
   void Claimed(SessionId id, const Identity& identity, bool granted) override;
 
   void ServeHandshakes();
+  void ServeRedials();
   void ContinueSweep();
   void ReturnMemory();
 
@@ -57,6 +58,7 @@ class Worker final : private EventLoop::Driver, private ObserverLink::Receiver {
   Acceptor acceptor_{parts_};
   OverloadWatch overload_{parts_};
   BurstWatch bursts_{loop(), [this] { ReturnMemory(); }};
+  Alarm redial_{loop(), [] {}};  // It only has to wake the loop.
   std::deque<std::function<bool()>> sweeps_;
   std::vector<std::function<void()>> when_empty_;
 };

@@ -11,6 +11,7 @@
 #include "server/worker/gatherer.h"
 #include "server/worker/memory_budget.h"
 #include "server/worker/observer_link.h"
+#include "server/worker/redial_queue.h"
 #include "server/worker/sender_queue.h"
 
 namespace idlegate {
@@ -36,6 +37,7 @@ struct WorkerParts {
   RunQueues queues{table, shared.memory};
   MemoryBudget memory{shared.memory, table, queues};
   SenderQueue senders{shared, load, table, loop->kernel()};
+  RedialQueue redials{table};
   ClientLimits limits{shared, loop->kernel()};
   Gatherer gatherer{};
   Warnings warnings{};

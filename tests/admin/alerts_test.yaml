@@ -23,7 +23,15 @@ tests:
         values: 80000x5
       - series: 'idlegate_certificate_expiry_seconds{instance="gw",kind="crl",file="stale"}'
         values: -60x5
+      - {series: 'idlegate_sessions{instance="gw",listener="outage"}', values: 1000x5}
+      - {series: 'idlegate_held_sessions{instance="gw",listener="outage"}', values: 1000x5}
+      - {series: 'idlegate_held_sessions{listener="churning"}', values: 3x5}
     alert_rule_test:
+      - eval_time: 5m
+        alertname: IdlegateSessionsHeld
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gw, listener: outage}
+            exp_annotations: {summary: outage on gw holds clients that have no upstream.}
       - eval_time: 5m
         alertname: IdlegateCertificateExpiring
         exp_alerts:

@@ -11,7 +11,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from driver import log_rows, operation_rows, page, peer_rows, results, send_rows, wide_rows
+from driver import (
+    log_rows,
+    operation_rows,
+    page,
+    peer_rows,
+    reconnect_rows,
+    results,
+    send_rows,
+    wide_rows,
+)
 from driver.model import Row
 from driver.process import BenchError, pinned
 from driver.rig import FULL_SIZE, Bench
@@ -20,7 +29,7 @@ from driver.tables import table
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
     row.name: row
-    for rows in (peer_rows, operation_rows, log_rows, send_rows, wide_rows)
+    for rows in (peer_rows, operation_rows, reconnect_rows, log_rows, send_rows, wide_rows)
     for row in rows.ROWS
 }
 # Benchmarks that are programs of their own, and print their own tables.

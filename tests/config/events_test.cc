@@ -7,8 +7,8 @@ namespace {
 
 const std::string kPublisher =
     WithListener("protocol: line, messages: event, timeouts: {heartbeat: 30s}");
-const std::string kEveryType = "start open close online offline message gap";
-const std::string kAllButMessages = "start open close online offline gap";
+const std::string kEveryType = "start open close online offline message gap reconnect";
+const std::string kAllButMessages = "start open close online offline gap reconnect";
 
 std::string TypeNames(EventTypes types) {
   std::string names;

@@ -29,6 +29,8 @@ listeners:
     upstream: [One.example:1, "[::1]:2"]
     balance: hash
     dial: accept
+    health: {interval: 3s, path: /up}
+    reconnect: {within: 1m, rate: 50/s, buffer: 1MiB, replay: 2, swallow: 3}
     line: {delimiter: "#"}
     heartbeat: {ping: "*HQ,*", pong: "OK,*", match: pattern}
     timeouts: {heartbeat: 1s, idle: 2s, client_idle: 3s, lifetime: 4s, lifetime_jitter: 2.5%,

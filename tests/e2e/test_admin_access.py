@@ -14,7 +14,7 @@ def served_routes(g, *options):
     """Tries each route, and returns those that are served and the statuses of the others."""
     statuses = {}
     for route, methods in openapi()["paths"].items():
-        path = route.format(id="x", identity="x", file="main.js")
+        path = route.format(id="x", identity="x", file="main.js", address="x")
         for method in methods.keys() - {"parameters"}:
             statuses[route, method] = curl(g, method.upper(), path, None, *options).status
     served = {route for (route, _), status in statuses.items() if status == 200}

@@ -24,7 +24,9 @@ def all_pages(g, path, key):
 
 
 @pytest.mark.threaded
-def test_every_described_route_works(g):
+def test_every_described_route_works(gateway, backend):
+    upstream = backend().address
+    g = gateway({"listeners": [DEVICES, {"protocol": "raw", "upstream": upstream}]})
     first, second = join(g, "a"), join(g, "b")
     session = f"/sessions/{first.session}"
     calls = [("GET", path) for path in ("/", "/static/main.js", "/healthz", "/readyz", "/metrics")]
@@ -42,6 +44,9 @@ def test_every_described_route_works(g):
         ("POST", "/presence/b/send", "two"),
         ("POST", "/send", {"to": {"prefix": "nobody"}, "text": "three"}),
         ("DELETE", "/presence/b"),
+        ("GET", "/upstreams"),
+        ("POST", f"/upstreams/{upstream}/drain", {"over": "1s"}),
+        ("POST", f"/upstreams/{upstream}/resume"),
         ("POST", "/reload"),
         ("POST", "/shed", {"percent": 20, "over": "1m"}),
         ("POST", "/drain"),

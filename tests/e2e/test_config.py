@@ -28,7 +28,8 @@ events:
 listeners:
   - {listen: "127.0.0.1:1", protocol: line, upstream: "127.0.0.1:9", line: {}, heartbeat: {},
      timeouts: {heartbeat: 1000d}, auth: {url: "https://127.0.0.1/", tls: {}}, limits: {},
-     proxy_protocol: {}, identity: {from: first_frame, size: 1}}
+     proxy_protocol: {}, identity: {from: first_frame, size: 1}, health: {interval: 2s},
+     reconnect: {within: 30s}}
   - {listen: "127.0.0.1:2", protocol: length, messages: echo, length: {}, timeouts: {heartbeat: 1s},
      tls: {certificate: a, key: b}}
   - {listen: "127.0.0.1:3", protocol: websocket, upstream: "127.0.0.1:9", websocket: {},

@@ -48,5 +48,5 @@ def test_a_close_notify_while_the_hook_is_asked_is_giving_up(gateway, backend, c
     client.sock.setblocking(False)
     with contextlib.suppress(ssl.SSLError):
         client.sock.unwrap()
-    gw.wait_metric("idlegate_handshake_failures_total", reason="client_closed")
+    gw.wait_metric("idlegate_failed_handshakes_total", reason="client_closed")
     answer.set()

@@ -53,7 +53,10 @@ void CheckSample(std::vector<Message>& messages) {
 
   const auto& state = std::get<State>(messages[4]);
   REQUIRE(state.sessions.size() == 2);
-  const auto& [listener, session, framing, transport, upstream, admitted] = state.sessions[0];
+  const SessionSnapshot& first = state.sessions[0];
+  const auto& listener = first.listener;
+  const Session::State& session = first.session;
+  const Transport::State& transport = first.transport;
   CHECK(listener == state.sessions[1].listener);
   CHECK(listener->length.adjust == -3);
   CHECK(listener->heartbeat.ping->any == std::vector{false, true});
@@ -71,7 +74,7 @@ void CheckSample(std::vector<Message>& messages) {
   CHECK(waits.ordered_close.at == TimePoint(1014s));
   CHECK(waits.ordered_close.reason == CloseReason::kShed);
   CHECK(waits.overrides->at(1) == kOff);
-  CHECK(framing == SavedState{{1, 70'000}, {2, 5}});
+  CHECK(first.framing == SavedState{{1, 70'000}, {2, 5}});
   CHECK(session.relay.bytes_out == uint64_t{1} << 40);
   CHECK(session.relay.buffers->sides[Side::kClient].held == "PI");
   CHECK(session.relay.buffers->message == "half a mess");
@@ -79,8 +82,8 @@ void CheckSample(std::vector<Message>& messages) {
   CHECK(transport.sides[Side::kUpstream].broken == Break::kUnreachable);
   CHECK(transport.sides[Side::kUpstream].fd > transport.sides[Side::kClient].fd);
   CHECK(transport.destination->port == 7000);
-  CHECK(upstream->port == 9000);
-  CHECK(admitted);
+  CHECK(first.upstream->port == 9000);
+  CHECK(first.address_admitted);
   CHECK(state.sessions[1].transport.sides[Side::kUpstream].fd == -1);
   CHECK(state.sessions[1].transport.proxy_header == "");
 }
@@ -262,12 +265,12 @@ constexpr size_t FieldCount() {
 
 // A new field that the format leaves out would silently fall back to its default in a takeover.
 TEST_CASE("no struct has gained a field that the format does not know") {
-  CHECK(FieldCount<SessionSnapshot>() == 6);
-  CHECK(FieldCount<Session::State>() == 7);
+  CHECK(FieldCount<SessionSnapshot>() == 9);
+  CHECK(FieldCount<Session::State>() == 8);
   CHECK(FieldCount<Lifecycle::State>() == 3);
-  CHECK(FieldCount<Endpoint>() == 4);
+  CHECK(FieldCount<Endpoint>() == 5);
   CHECK(FieldCount<Liveness::State>() == 12);
-  CHECK(FieldCount<Liveness::Waits>() == 9);
+  CHECK(FieldCount<Liveness::Waits>() == 10);
   CHECK(FieldCount<Liveness::Outbound>() == 3);
   CHECK(FieldCount<Liveness::DelayedPing>() == 3);
   CHECK(FieldCount<SendWatch>() == 5);
@@ -276,16 +279,21 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<Relay::Buffers>() == 3);
   CHECK(FieldCount<Relay::Buffers::Stream>() == 3);
   CHECK(FieldCount<Registration::State>() == 4);
-  CHECK(FieldCount<Admission::State>() == 3);
-  CHECK(FieldCount<Opening>() == 12);  // `claimed_name` is judged in the step that reads it.
+  CHECK(FieldCount<Admission::State>() == 5);
+  CHECK(FieldCount<Opening>() == 13);  // Some are acted on in the step that reads them.
+  CHECK(FieldCount<Reconnection::State>() == 3);
+  CHECK(FieldCount<Reconnection::Outage>() == 17);
+  CHECK(FieldCount<Replay::State>() == 11);
+  CHECK(FieldCount<Replay::Journal>() == 9);
+  CHECK(FieldCount<Health::State>() == 9);
   CHECK(FieldCount<Teardown::State>() == 7);
   CHECK(FieldCount<Teardown::Exit>() == 2);
-  CHECK(FieldCount<Transport::State>() == 7);
+  CHECK(FieldCount<Transport::State>() == 8);
   CHECK(FieldCount<Transport::State::Stream>() == 6);
   CHECK(FieldCount<TlsChannel::State>() == 2);
   CHECK(FieldCount<TlsRecords::State>() == 15);
   CHECK(FieldCount<Transport::ClientOptions>() == 2);
-  CHECK(FieldCount<SessionEvent>() == 11);
+  CHECK(FieldCount<SessionEvent>() == 12);
   CHECK(FieldCount<EventState>() == 5);
   CHECK(FieldCount<LogImage>() == 4);
   CHECK(FieldCount<SegmentInfo>() == 7);

@@ -24,7 +24,7 @@ inline Policy PolicyOf(const std::string& keys) {
   return {config, Protocol::For(config)};
 }
 
-struct FakeHost : Host {
+struct FakeHost : Host, Backends {
   struct Peer {
     std::string got;
     size_t buffered = 0;
@@ -40,7 +40,10 @@ struct FakeHost : Host {
   void Note(const std::string& call) { calls += (calls.empty() ? "" : ", ") + call; }
   static std::string NameOf(Side side) { return side == Side::kClient ? "client" : "upstream"; }
 
-  void Send(Side to, std::string_view bytes) override { peers[to].got += bytes; }
+  size_t Send(Side to, std::string_view bytes) override {
+    peers[to].got += bytes;
+    return bytes.size();
+  }
   void SendToClient(SharedQueue& frames) override {
     for (const auto& [bytes, shared] : frames.Runs()) peers[Side::kClient].got += bytes;
     frames.Clear();
@@ -56,19 +59,35 @@ struct FakeHost : Host {
   [[nodiscard]] std::optional<StreamEnd> HungUp(Side from) const override {
     return peers[from].hung_up;
   }
-  void Finish(Side to) override { Note("finish " + NameOf(to)); }
+  Undelivered UndeliveredToUpstream() override { return undelivered; }
+  size_t Finish(Side to) override {
+    Note("finish " + NameOf(to));
+    return 1;
+  }
   void Release(Side side, bool reset) override {
     Note((reset ? "reset " : "release ") + NameOf(side));
   }
   void Dial() override { Note("dial"); }
 
+  Backends& backends() override { return *this; }
   UpstreamProbe ProbeDue(bool) override { return UpstreamProbe::kNone; }
-  void BackendHeard() override {}
+  void Heard() override {}
   void WithdrawProbe(TimePoint) override {}
-  TimePoint BackendSilentSince(TimePoint asked, bool) override { return asked; }
+  TimePoint SilentSince(TimePoint asked, bool) override { return asked; }
+  void Answered() override {}
+  void Failed(std::string_view cause) override { Note("backend failed: " + std::string(cause)); }
+  void Ended() override {}
+  [[nodiscard]] Address address() const override { return {}; }
+  [[nodiscard]] Standing standing() const override { return backend_standing; }
+  [[nodiscard]] bool AnyUp() const override { return any_up; }
+  Motive MotiveOf(const Address&, TimePoint) override { return motive; }
+  Turn TakeTurn() override { return Turn::kGranted; }
+  void AwaitTurn(bool urgent) override { Note(urgent ? "queue first" : "queue"); }
 
   [[nodiscard]] bool Congested() const override { return false; }
   [[nodiscard]] bool MayOverdraw() const override { return false; }
+  bool MayKeep(size_t) override { return may_keep; }
+  [[nodiscard]] std::string SessionName() const override { return "boot-1"; }
   bool MayPublish() override { return log_has_room; }
   void TakeLastMessages() override { log_has_room = log_has_reserve; }
   [[nodiscard]] bool Ready() const override { return true; }
@@ -79,6 +98,9 @@ struct FakeHost : Host {
 
   void ReportOpen(bool reached, Duration) override { Note(reached ? "open" : "open unreached"); }
   void ReportMessage(std::string payload) override { Note("message " + payload); }
+  void ReportReconnect(const Move& move, CloseReason, Duration) override {
+    Note(move.clean ? "moved" : "moved unclean");
+  }
   void ReportClientFinished(CloseReason) override { Note("offline"); }
   void ReportClose(CloseReason reason, std::string_view cause) override {
     Note(std::string(Name(reason)) + (cause.empty() ? "" : ": ") + std::string(cause));
@@ -92,6 +114,11 @@ struct FakeHost : Host {
   PerSide<Peer> peers;
   bool log_has_room = true;
   bool log_has_reserve = true;
+  Undelivered undelivered;
+  Standing backend_standing = Standing::kInService;
+  Motive motive = Motive::kDecided;
+  bool any_up = false;
+  bool may_keep = true;
   std::string calls;
 };
 

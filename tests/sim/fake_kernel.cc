@@ -145,6 +145,7 @@ SendProgress FakeKernel::Progress(int fd) {
   return {.acknowledged = socket.acknowledged,
           .waiting = socket.unacknowledged.size(),
           .window = static_cast<uint32_t>(window),
+          .unsent = static_cast<uint32_t>(socket.unacknowledged.size()),
           .window_closed = !socket.vanished && window == 0 && !socket.unacknowledged.empty(),
           .at = network_.now};
 }

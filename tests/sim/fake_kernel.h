@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <queue>
+#include <set>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -48,6 +49,7 @@ struct FakeNetwork {
   std::deque<FakeSocket*> backlog;
   std::vector<FakeSocket*> descriptors;
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> free_descriptors;
+  std::set<int> disowned;  // In a takeover, until the next process takes them.
   size_t open_descriptors = 0;
   uint64_t socket_calls = 0;
 };
@@ -82,7 +84,7 @@ class FakeKernel final : public Kernel {
   TimePoint LastArrival(int fd) override { return network_.At(fd).last_arrival; }
   ssize_t Write(int fd, std::string_view bytes) override;
   Spliced Splice(int from, int to, std::span<char> unsent) override;
-  bool Unacknowledged(int fd) override { return !network_.At(fd).unacknowledged.empty(); }
+  size_t Unacknowledged(int fd) override { return network_.At(fd).unacknowledged.size(); }
   SendProgress Progress(int fd) override;
   void ShutdownWrite(int fd) override { network_.At(fd).ShutdownWrite(); }
   void Close(int fd) override {
@@ -90,7 +92,7 @@ class FakeKernel final : public Kernel {
     socket.Close(socket.resets_on_close);
   }
   void Abort(int fd) override { network_.Uninstall(fd).Close(true); }
-  void Disown(int) override {}
+  void Disown(int fd) override { network_.disowned.insert(fd); }
   void AssumeSharedSockets() override {}
 
  private:

@@ -97,6 +97,10 @@ class Peer {
   bool got_foreign_heartbeat = false;
   FakeSocket::End end = FakeSocket::End::kOpen;
 
+  [[nodiscard]] bool InsideRecord() const {
+    return tls_ && !outbox_.empty() && outbox_.front().offset != 0;
+  }
+
  private:
   struct Item {
     std::string wire;

@@ -41,10 +41,14 @@ void Rig::Hire(size_t workers) {
 
 void Rig::Listen(const std::shared_ptr<Port>& port) {
   const auto& settings = config_.listeners.front();
+  const std::shared_ptr<UpstreamPool> pool =
+      listener_ && listener_->port == port ? listener_->route.pool : nullptr;
   listener_ = std::make_shared<Listener>(
       Listener{.port = port, .config = settings, .route = {settings, Protocol::For(settings)}});
-  if (settings->relayed())
-    listener_->route.pool = std::make_shared<UpstreamPool>(settings->upstreams);
+  if (settings->relayed()) {
+    listener_->route.pool = pool ? pool : std::make_shared<UpstreamPool>();
+    listener_->route.pool->Configure(*settings, network_.now);
+  }
   if (settings->tls) {
     listener_->tls = TlsContext::ForClients(*settings->tls, TlsContext::NewTicketKeys());
   }
@@ -126,12 +130,19 @@ void Rig::TakeOver(size_t workers) {
     transfer::Export(*each, configs, snapshot);
     transfer::Forget(*each);
   }
+  for (const SessionSnapshot& session : snapshot.moving) {
+    for (const auto& stream : session.transport.sides) network_.disowned.erase(stream.fd);
+  }
+  for (const int fd : std::exchange(network_.disowned, {})) kernels_.front()->Close(fd);
   std::ranges::sort(snapshot.moving, {}, [](const SessionSnapshot& one) { return one.session.id; });
   const SessionId next_id = shared_->next_id;
+  const auto pool = listener_->route.pool;
+  const UpstreamPool::State upstreams = pool ? pool->Save() : UpstreamPool::State();
   workers_.clear();
   for (FakeSocket& socket : network_.sockets) socket.watcher = nullptr;
   Hire(workers);
   shared_->next_id = next_id;
+  if (pool) listener_->route.pool->Restore(upstreams);
   for (SessionSnapshot& session : snapshot.moving) {
     const size_t index = shared_->LeastBusyWorker();
     const SessionId id = session.session.id;
@@ -156,6 +167,19 @@ CommandResult Rig::Execute(const SessionCommand& command) {
   return {};
 }
 
+void Rig::DrainUpstream(const std::string& address) {
+  pool().SetDraining(address, true, network_.now);
+  const auto on_it = [address](const Connection& connection) {
+    return connection.backend && connection.pool().IsAt(connection.backend, address);
+  };
+  for (const auto& each : workers_) {
+    commands::CloseEvenly(
+        *each, {.filter = on_it, .first = network_.now, .reason = CloseReason::kUpstreamDrained},
+        [] {});
+  }
+  mail_ = true;
+}
+
 void Rig::Drain() {
   mail_ = true;
   Run();
@@ -171,6 +195,7 @@ void Rig::ExpectNothingLeft() const {
   Expect(shared_->descriptors.used() == 0, "a descriptor is still counted");
   Expect(shared_->memory.buffered == 0, "bytes are still counted");
   Expect(Stats().sessions.value() == 0, "a session is still counted");
+  Expect(Stats().held.value() == 0, "a session is still counted as held");
   for (const auto& each : workers_) {
     Expect(each->table().size() == 0, "a connection is left");
     Expect(each->bindings().size() == 1, "old settings are left");

@@ -30,6 +30,8 @@ class Rig final : public Observer {
   // its TLS handshake.
   void TakeOver(size_t workers);
   CommandResult Execute(const SessionCommand& command);
+  // Has its sessions leave now.
+  void DrainUpstream(const std::string& address);
   // Closes everything as `shutdown`.
   void Drain();
   // Throws unless every descriptor, byte, count and timer has been given back.
@@ -37,6 +39,7 @@ class Rig final : public Observer {
 
   [[nodiscard]] const ListenerConfig& config() const { return *listener_->config; }
   [[nodiscard]] const SharedState& shared() const { return *shared_; }
+  [[nodiscard]] UpstreamPool& pool() const { return *listener_->route.pool; }
   [[nodiscard]] ListenerStats Stats() const;
   [[nodiscard]] Worker& worker(size_t index) const { return *workers_[index]; }
 

@@ -2,7 +2,6 @@
 // where to start, so both together replay one that failed. A single seed is traced.
 #include <doctest/doctest.h>
 
-#include <cstdlib>
 #include <string>
 
 #include "tests/sim/simulation.h"
@@ -12,14 +11,8 @@ namespace {
 
 constexpr uint64_t kQuickSeeds = 1000;
 
-uint64_t FromEnvironment(const char* name, uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
 TEST_CASE("every promise holds for each seed") {
-  const uint64_t first = FromEnvironment("IDLEGATE_SIM_FIRST", 1);
-  const uint64_t count = FromEnvironment("IDLEGATE_SIM_SEEDS", kQuickSeeds);
+  const auto [first, count] = ChosenSeeds(kQuickSeeds);
   Outcome total;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     const Outcome outcome = Simulate(seed, count == 1);

@@ -3,7 +3,9 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "server/protocol/close_reason.h"
 #include "tests/sim/situations.h"
@@ -20,5 +22,15 @@ struct Outcome {
 
 // With `trace`, it prints what each peer does.
 Outcome Simulate(uint64_t seed, bool trace = false);
+
+// The first seed to play and their count: IDLEGATE_SIM_FIRST and IDLEGATE_SIM_SEEDS, if they are
+// set.
+inline std::pair<uint64_t, uint64_t> ChosenSeeds(uint64_t usual_count) {
+  const auto number = [](const char* name, uint64_t otherwise) -> uint64_t {
+    const char* text = std::getenv(name);
+    return text != nullptr ? std::stoull(text) : otherwise;
+  };
+  return {number("IDLEGATE_SIM_FIRST", 1), number("IDLEGATE_SIM_SEEDS", usual_count)};
+}
 
 }  // namespace idlegate::sim

@@ -85,7 +85,8 @@ void CheckOverloaded(const Record& record, TimePoint at) {
   const Duration tick = record.client().habits.upload_tick;
   const TimePoint sent_at = record.client().last_data_byte_at - (tick != kOff ? tick : Duration());
   // With bytes unread it waits for the gateway, unless it has had its turn.
-  const bool sends_nothing = record.Assembling() && client.input.empty() && at >= sent_at + kStuck;
+  const bool sends_nothing = (record.Assembling() || record.client().InsideRecord()) &&
+                             client.input.empty() && at >= sent_at + kStuck;
   const bool had_turn =
       record.Assembling() && record.circumstances.at_cap.Touch(at - kSlack, at, kTurn - kSlack);
   const bool output_stuck = TakesNothing(&client, at) || TakesNothing(record.dialled, at);

@@ -47,6 +47,7 @@ struct EventsOptions {
 };
 
 struct DrainOptions {
+  std::string upstream;  // --upstream ADDRESS: only that one's sessions
   std::string over;      // --over DURATION
   bool no_wait = false;  // --no-wait
 };
@@ -66,6 +67,8 @@ int Send(const Common& common, const SendOptions& options);
 int Events(const Common& common, const EventsOptions& options);
 int Reload(const Common& common);
 int Drain(const Common& common, const DrainOptions& options);
+int Upstreams(const Common& common);
+int Resume(const Common& common, const std::string& upstream);
 int Shed(const Common& common, const ShedOptions& options);
 int Health(const Common& common, const HealthOptions& options);
 
@@ -101,7 +104,14 @@ inline constexpr const char* kReloadExamples = R"(Examples:
 
 inline constexpr const char* kDrainExamples = R"(Examples:
   idlegate drain --over 2m
-  idlegate drain --no-wait)";
+  idlegate drain --no-wait
+  idlegate drain --upstream app-1:3000 --over 10s)";
+
+inline constexpr const char* kUpstreamsExamples = R"(Examples:
+  idlegate upstreams)";
+
+inline constexpr const char* kResumeExamples = R"(Examples:
+  idlegate resume --upstream app-1:3000)";
 
 inline constexpr const char* kShedExamples = R"(Examples:
   idlegate shed 20 --over 1m)";

@@ -28,7 +28,7 @@ std::string EventLine(const Json& event) {
   std::string line = fmt::format("{}  {:7}", event.value("time", ""), type);
   if (type == "start") return line + "  " + event.value("node", "");
   for (const char* key :
-       {"session", "listener", "address", "identity", "reason", "text", "base64"}) {
+       {"session", "listener", "address", "identity", "reason", "from", "to", "text", "base64"}) {
     if (event.contains(key) && event[key].is_string()) line += "  " + event[key].get<std::string>();
   }
   return line;
@@ -97,24 +97,56 @@ int64_t SumOf(const std::string& metrics, const std::string& sample_start) {
   return sum;
 }
 
+// How many sessions are left, or nothing once the drain is done.
+using Remaining = std::function<std::optional<int64_t>()>;
+
+std::optional<int64_t> LeftInGateway(Api& api) {
+  const std::string metrics = api.GetText("/metrics");
+  if (SumOf(metrics, "idlegate_connections ") == 0) return std::nullopt;
+  if (SumOf(metrics, "idlegate_ready ") != 0) {
+    throw std::runtime_error("the gateway is no longer draining: it has been restarted");
+  }
+  return SumOf(metrics, "idlegate_sessions{");
+}
+
+std::optional<int64_t> LeftOnUpstream(Api& api, const std::string& address) {
+  int64_t left = 0;
+  const Json answer = api.Call("GET", "/upstreams");
+  for (const Json& each : answer.at("upstreams")) {
+    if (each.at("upstream") != address && each.at("address") != address) continue;
+    if (each.at("state") == "up" || each.at("state") == "down") {
+      throw std::runtime_error(address + " is no longer draining: it has been resumed");
+    }
+    left += each.at("sessions").get<int64_t>();
+  }
+  return left != 0 ? std::optional(left) : std::nullopt;
+}
+
 // On a terminal one line is redrawn. A log gets a line for each tenth.
-void WaitUntilDrained(Api& api, int64_t total) {
+void WaitUntilDrained(int64_t total, const Remaining& remaining) {
   const bool terminal = isatty(STDERR_FILENO) != 0;
   for (int64_t logged_tenth = -1;; std::this_thread::sleep_for(kPollInterval)) {
-    const std::string metrics = api.GetText("/metrics");
-    const bool drained = SumOf(metrics, "idlegate_connections ") == 0;
-    if (!drained && SumOf(metrics, "idlegate_ready ") != 0) {
-      throw std::runtime_error("the gateway is no longer draining: it has been restarted");
-    }
-    const int64_t left = drained ? 0 : std::min(SumOf(metrics, "idlegate_sessions{"), total);
+    const std::optional<int64_t> count = remaining();
+    const int64_t left = std::min(count.value_or(0), total);
     const int64_t tenth = (total - left) * 10 / std::max<int64_t>(total, 1);
     if (terminal) {
-      fmt::print(stderr, "\r{}\x1b[K{}", ProgressLine(left, total), drained ? "\n" : "");
+      fmt::print(stderr, "\r{}\x1b[K{}", ProgressLine(left, total), count ? "" : "\n");
     } else if (std::exchange(logged_tenth, tenth) != tenth) {
       fmt::print(stderr, "{}\n", ProgressLine(left, total));
     }
-    if (drained) return;
+    if (!count) return;
   }
+}
+
+std::string UpstreamTable(const Json& upstreams) {
+  std::vector<std::vector<std::string>> rows{
+      {"LISTENER", "UPSTREAM", "ADDRESS", "STATE", "SESSIONS", "SINCE", "CAUSE"}};
+  for (const Json& each : upstreams) {
+    rows.push_back({each.at("listener"), each.at("upstream"), each.at("address"), each.at("state"),
+                    each.at("sessions").dump(), each.at("since"),
+                    each.at("cause").is_null() ? "-" : each.at("cause")});
+  }
+  return Table(rows);
 }
 
 std::string BodyWith(const std::string& over, Json fields = Json::object()) {
@@ -143,10 +175,28 @@ int Reload(const Common& common) {
 
 int Drain(const Common& common, const DrainOptions& options) {
   return RunCommand(common, [&](Api& api) {
-    const Json answer = api.Call("POST", "/drain", BodyWith(options.over));
+    const std::string& upstream = options.upstream;
+    const std::string path = upstream.empty() ? "" : "/upstreams/" + UrlEncode(upstream);
+    const Json answer = api.Call("POST", path + "/drain", BodyWith(options.over));
     if (options.no_wait) return Report(common, answer, ClosingSummary("draining", answer));
-    WaitUntilDrained(api, answer.at("sessions"));
+    WaitUntilDrained(answer.at("sessions"), [&] {
+      return upstream.empty() ? LeftInGateway(api) : LeftOnUpstream(api, upstream);
+    });
     Report(common, answer, "drained " + SessionCount(answer.at("sessions")));
+  });
+}
+
+int Upstreams(const Common& common) {
+  return RunCommand(common, [&](Api& api) {
+    const Json answer = api.Call("GET", "/upstreams");
+    Print(common.json ? JsonText(answer) : UpstreamTable(answer.at("upstreams")));
+  });
+}
+
+int Resume(const Common& common, const std::string& upstream) {
+  return RunCommand(common, [&](Api& api) {
+    Report(common, api.Call("POST", "/upstreams/" + UrlEncode(upstream) + "/resume"),
+           "resumed " + upstream);
   });
 }
 

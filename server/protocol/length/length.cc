@@ -71,6 +71,10 @@ class Length final : public FramedProtocol<Length, State> {
     return "as many bytes as a length field announced";
   }
 
+  void ForgetUpstream(ProtocolState& state) const override {
+    state.Edit<State>().remaining[Side::kUpstream] = 0;
+  }
+
   void Ping(const ProtocolState&, Side, std::string& out) const override {
     const size_t start = out.size();
     heartbeats().AppendPing(out);

@@ -79,6 +79,10 @@ class Line final : public FramedProtocol<Line, State> {
     return lf_or_crlf_ ? "the LF that ends a line" : "the line.delimiter that ends a line";
   }
 
+  void ForgetUpstream(ProtocolState& state) const override {
+    state.Edit<State>()[Side::kUpstream] = {};
+  }
+
   void Ping(const ProtocolState& state, Side to, std::string& out) const override {
     heartbeats().AppendPing(out);
     out += Ending(state.Get<State>(), to);

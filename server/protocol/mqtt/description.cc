@@ -27,6 +27,7 @@ extern const ProtocolDescription kDescription{
     .identity_sources = kIdentitySources,
     .takes_must_match = true,
     .takes_upstream_interval = true,
+    .cannot_reconnect = "the broker holds the subscriptions and the messages in flight",
     .set_defaults = SetDefaults,
     .check_heartbeat = CheckUpstreamKeepAlive,
 };

@@ -43,6 +43,7 @@ uint8_t DisconnectCode(CloseReason reason) {
     case kOverloaded:
       return 0x89;  // Server busy.
     case kShutdown:
+    case kUpstreamDrained:
       return 0x8B;  // Server shutting down.
     case kHeartbeatTimeout:
       return 0x8D;  // Keep Alive timeout.
@@ -144,6 +145,10 @@ class Mqtt final : public Protocol {
       opening.status = Opening::Status::kRefused;
       opening.reason = CloseReason::kDenied;
       opening.cause = "the broker refused the client";
+      // Version 5 also has "Server busy".
+      const auto code = static_cast<uint8_t>(connack->flags_and_code[1]);
+      if (code == 0x03 || code == 0x88 || code == 0x89)
+        opening.backend_fault = "it answered that it is unavailable";
       return opening;
     }
     std::ranges::replace(state.stage, Stage::kConnecting, Stage::kConnected);

@@ -23,6 +23,8 @@ void CheckName(const config::Section& section, const ListenerConfig& listener) {
 extern const ProtocolDescription kDescription{
     .name = "raw",
     .identity_sources = kIdentitySources,
+    .cannot_reconnect =
+        "a stream without frames has no place at which another upstream could go on",
     .set_defaults = SetDefaults,
     .check_name = CheckName,
 };

@@ -48,6 +48,7 @@ extern const ProtocolDescription kDescription{
     .takes_upstream_interval = true,
     .takes_goodbye = true,
     .has_control_pings = true,
+    .opens_with_http = true,
     .set_defaults = SetDefaults,
     .measure_heartbeat = MeasureHeartbeat,
     .check_listener = CheckListener,

@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::string_view kBadRequest = "400 Bad Request";
 constexpr std::string_view kUpgradeRequired = "426 Upgrade Required";
+constexpr std::string_view kResumedHeader = "X-Idlegate-Resumed";
+constexpr std::string_view kSubprotocolHeader = "Sec-WebSocket-Protocol";
 constexpr std::string_view kUpgradeOffer =
     "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n";
 
@@ -104,9 +106,9 @@ bool AllowsOrigin(const ListenerConfig& config, const HttpHead& request) {
 std::string RewriteRequest(const ListenerConfig& config, const HttpHead& request,
                            const Forwarding& forwarding) {
   const HttpHead passed{.start_line = request.start_line, .fields = forwarding.kept};
-  std::vector<std::string_view> removed;
-  // A compressed heartbeat could not be recognised.
-  if (config.heartbeat.ping || config.heartbeat.pong) {
+  std::vector removed{kResumedHeader};
+  // A compressed heartbeat could not be recognised, and another upstream would lack the dictionary.
+  if (config.heartbeat.ping || config.heartbeat.pong || config.reconnect) {
     removed.emplace_back("Sec-WebSocket-Extensions");
   }
   std::string text = passed.Without(removed);
@@ -188,11 +190,40 @@ Opening JudgeUpgradeResponse(const ListenerConfig& config, const HttpHead& respo
     opening = {.status = Opening::Status::kRefused,
                .reason = CloseReason::kDenied,
                .cause = "the upstream refused the upgrade"};
+    if (response.status >= 500)
+      opening.backend_fault = "it answered " + std::to_string(response.status);
   } else if (!response.Lists("Upgrade", "websocket")) {
     return Malformed("the upstream switched to a protocol other than WebSocket");
   }
   opening.to_client = response.Without(removed).append("\r\n");
   return opening;
+}
+
+std::string WithAgreedSubprotocol(std::string_view request, std::string_view response) {
+  // Interim responses may come before the last.
+  const size_t interim_end = response.rfind("\r\n\r\nHTTP/");
+  if (interim_end != std::string_view::npos) response.remove_prefix(interim_end + 4);
+  const auto asked = HttpHead::Parse(HttpHead::Kind::kRequest, request);
+  const auto answered = HttpHead::Parse(HttpHead::Kind::kResponse, response);
+  if (!asked || !answered) return std::string(request);
+  const std::optional<std::string_view> agreed = answered->Only(kSubprotocolHeader);
+  // Some clients pass a token as a second subprotocol, so the others stay, behind the agreed one.
+  const std::vector<std::string_view> offered = asked->List(kSubprotocolHeader);
+  if (!agreed || offered.empty() || offered.front() == *agreed ||
+      std::ranges::count(offered, *agreed) == 0) {
+    return std::string(request);
+  }
+  std::string text = asked->Without(std::vector{kSubprotocolHeader});
+  text.append(kSubprotocolHeader).append(": ").append(*agreed);
+  for (const std::string_view other : offered) {
+    if (other != *agreed) text.append(", ").append(other);
+  }
+  return text.append("\r\n\r\n");
+}
+
+std::string MarkedResumed(std::string_view request, std::string_view session) {
+  std::string text(request.substr(0, request.size() - 2));
+  return text.append(kResumedHeader).append(": ").append(session).append("\r\n\r\n");
 }
 
 std::string PlainHttpResponse(std::string_view status, std::string_view text,

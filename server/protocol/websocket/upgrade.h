@@ -15,6 +15,10 @@ Opening JudgeUpgradeRequest(const ListenerConfig& config, const HttpHead& reques
                             const Address& peer, bool ready);
 Opening JudgeUpgradeResponse(const ListenerConfig& config, const HttpHead& response);
 
+// For a reconnect. The first puts the subprotocol that `response` chose first in the request.
+std::string WithAgreedSubprotocol(std::string_view request, std::string_view response);
+std::string MarkedResumed(std::string_view request, std::string_view session);
+
 // A whole plain-text response. `status` is as in "400 Bad Request"; `fields` are whole lines.
 std::string PlainHttpResponse(std::string_view status, std::string_view text,
                               std::string_view fields = {});

@@ -34,6 +34,8 @@ uint16_t CloseCode(CloseReason reason, Fault fault) {
     case kUpstreamUnreachable:
     case kUpstreamStalled:
       return 1011;
+    case kUpstreamDrained:
+      return 1012;
     case kShed:
     case kOverloaded:
       return 1013;
@@ -101,6 +103,10 @@ class WebSocket final : public Protocol {
                         [&](std::string_view rest) { return Step(state, from, rest); });
   }
 
+  Piece NextOne(ProtocolState& opaque, Side from, std::span<char> input) const override {
+    return Step(opaque.Edit<State>(), from, View(input));
+  }
+
   Opening ReadGreeting(ProtocolState& opaque, std::string_view input, const Address& peer,
                        bool ready) const override {
     auto& state = opaque.Edit<State>();
@@ -140,6 +146,31 @@ class WebSocket final : public Protocol {
       state.has_extension = !search.head->List("Sec-WebSocket-Extensions").empty();
     }
     return opening;
+  }
+
+  void ForgetUpstream(ProtocolState& opaque) const override {
+    auto& state = opaque.Edit<State>();
+    if (state.stage != Stage::kOpen) state = {};
+    state.remaining[Side::kUpstream] = 0;
+    state.senders[Side::kUpstream] = {};
+    state.upstream_sent_pong = false;
+  }
+
+  [[nodiscard]] std::string KeptGreeting(std::string_view greeting,
+                                         std::string_view answer) const override {
+    return WithAgreedSubprotocol(greeting, answer);
+  }
+
+  [[nodiscard]] std::string ResumedGreeting(std::string_view kept,
+                                            std::string_view session) const override {
+    return MarkedResumed(kept, session);
+  }
+
+  [[nodiscard]] LastWord ReadLast(std::string_view frame) const override {
+    const std::string payload(WebSocketHeader::Read(frame)->Payload(frame));
+    const uint64_t code = payload.size() >= 2 ? ReadBigEndian(payload.substr(0, 2)) : 1000;
+    if (code == 1001 || code == 1012) return LastWord::kGoingAway;
+    return code == 1000 ? LastWord::kNormal : LastWord::kObjection;
   }
 
   [[nodiscard]] bool RefusalIsWhole(const ProtocolState& state) const override {

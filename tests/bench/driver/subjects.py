@@ -27,6 +27,7 @@ class Job:
     timeout: float = 600
     message_size: int = 64
     bulk: bool = False
+    backend_ports: Sequence[int] = ()  # In place of the generator's own backend.
     # The generator must sleep when the driver or a sink has work to do on its core.
     spin: bool = True
     # The rest applies to idlegate alone.
@@ -53,6 +54,10 @@ class Site:
 Command = list[object]
 
 
+def backends(job: Job, site: Site) -> list[str]:
+    return [f"127.0.0.1:{port}" for port in job.backend_ports or [site.backend_port]]
+
+
 def idlegate(job: Job, site: Site) -> Command:
     deadline = "idle" if job.protocol == "raw" else "heartbeat"
     listener: dict[str, object] = {
@@ -60,7 +65,7 @@ def idlegate(job: Job, site: Site) -> Command:
         "timeouts": {deadline: f"{job.timeout}s"},
     }
     if job.relayed:
-        listener["upstream"] = f"127.0.0.1:{site.backend_port}"
+        listener["upstream"] = backends(job, site)
     else:
         listener["messages"] = "echo"
     if job.protocol == "line":
@@ -85,6 +90,7 @@ def idlegate(job: Job, site: Site) -> Command:
 
 
 def nginx(job: Job, site: Site) -> Command:
+    servers = " ".join(f"server {address};" for address in backends(job, site))
     tls = f"""
         ssl_certificate {site.certificate};
         ssl_certificate_key {site.certificate};
@@ -97,9 +103,9 @@ def nginx(job: Job, site: Site) -> Command:
         pid {site.config}.pid;
         error_log stderr crit;
         events {{ worker_connections {2 * MAX_RELAYED}; multi_accept on; }}
-        stream {{ server {{
+        stream {{ upstream pool {{ {servers} }} server {{
             listen 127.0.0.1:{site.port} backlog=4096 {"ssl" if job.tls else ""};
-            proxy_pass 127.0.0.1:{site.backend_port};
+            proxy_pass pool;
             proxy_timeout {round(job.timeout * 1000)}ms;
             {"proxy_buffer_size 256k;" if job.bulk else ""}
             {tls if job.tls else ""}
@@ -119,7 +125,7 @@ def haproxy(job: Job, site: Site) -> Command:
         "listen bench",
         "mode tcp",
         f"bind 127.0.0.1:{site.port} {f'ssl crt {site.certificate}' if job.tls else ''}",
-        f"server backend 127.0.0.1:{site.backend_port}",
+        *(f"server backend{n} {address}" for n, address in enumerate(backends(job, site))),
         "option tcp-smart-accept",
         "option tcp-smart-connect",
         "option splice-request\noption splice-response" if job.bulk else "",
