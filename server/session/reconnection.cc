@@ -360,7 +360,7 @@ Reconnection::Outcome Reconnection::Resume(Step& step) {
 // What follows every input.
 
 Reconnection::Outcome Reconnection::Advance(Step& step) {
-  if (step.now >= replay().PruneDeadline()) replay().Prune(step);
+  replay().PruneIfStale(step);
   if (In(Stage::kResumed) && step.now >= StageDeadline(step)) {
     state_.outage.Reset();
     static_cast<void>(replay().TakeSwallowed());

@@ -13,6 +13,8 @@ constexpr size_t kMaxOpening = size_t{128} << 10;
 constexpr size_t kSmallJournal = size_t{4} << 10;
 // A host may delay an acknowledgement for this long.
 constexpr Duration kAcknowledgementDelay = 200ms;
+// A small one waits so long for a reply or a heartbeat, which prune it with no timer.
+constexpr Duration kSmallJournalLife = 1min;
 
 bool EndsMessage(const Piece& piece) {
   return piece.kind == Piece::Kind::kData && piece.boundary == Boundary::kMessage;
@@ -91,6 +93,10 @@ bool Replay::FromClient(Step& step, std::string_view bytes, Boundary boundary) {
 
 bool Replay::FromUpstream(const Step& step, std::string_view bytes, Boundary boundary) {
   const bool ends = boundary == Boundary::kMessage;
+  // A reply brings the acknowledgement with it.
+  if (state_.awaits_reply && state_.journal) {
+    state_.journal->pruned_at = step.now - kAcknowledgementDelay;
+  }
   state_.awaits_reply = false;
   if (state_.answers_to_swallow == 0) {
     if (ends && state_.answers_passed < step.config.reconnect->swallow) ++state_.answers_passed;
@@ -142,11 +148,7 @@ void Replay::Written(Step& step, size_t wire) {
   journal.sent += frames;
   if (journal.sent == 0) return;
   journal.writes.push_back({frames, wire});
-  const size_t size = memory() - state_.opening.size();
-  if (step.now >= journal.pruned_at + kAcknowledgementDelay ||
-      size >= 2 * journal.size_when_pruned + kSmallJournal) {
-    Prune(step);
-  }
+  if (memory() - state_.opening.size() >= 2 * journal.size_when_pruned + kSmallJournal) Prune(step);
 }
 
 size_t Replay::FramesAmongLast(uint64_t wire) const {
@@ -177,10 +179,17 @@ void Replay::Prune(Step& step) {
   journal.size_when_pruned = memory() - state_.opening.size();
 }
 
+void Replay::PruneIfStale(Step& step) {
+  if (PruneDeadline() != kNever && step.now >= state_.journal->pruned_at + kAcknowledgementDelay) {
+    Prune(step);
+  }
+}
+
 TimePoint Replay::PruneDeadline() const {
   const Journal* journal = state_.journal.get();
-  const bool large = journal && journal->sent > kSmallJournal && !journal->writes.empty();
-  return large ? journal->pruned_at + kAcknowledgementDelay : kNever;
+  if (!journal || journal->sent == 0 || journal->writes.empty()) return kNever;
+  return journal->pruned_at +
+         (journal->sent > kSmallJournal ? kAcknowledgementDelay : kSmallJournalLife);
 }
 
 // An unfinished message is kept from its start, since another upstream would need all of it.

@@ -74,6 +74,7 @@ class Replay {
 
   // Forgets the frames that the upstream's host has acknowledged.
   void Prune(Step& step);
+  void PruneIfStale(Step& step);
   [[nodiscard]] TimePoint PruneDeadline() const;
   // How many of the client's bytes are among the last `wire` bytes that were written.
   [[nodiscard]] size_t FramesAmongLast(uint64_t wire) const;

@@ -126,6 +126,9 @@ def test_an_idle_session_takes_at_most_128_bytes_more(gateway, own):
         def join(count):
             joined = crowd.join(gw.address(), count, lambda _: b"login\n")
             wait_until(lambda: all(member.received for member in joined), "the answers")
+            for member in joined:
+                member.send(b"a frame that is kept until it is acknowledged\n")
+            wait_until(lambda: all(m.received.count(b"\n") == 2 for m in joined), "the replies")
 
         return growth_per_session(gw, join, 200, 20)
 

@@ -16,8 +16,12 @@ const TimePoint kNoon(12h);
 const std::vector<HostPort> kThree{{"127.0.0.1", 1}, {"127.0.0.1", 2}, {"::1", 3}};
 
 struct Pool : UpstreamPool {
-  explicit Pool(const std::vector<HostPort>& upstreams) {
-    Configure({.upstreams = upstreams}, kNoon - 1h);
+  explicit Pool(const std::vector<HostPort>& upstreams) { Name(upstreams, kNoon - 1h); }
+
+  void Name(const std::vector<HostPort>& upstreams, TimePoint now) {
+    ListenerConfig listener;
+    listener.upstreams = upstreams;
+    Configure(listener, now);
   }
 
   // The port of the backend that a client gets, and is served by unless it only `waits`.
@@ -36,7 +40,7 @@ TEST_CASE("least_connections fills the emptiest backend, also one that a reload 
   for (int i = 0; i < 6; ++i) CHECK(pool.Serve(Balance::kLeastConnections) == i % 2 + 1);
   pool.Release(pool.last);
   CHECK(pool.Serve(Balance::kLeastConnections) == 2);
-  pool.Configure({.upstreams = {kThree[1], kThree[2]}}, kNoon);
+  pool.Name({kThree[1], kThree[2]}, kNoon);
   for (int i = 0; i < 3; ++i) CHECK(pool.Serve(Balance::kLeastConnections) == 3);
   CHECK(pool.Status().at(2).state == UpstreamState::kRemoved);
   CHECK(pool.Status().at(2).connections == 3);
