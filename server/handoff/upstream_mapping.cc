@@ -86,7 +86,7 @@ void Map(Mapper& mapper, wire::Outage& wire, Reconnection::Outage& outage) {
   FIELD(stage, outage.stage);
   FIELD(began, BoundedTime{outage.began});
   FIELD(since, BoundedTime{outage.since});
-  FIELD(give_up_at, outage.give_up_at);
+  FIELD(lost_at, outage.lost_at);
   FIELD(turn_taken_at, outage.turn_taken_at);
   FIELD(from, outage.from);
   FIELD(reason, outage.reason);
@@ -100,6 +100,7 @@ void Map(Mapper& mapper, wire::Outage& wire, Reconnection::Outage& outage) {
   FIELD(clients_last_frame, outage.last_frame[Side::kClient]);
   FIELD(upstreams_last_frame, outage.last_frame[Side::kUpstream]);
   FIELD(login_sent, outage.login_sent);
+  FIELD(login_before, outage.login_before);
 }
 
 void Map(Mapper& mapper, wire::Reconnection& wire, Reconnection::State& state) {

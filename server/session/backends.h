@@ -46,6 +46,8 @@ class Backends {
   [[nodiscard]] virtual Standing standing() const = 0;
   // Some backend is up and takes new sessions.
   [[nodiscard]] virtual bool AnyUp() const = 0;
+  // One is up, and has been seen to work. The others that are up are probed.
+  virtual bool AnyProven() = 0;
   virtual Motive MotiveOf(const Address& backend, TimePoint ended) = 0;
 
   // Redials are paced. The first asks for a turn now. The second joins the queue for one, and is

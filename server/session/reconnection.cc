@@ -13,10 +13,14 @@ using By = Ending::By;
 
 // How long a planned move waits for the reply to a request that is in flight.
 constexpr Duration kReplyPatience = 3s;
+// How long it waits for the end of a message that the client has begun.
+constexpr Duration kMessagePatience = 5s;
 // How long an upstream that has been told of a move may take to end its own stream.
 constexpr Duration kLeavePatience = 5s;
 // How long the host of one that has ended may take to acknowledge or refuse what is in flight.
 constexpr Duration kPartPatience = 1s;
+// TLS 1.3 refuses the gateway's certificate after the handshake, and drops what was sent since.
+constexpr Duration kCertificateVerdict = 50ms;
 constexpr Duration kTrial = 5s;
 // For what raises no event.
 constexpr Duration kPoll = 50ms;
@@ -43,6 +47,14 @@ void Reconnection::Enter(const Step& step, Stage stage) {
   outage().since = step.now;
 }
 
+TimePoint Reconnection::GiveUpAt(const Step& step) const {
+  const Duration within = step.timing.reconnect_within;
+  if (within == kOff || outage().lost_at == kNever) return outage().lost_at;
+  // Clients that lost their upstream together must not all come back together.
+  const Duration spread = std::min<Duration>(within / 2, 10s);
+  return outage().lost_at + within + std::chrono::duration_cast<Duration>(spread * step.share());
+}
+
 TimePoint Reconnection::StageDeadline(const Step& step) const {
   const Outage& now = outage();
   switch (now.stage) {
@@ -55,13 +67,15 @@ TimePoint Reconnection::StageDeadline(const Step& step) const {
     case Stage::kJudging:
       return step.now + kPoll;
     case Stage::kResting:
-      return std::min(now.since + 100ms * (1 << std::min<int>(now.attempts, 5)), now.give_up_at);
+      return std::min(now.since + 100ms * (1 << std::min<int>(now.attempts, 5)), GiveUpAt(step));
     case Stage::kQueued:
-      return now.give_up_at > step.now ? now.give_up_at : step.now + 1s;
+      return GiveUpAt(step) > step.now ? GiveUpAt(step) : step.now + 1s;
     case Stage::kDialling:
       return kNever;
-    case Stage::kGreeting:
     case Stage::kLoggingIn:
+      if (AwaitsCertificateVerdict(step)) return now.since + kCertificateVerdict;
+      [[fallthrough]];
+    case Stage::kGreeting:
       return After(now.since, step.timing.upstream);
     case Stage::kResumed:
       break;
@@ -87,12 +101,13 @@ void Reconnection::Withhold(Step& step, CloseReason reason) {
       !planned &&
       (state_.outage || (step.now < state_.on_trial_until && state_.on_trial_until != kNever));
   state_.outage.Get() = {.began = step.now,
-                         .give_up_at = earlier.give_up_at,
+                         .lost_at = earlier.lost_at,
                          .from = step.backends.address(),
                          .reason = reason,
                          .attempts = earlier.attempts,
                          .mass_ends = earlier.mass_ends,
-                         .suspect = suspect};
+                         .suspect = suspect,
+                         .login_before = replay().login().size()};
   if (!suspect) static_cast<void>(replay().TakeSwallowed());
 }
 
@@ -100,7 +115,9 @@ void Reconnection::Withhold(Step& step, CloseReason reason) {
 
 // No request seems to be in flight. The longer the move has waited, the less it asks for.
 bool Reconnection::IsQuiet(const Step& step, TimePoint due) const {
-  if (relay_.boundary(Side::kUpstream) != Boundary::kMessage) return false;
+  if (relay_.boundary(Side::kUpstream) != Boundary::kMessage) {
+    return step.now >= due + kMessagePatience && replay().KeepsUnfinishedMessage(step);
+  }
   if (step.now >= due + kReplyPatience) return true;
   if (relay_.boundary(Side::kClient) != Boundary::kMessage) return false;
   const Liveness::State& clocks = liveness_.state();
@@ -113,11 +130,10 @@ void Reconnection::MoveIfDue(Step& step) {
   replay().StopAtBoundaries(step.now >= due);
   if (step.now < due || !lifecycle_.upstream().writable() || !IsQuiet(step, due)) return;
   const Backends::Standing standing = step.backends.standing();
-  if (standing == Backends::Standing::kInService || lifecycle_.half_closed())
-    return liveness_.LeaveAt(kNever);
+  if (standing == Backends::Standing::kInService) return liveness_.LeaveAt(kNever);
   // A reload that names only upstreams which do not work must not empty the one that does.
-  if (standing == Backends::Standing::kRemoved && !step.backends.AnyUp())
-    return liveness_.LeaveAt(step.now + 1s);
+  if (standing == Backends::Standing::kRemoved && !step.backends.AnyProven())
+    return liveness_.LeaveAt(step.now + 500ms);
   const Backends::Turn turn = step.backends.TakeTurn();
   if (turn == Backends::Turn::kNotYet) return;
   Withhold(step, CloseReason::kUpstreamDrained);
@@ -179,7 +195,7 @@ Reconnection::Outcome Reconnection::UpstreamEnded(Step& step, StreamEnd how, Clo
   if (how != StreamEnd::kClean) lifecycle_.Break(Side::kUpstream);
   lifecycle_.End(Side::kUpstream);
   if (In(Stage::kParting)) return {};
-  if (In(Stage::kGreeting)) {
+  if (In(Stage::kGreeting) || FailsLogin(step)) {
     Rejected(step, "it closed before it answered");
     return {};
   }
@@ -195,6 +211,14 @@ Reconnection::Outcome Reconnection::UpstreamEnded(Step& step, StreamEnd how, Clo
   if (cut || how != StreamEnd::kClean || !(as_asked || acted)) outage().clean = false;
   BeginParting(step, how);
   return {};
+}
+
+// A ban would look the same, so the upstream that the session came from is judged instead, and in
+// the end any other.
+bool Reconnection::FailsLogin(const Step& step) const {
+  constexpr uint8_t kMostAttempts = 4;
+  return In(Stage::kLoggingIn) && replay().NoAnswerSwallowed() &&
+         step.backends.address() != outage().from && outage().attempts < kMostAttempts;
 }
 
 // One session that is thrown out twice must not look like two that end together.
@@ -233,12 +257,7 @@ void Reconnection::Part(Step& step) {
   relay_.AnswerPing(step, liveness_, Side::kClient, replay().TakeUnansweredPing());
 
   Outage& now = outage();
-  if (now.give_up_at == kNever) {
-    // Clients that lost their upstream together must not all come back together.
-    const Duration spread = std::min<Duration>(step.timing.reconnect_within / 2, 10s);
-    now.give_up_at = After(step.now, step.timing.reconnect_within) +
-                     std::chrono::duration_cast<Duration>(spread * step.share());
-  }
+  now.lost_at = std::min(now.lost_at, step.now);
   if (now.suspect) return Enter(step, Stage::kJudging);
   Enter(step, Stage::kQueued);
   const bool has_turn = step.now < After(now.turn_taken_at, 100ms) && now.turn_taken_at != kNever;
@@ -258,9 +277,11 @@ Reconnection::Outcome Reconnection::Judge(Step& step) {
   Outage& now = outage();
   const Backends::Motive motive = step.backends.MotiveOf(now.ended_by, now.since);
   if (motive == Backends::Motive::kUnknown) return {};
+  // A port proxy in front of a backend that restarts takes every login, and answers none.
+  const bool unanswered = replay().state().answers_passed != 0 && replay().NoAnswerSwallowed();
   const std::string last_words = replay().TakeSwallowed() + now.last_frame[Side::kUpstream];
   if (motive == Backends::Motive::kWentDown ||
-      (motive == Backends::Motive::kEndedAll && ++now.mass_ends < kMostMassEnds)) {
+      (motive == Backends::Motive::kEndedAll && (unanswered || ++now.mass_ends < kMostMassEnds))) {
     now.last_frame[Side::kUpstream].clear();
     Rest(step);
     return {};
@@ -296,7 +317,7 @@ void Reconnection::Redial(Step& step) {
 // That has set the backends aside, so the queue itself now waits.
 void Reconnection::DialFailed(Step& step) {
   DropUpstream(step, true);
-  if (step.now >= outage().give_up_at || step.backends.AnyUp()) return Rest(step);
+  if (step.now >= GiveUpAt(step) || step.backends.AnyUp()) return Rest(step);
   Enter(step, Stage::kQueued);
   JoinQueue(step);
 }
@@ -335,6 +356,12 @@ void Reconnection::Rejected(Step& step, std::string_view fault) {
 void Reconnection::LogIn(Step& step) {
   Enter(step, Stage::kLoggingIn);
   replay().BeginSwallowing();
+}
+
+// An answer to the opening would be proof enough.
+bool Reconnection::AwaitsCertificateVerdict(const Step& step) const {
+  return step.config.upstream_tls && !step.traits.awaits_answer &&
+         replay().state().answers_passed == 0 && step.now < outage().since + kCertificateVerdict;
 }
 
 Reconnection::Outcome Reconnection::Resume(Step& step) {
@@ -398,14 +425,17 @@ Reconnection::Outcome Reconnection::AdvanceStage(Step& step) {
   }
   // One that only waits for its turn at a backend that is up is not given up.
   const bool waits = In(Stage::kJudging) || In(Stage::kResting) || In(Stage::kQueued);
-  if (waits && step.now >= now.give_up_at && (now.attempts >= 2 || !step.backends.AnyUp())) {
+  if (waits && step.now >= GiveUpAt(step) && (now.attempts >= 2 || !step.backends.AnyUp())) {
     return Ending{CloseReason::kUpstreamUnreachable, By::kGateway,
                   "no upstream took it within reconnect.within"};
   }
   // The time in which the upstream is not read, or works off a backlog, is not held against it.
   const bool busy =
       lifecycle_.upstream().paused() || liveness_.waits().output[Side::kUpstream].active();
-  if (busy && (In(Stage::kLeaving) || In(Stage::kLoggingIn))) now.since = step.now;
+  // One that streams on to a slow reader must not hold the client's frames for ever.
+  const Duration within = step.timing.reconnect_within;
+  const bool may_linger = within != kOff && step.now < now.began + within;
+  if (busy && (In(Stage::kLoggingIn) || (In(Stage::kLeaving) && may_linger))) now.since = step.now;
   const bool overdue = step.now >= StageDeadline(step);
   switch (now.stage) {
     case Stage::kLeaving:
@@ -428,8 +458,9 @@ Reconnection::Outcome Reconnection::AdvanceStage(Step& step) {
     case Stage::kLoggingIn:
       Write(step, replay().login().substr(std::exchange(now.login_sent, replay().login().size())));
       if (replay().state().answers_to_swallow == 0 &&
-          lifecycle_.upstream().sending == Sending::kOpen)
-        return Resume(step);
+          lifecycle_.upstream().sending == Sending::kOpen) {
+        return AwaitsCertificateVerdict(step) ? Outcome() : Resume(step);
+      }
       [[fallthrough]];
     case Stage::kGreeting:
       if (overdue) Rejected(step, "no answer within timeouts.upstream");

@@ -29,8 +29,8 @@ class Reconnection {
   struct Outage {
     Stage stage = Stage::kLeaving;
     TimePoint began;
-    TimePoint since;  // Of the stage, or of its last progress.
-    TimePoint give_up_at = kNever;
+    TimePoint since;                   // Of the stage, or of its last progress.
+    TimePoint lost_at = kNever;        // `reconnect.within` counts from here.
     TimePoint turn_taken_at = kNever;  // A planned move takes its turn to dial before it leaves.
     Address from;
     CloseReason reason = CloseReason::kUpstreamDrained;
@@ -45,6 +45,7 @@ class Reconnection {
     PerSide<std::string> last_frame;  // Each side's Close, which is not passed on yet.
     ProtocolState answer_framing{};
     uint64_t login_sent = 0;
+    uint64_t login_before = 0;  // So much of it had come before the outage.
   };
 
   struct State {
@@ -91,7 +92,10 @@ class Reconnection {
   [[nodiscard]] Outage& outage() const { return *state_.outage; }
   [[nodiscard]] Replay& replay() const { return state_.replay; }
   [[nodiscard]] bool withheld() const { return lifecycle_.upstream().withheld; }
-  [[nodiscard]] bool HoldsFrames() const { return !replay().held().empty(); }
+  [[nodiscard]] bool HoldsFrames() const {
+    return !replay().held().empty() || replay().login().size() > outage().login_before;
+  }
+  [[nodiscard]] TimePoint GiveUpAt(const Step& step) const;
   [[nodiscard]] TimePoint StageDeadline(const Step& step) const;
   [[nodiscard]] bool IsQuiet(const Step& step, TimePoint due) const;
   void Enter(const Step& step, Stage stage);
@@ -100,6 +104,7 @@ class Reconnection {
   void MoveIfDue(Step& step);
   [[nodiscard]] Outcome AdvanceStage(Step& step);
   void SayGoodbye(Step& step);
+  [[nodiscard]] bool FailsLogin(const Step& step) const;
   void CountEnd(Step& step) const;
   void BeginParting(Step& step, StreamEnd how);
   void Part(Step& step);
@@ -107,6 +112,7 @@ class Reconnection {
   void Rest(Step& step);
   void Rejected(Step& step, std::string_view fault);
   void LogIn(Step& step);
+  [[nodiscard]] bool AwaitsCertificateVerdict(const Step& step) const;
   [[nodiscard]] Outcome Resume(Step& step);
   void DropUpstream(Step& step, bool reset);
   void Write(Step& step, std::string_view bytes);

@@ -64,7 +64,8 @@ void Registration::End(Step& step, const Ending& ending, Phase was, bool client_
   if (reason == ending.reason || ending.by != Ending::By::kGateway) {
     return step.host.ReportClose(reason, ending.cause);
   }
-  step.host.ReportClose(reason, "the rest ended as " + std::string(Name(ending.reason)));
+  step.host.ReportClose(reason, "the rest ended as " + std::string(Name(ending.reason)) +
+                                    (ending.cause.empty() ? "" : ": " + ending.cause));
 }
 
 }  // namespace idlegate

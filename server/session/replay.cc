@@ -135,6 +135,12 @@ std::string_view Replay::held() const {
                         : "";
 }
 
+bool Replay::KeepsUnfinishedMessage(const Step& step) const {
+  const Journal* journal = state_.journal.get();
+  return !journal ||
+         (!journal->headless && journal->frames.size() <= step.config.reconnect->buffer);
+}
+
 size_t Replay::memory() const {
   const Journal* journal = state_.journal.get();
   return state_.opening.size() +

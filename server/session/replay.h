@@ -57,6 +57,8 @@ class Replay {
   [[nodiscard]] std::string_view login() const;
   // The client's frames that no upstream has been sent.
   [[nodiscard]] std::string_view held() const;
+  // Another upstream could be sent all of the message that the client has begun.
+  [[nodiscard]] bool KeepsUnfinishedMessage(const Step& step) const;
   // What counts towards `max_buffered`.
   [[nodiscard]] size_t memory() const;
 
@@ -84,6 +86,9 @@ class Replay {
 
   // The login is sent again, so the answers that the client has had are swallowed.
   void BeginSwallowing() { state_.answers_to_swallow = state_.answers_passed; }
+  [[nodiscard]] bool NoAnswerSwallowed() const {
+    return state_.answers_to_swallow == state_.answers_passed;
+  }
   void StopAtBoundaries(bool stop) { state_.stops_at_boundaries = stop; }
   [[nodiscard]] std::string TakeUnansweredPing();
   [[nodiscard]] std::string TakeSwallowed();

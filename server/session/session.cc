@@ -558,9 +558,11 @@ void Session::FollowUpstream(Step& step) {
   if (step.now < liveness_.waits().leave_at || !lifecycle_.running() ||
       lifecycle_.upstream().link == Link::kDialling)
     return;
+  // One that has begun to finish gets some time to do so.
+  constexpr Duration kFinishPatience = std::chrono::seconds(10);
+  if (lifecycle_.half_closed() && step.now < liveness_.waits().leave_at + kFinishPatience) return;
   liveness_.LeaveAt(kNever);
-  // One that has begun to finish is left to do so.
-  if (!lifecycle_.half_closed() && step.backends.standing() == Backends::Standing::kDraining) {
+  if (step.backends.standing() == Backends::Standing::kDraining) {
     BeginClose(step, Ending{CloseReason::kUpstreamDrained});
   }
 }

@@ -19,7 +19,7 @@ class Dialer {
   // All of these outlive it.
   struct Parts {
     UpstreamPool& pool;
-    const TlsContext* tls;  // Null without `upstream_tls`.
+    std::shared_ptr<const TlsContext> tls;  // Null without `upstream_tls`.
     const Session& session;
     Transport& transport;
     UpstreamPool::Lease& backend;  // Of the attempt under way, and then of the connection.

@@ -16,6 +16,21 @@ Duration BackOff(uint32_t failures) {
 
 }  // namespace
 
+bool Health::WorthRedialling(TimePoint now) const {
+  constexpr int64_t kBeyondChance = 16;
+  if (WorthTrying(now)) return true;
+  // With no other up, it gets new clients although it fails its check.
+  if (state_.fault == Fault::kFailedCheck) return proven_at_ > state_.since;
+  return state_.fault == Fault::kBadAnswer && bad_answers_ < kBeyondChance;
+}
+
+bool Health::Proven(TimePoint now) {
+  if (!up()) return false;
+  if (state_.ever_served || proven_at_ != TimePoint()) return true;
+  Doubt(now - kProbeEvery, now);
+  return false;
+}
+
 bool Health::Hesitates(TimePoint now) const {
   return waiting_ != 0 && now >= waiting_since_ + 100ms;
 }
@@ -28,6 +43,7 @@ void Health::Tried(TimePoint now) {
 
 bool Health::Served(TimePoint now) {
   state_.ever_served = true;
+  bad_answers_ = 0;
   waiting_since_ = proven_at_ = now;
   if (up() || state_.fault == Fault::kFailedCheck) return false;
   Recover(now);
@@ -42,6 +58,7 @@ void Health::Recover(TimePoint now) {
 
 void Health::Failed(TimePoint now, Fault fault, std::string_view cause) {
   if (!up() && state_.fault == Fault::kFailedCheck && fault != Fault::kFailedCheck) return;
+  if (fault == Fault::kBadAnswer) ++bad_answers_;
   // Clients that fail together count as one failure.
   if (up() || now >= state_.failed_at + BackOff(state_.failures)) {
     const bool relapse = !up() || now < state_.since + 2s;

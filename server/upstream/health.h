@@ -37,6 +37,10 @@ class Health {
   [[nodiscard]] bool up() const { return !state_.down; }
   // It is up, or it is time for one client to find out.
   [[nodiscard]] bool WorthTrying(TimePoint now) const { return up() || now >= state_.retry_at; }
+  // The fault may lie with the few sessions that it has failed, and the rest must not wait for it.
+  [[nodiscard]] bool WorthRedialling(TimePoint now) const;
+  // It is up, and has served a client or passed a probe. If it has had no chance to, it is probed.
+  [[nodiscard]] bool Proven(TimePoint now);
   // Clients have waited a while for its answer, and none has had one.
   [[nodiscard]] bool Hesitates(TimePoint now) const;
 
@@ -63,6 +67,7 @@ class Health {
   void Doubt(TimePoint from, TimePoint until);
 
   State state_;
+  int64_t bad_answers_ = 0;  // In a row.
   int64_t waiting_ = 0;
   TimePoint waiting_since_;
   TimePoint proven_at_;  // It served a client or passed a probe.

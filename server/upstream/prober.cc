@@ -49,8 +49,8 @@ void Prober::Begin(const std::shared_ptr<UpstreamPool>& pool, const Followed& fo
                    .timeout = config.timeouts.connect};
   if (health.down) plan.timeout = std::min(plan.timeout, kLongestWait);
   // A connection alone says nothing of a backend that fails its requests.
-  if (!config.health && config.protocol->opens_with_http && health.down &&
-      health.fault == Health::Fault::kBadAnswer) {
+  const bool suspect = health.down && health.fault == Health::Fault::kBadAnswer;
+  if (!config.health && config.protocol->opens_with_http && (suspect || !health.ever_served)) {
     plan.path = "/";
     plan.first_bad_status = 500;
   }

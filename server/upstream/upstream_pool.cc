@@ -294,6 +294,16 @@ bool UpstreamPool::AnyUp() const {
   });
 }
 
+bool UpstreamPool::AnyProven(TimePoint now) {
+  const std::lock_guard lock(mutex_);
+  for (Backend& backend : backends_) {
+    if (!backend.in_service()) continue;
+    if (backend.health.Proven(now)) return true;
+    NoteProbe(backend);
+  }
+  return false;
+}
+
 Backends::Motive UpstreamPool::MotiveOf(const Address& address, TimePoint ended) {
   const std::lock_guard lock(mutex_);
   for (Backend& backend : backends_) {
@@ -308,7 +318,7 @@ Backends::Motive UpstreamPool::MotiveOf(const Address& address, TimePoint ended)
 TimePoint UpstreamPool::TakeRedialTurn(TimePoint now, bool urgent) {
   const std::lock_guard lock(mutex_);
   const bool any = std::ranges::any_of(backends_, [&](const Backend& backend) {
-    return backend.in_service() && backend.health.WorthTrying(now);
+    return backend.in_service() && backend.health.WorthRedialling(now);
   });
   return any ? pace_.Take(now, urgent) : kNever;
 }

@@ -89,6 +89,7 @@ class UpstreamPool {
   [[nodiscard]] Address AddressOf(Lease lease) const;
   [[nodiscard]] Backends::Standing StandingOf(Lease lease) const;
   [[nodiscard]] bool AnyUp() const;
+  bool AnyProven(TimePoint now);
   Backends::Motive MotiveOf(const Address& address, TimePoint ended);
   // As RedialPace::Take(), or kNever while no backend is worth trying.
   [[nodiscard]] TimePoint TakeRedialTurn(TimePoint now, bool urgent);

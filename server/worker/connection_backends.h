@@ -26,6 +26,7 @@ class ConnectionBackends final : public Backends {
     return pool().StandingOf(connection_.backend);
   }
   [[nodiscard]] bool AnyUp() const override { return pool().AnyUp(); }
+  bool AnyProven() override { return pool().AnyProven(Now()); }
   Motive MotiveOf(const Address& backend, TimePoint ended) override {
     return pool().MotiveOf(backend, ended);
   }

@@ -79,8 +79,13 @@ std::string ConnectionHost::Preamble() const {
 }
 
 void ConnectionHost::AddDialer() {
+  // The upstreams of a later reload may need its certificates and its names.
+  const Route& own = connection_.binding->route;
+  const Listener* latest = worker_.bindings.Latest(connection_.listener());
+  const bool superseded = latest != nullptr && latest->route.pool == own.pool &&
+                          own.config->upstream_tls && latest->route.upstream_tls;
   const Dialer::Parts parts{
-      connection_.pool(),         connection_.binding->route.upstream_tls.get(),
+      connection_.pool(),         (superseded ? latest->route : own).upstream_tls,
       connection_.session,        transport_,
       connection_.backend,        worker_.io,
       worker_.warnings.upstreams, EpollToken(Side::kUpstream)};

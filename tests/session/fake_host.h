@@ -80,6 +80,7 @@ struct FakeHost : Host, Backends {
   [[nodiscard]] Address address() const override { return {}; }
   [[nodiscard]] Standing standing() const override { return backend_standing; }
   [[nodiscard]] bool AnyUp() const override { return any_up; }
+  bool AnyProven() override { return any_up; }
   Motive MotiveOf(const Address&, TimePoint) override { return motive; }
   Turn TakeTurn() override { return Turn::kGranted; }
   void AwaitTurn(bool urgent) override { Note(urgent ? "queue first" : "queue"); }
