@@ -23,9 +23,12 @@ class Talkers:
     def __init__(self, gw, protocol, own, tls=None):
         self._websocket = protocol == "websocket"
         self._dice = random.Random(5)
-        self.clients = [own(gw.connect(tls=tls)) for _ in range(CLIENTS)]
+        self.clients = []
         self.sent = [0] * CLIENTS
-        for index, client in enumerate(self.clients):
+        for index in range(CLIENTS):
+            self.clients.append(
+                client := own(gw.connect(tls=tls, source=f"127.0.0.{1 + index // 250}"))
+            )
             if self._websocket:
                 assert " 101 " in websocket.upgrade(client, f"/?id={index}")
             self.say(index)

@@ -204,5 +204,84 @@ TEST_CASE("a state that no session could be in is recognised") {
   CHECK_FALSE(d.session->BrokenInvariant().empty());
 }
 
+const std::string kHolding =
+    "upstream: '127.0.0.1:9000', heartbeat: {ping: PING, pong: PONG}, timeouts: {heartbeat: 1h}, "
+    "reconnect: {within: 10s, replay: 1}";
+
+void TakeNextUpstream(Driven& d) {
+  d.session->Redial(d.step());
+  d.session->UpstreamConnected(d.step());
+}
+
+TEST_CASE("the next upstream gets the login, what the last never acknowledged, and what is held") {
+  Driven d(kHolding);
+  d.Establish();
+  d.Reads(kClient, "one\ntwo\n");
+  REQUIRE(d.TakeOutput(kUpstream) == "one\ntwo\n");
+  d.host.undelivered.unacknowledged = 2;
+  d.session->End(d.step(), kUpstream, StreamEnd::kUnreachable);
+  CHECK(d.host.TakeCalls() == "reset upstream, queue first");
+  d.Reads(kClient, "PING\nthree\n");
+  CHECK(d.TakeOutput(kClient) == "PONG\n");
+  TakeNextUpstream(d);
+  CHECK(d.TakeOutput(kUpstream) == "hello\ntwo\nthree\n");
+  CHECK(d.host.TakeCalls() == "dial, moved unclean");
+}
+
+TEST_CASE("a held client is given up after within, unless it only waits for its turn") {
+  Driven d(kHolding);
+  d.Establish();
+  d.session->End(d.step(), kUpstream, StreamEnd::kClean);
+  d.RunFor(9999ms);
+  CHECK(d.session->held());
+  d.host.any_up = true;
+  d.RunFor(1min);
+  CHECK(d.session->held());
+  d.host.any_up = false;
+  d.RunFor(1s);
+  CHECK(d.host.TakeCalls().find("upstream_unreachable") != std::string::npos);
+}
+
+TEST_CASE("a second close straight after a replay stands, unless the backend went down") {
+  Driven d(kHolding);
+  d.Establish();
+  d.session->End(d.step(), kUpstream, StreamEnd::kClean);
+  TakeNextUpstream(d);
+  bool stays = false;
+  SUBCASE("it is up") {}
+  SUBCASE("it is down") {
+    d.host.motive = Backends::Motive::kWentDown;
+    stays = true;
+  }
+  d.session->End(d.step(), kUpstream, StreamEnd::kClean);
+  CHECK(d.session->held() == stays);
+}
+
+TEST_CASE("a planned move waits for a reply, and for a session that still has a reason to move") {
+  Driven d(kHolding);
+  d.Establish();
+  d.host.backend_standing = Backends::Standing::kDraining;
+  d.session->CloseAt(d.host.now, CloseReason::kUpstreamDrained);
+  d.RunFor(2s);
+  CHECK(d.host.TakeCalls().empty());
+  std::string expected = "finish upstream";
+  SUBCASE("the drain goes on") {}
+  SUBCASE("it is called off") {
+    d.host.backend_standing = Backends::Standing::kInService;
+    expected.clear();
+  }
+  d.Reads(kUpstream, "welcome\n");
+  d.RunFor(200ms);
+  CHECK(d.host.TakeCalls() == expected);
+}
+
+TEST_CASE("a session whose opening could not be kept ends with its upstream") {
+  Driven d(kHolding);
+  d.host.may_keep = false;
+  d.Establish();
+  d.session->End(d.step(), kUpstream, StreamEnd::kClean);
+  CHECK(d.host.TakeCalls() == "finish client");
+}
+
 }  // namespace
 }  // namespace idlegate::test
