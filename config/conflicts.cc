@@ -61,8 +61,11 @@ bool CanImpersonate(const IdentityConfig& claimant, const IdentityConfig& victim
 
 void CheckPair(const Section& section, const ListenerConfig& listener,
                const ListenerConfig& other) {
-  const std::string owner = "the listener " + Quoted(other.name);
-  if (std::string cause = WhyOverlap(listener.listen, other.listen, owner); !cause.empty()) {
+  const auto owner = [&] { return "the listener " + Quoted(other.name); };
+  std::string cause;
+  if (listener.listen.port == other.listen.port)
+    cause = WhyOverlap(listener.listen, other.listen, owner());
+  if (!cause.empty()) {
     section.Report("listen", std::move(cause));
   } else if (listener.name == other.name && !listener.name.empty()) {
     section.Report("name", "two listeners are called " + Quoted(listener.name) +
@@ -70,7 +73,7 @@ void CheckPair(const Section& section, const ListenerConfig& listener,
   }
   if (CanImpersonate(listener.identity, other.identity) ||
       CanImpersonate(other.identity, listener.identity)) {
-    section.Report("identity", "shares identities with " + owner +
+    section.Report("identity", "shares identities with " + owner() +
                                    ", but only one of them checks who a client is; give the one "
                                    "with trust_client a namespace of its own");
   }
