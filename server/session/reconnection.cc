@@ -242,9 +242,12 @@ void Reconnection::Part(Step& step) {
   size_t undelivered = replay().FramesAmongLast(wire.unacknowledged);
   const bool broken = lifecycle_.upstream().broken();
   if (undelivered != 0 && !broken && step.now < outage().since + kPartPatience) return;
+  const bool reset = step.host.HungUp(Side::kUpstream) == StreamEnd::kReset;
+  // What looked like the answer to our Close was its own, and it had not read that far.
+  if (reset && outage().reason == CloseReason::kUpstreamDrained) outage().clean = false;
   // A process that dies with unread bytes resets its connection, and its host then never
   // acknowledges the frames that it has just read. Only the last one is sure to be unread.
-  if (step.host.HungUp(Side::kUpstream) == StreamEnd::kReset && !wire.retransmitting) {
+  if (reset && !wire.retransmitting) {
     const size_t unread =
         std::max(replay().FramesAmongLast(wire.unsent), std::min<size_t>(undelivered, 1));
     if (std::exchange(undelivered, unread) != unread) outage().clean = false;

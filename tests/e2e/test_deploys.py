@@ -77,9 +77,7 @@ def test_ten_rolling_deploys_lose_no_client_and_no_frame(
 ):
     backends = [own(start_echo_process(protocol, tmp_path)) for _ in range(2)]
     tls = {"tls": certs.server._asdict()} if secure else {}
-    gw = gateway(
-        holding(protocol, backends, reconnect={"rate": "3000/s"}, **naming(protocol), **tls)
-    )
+    gw = gateway(holding(protocol, backends, **naming(protocol), **tls))
     talkers = Talkers(gw, protocol, own, certs.client_context() if secure else None)
     with Repeating(talkers.say_some, 0.02):
         for backend in backends * 10:

@@ -8,7 +8,8 @@ namespace {
 // The cause of a close names a verdict that came after the client had left.
 std::optional<CloseReason> LaterVerdict(std::string_view cause) {
   for (size_t index = 0; index < kCloseReasonNames.size(); ++index) {
-    if (cause.ends_with(" ended as " + std::string(kCloseReasonNames[index]))) {
+    if (cause.substr(0, cause.find(':'))
+            .ends_with(" ended as " + std::string(kCloseReasonNames[index]))) {
       return static_cast<CloseReason>(index);
     }
   }
