@@ -27,6 +27,13 @@ _MEMORY = Figure(
     Target(f"≤ {OFF} + 128", (OFF, ON), lambda values: Verdict(values[ON] <= values[OFF] + 128)),
 )
 _MESSAGE = Figure("CPU per small message and reply", "µs", times(1.05, ON, OFF))
+_DISCONNECTED = Figure("Clients disconnected by a rolling deploy", "", at_most(0))
+_ROUND_TRIP = Figure("Round trip of the frames that were answered, p99", "ms")
+_MOVE = Figure("Longest that a planned move can delay a frame, p99", "ms", at_most(20))
+
+
+def _p99(values: list[float]) -> float:
+    return statistics.quantiles(values, n=100)[98]
 
 
 def cost(bench: Bench, column: str) -> Measurements:
@@ -115,23 +122,14 @@ def deploy(bench: Bench, subject: str) -> Measurements:
             time.sleep(0.5)
         talkers.close()
         measured = {
-            Figure("Clients disconnected by a rolling deploy", "", at_most(0)): float(
-                len(talkers.disconnected)
-            ),
-            Figure("Round trip of the frames that were answered, p99", "ms"): statistics.quantiles(
-                talkers.round_trips, n=100
-            )[98],
+            _DISCONNECTED: float(len(talkers.disconnected)),
+            _ROUND_TRIP: _p99(talkers.round_trips),
         }
         if subject == IDLEGATE:
-            held = [
-                json.loads(line)["held_ms"] for line in rig.server.stdout.read_text().splitlines()
-            ]
+            moves = map(json.loads, rig.server.stdout.read_text().splitlines())
             # The event rounds down.
-            p99 = (statistics.quantiles(held, n=100)[98] + 1) / 1000
-            measured[
-                Figure("Longest that a planned move can delay a frame, p99", "ms", at_most(20))
-            ] = p99
-        return measured
+            measured[_MOVE] = (_p99([move["held_ms"] for move in moves]) + 1) / 1000
+    return measured
 
 
 ROWS = [
