@@ -10,7 +10,10 @@ namespace idlegate {
 void WorkerPool::DrainUpstream(const std::string& address, bool draining,
                                std::optional<Duration> over,
                                std::function<void(std::optional<Draining>)> done) {
-  if (frozen_) return Hold([=, this] { DrainUpstream(address, draining, over, done); });
+  if (frozen_) {
+    return Hold(
+        [=, this, done = std::move(done)] { DrainUpstream(address, draining, over, done); });
+  }
   std::optional<Draining> outcome;
   for (const auto& listener : listeners_->current()) {
     for (const auto& pool : listener->port->Pools()) {

@@ -160,7 +160,7 @@ bool UpstreamPool::SetDraining(const std::string& address, bool draining, TimePo
                  return FormatHostPort(it.where) == address;
                });
   for (const Backend& backend : backends_) {
-    if (!(backend.listed || backend.connections != 0) || !backend.IsAt(address)) continue;
+    if ((!backend.listed && backend.connections == 0) || !backend.IsAt(address)) continue;
     known = true;
     // It may have been drained under its other spelling.
     if (!draining) std::erase_if(draining_, [&](const auto& it) { return backend.IsAt(it.first); });
