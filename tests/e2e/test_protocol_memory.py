@@ -64,4 +64,5 @@ def test_a_tls_session_keeps_only_its_keys(gateway, own, certs, mutual, both_sid
         # The gateway gives memory back once it has been calm for 200 ms.
         gw.let_rest(0.5)
 
-    assert growth_per_session(gw, join, 700, 2) <= most
+    # Memory grows in chunks, each of which would add 40 bytes a session to a sample of 1,400.
+    assert growth_per_session(gw, join, 1024, 4) <= most
