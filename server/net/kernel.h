@@ -73,7 +73,7 @@ class Kernel {
   // Reads from one socket and writes to the other without a copy. `unsent` is as large as the
   // read may be, and gets what `to` would not take, for Write() to deal with.
   virtual Spliced Splice(int from, int to, std::span<char> unsent) = 0;
-  // The cheap part of Progress(): whether any byte waits.
+  // The cheap part of Progress(): how many bytes wait.
   virtual size_t Unacknowledged(int fd) = 0;
   virtual SendProgress Progress(int fd) = 0;
   virtual void ShutdownWrite(int fd) = 0;

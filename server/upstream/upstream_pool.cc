@@ -67,13 +67,10 @@ void UpstreamPool::Configure(const ListenerConfig& config, TimePoint now) {
 UpstreamPool::Backend& UpstreamPool::Find(const HostPort& upstream, const Address& address,
                                           TimePoint now) {
   auto found = std::ranges::find_if(backends_, [&](const Backend& backend) {
-    return backend.upstream == upstream && backend.address == address &&
-           (backend.listed || backend.connections != 0);
+    return backend.upstream == upstream && backend.address == address && backend.in_use();
   });
   if (found != backends_.end()) return *found;
-  found = std::ranges::find_if(backends_, [](const Backend& backend) {
-    return !backend.listed && backend.connections == 0;
-  });
+  found = std::ranges::find_if(backends_, [](const Backend& backend) { return !backend.in_use(); });
   Backend& backend = found != backends_.end() ? *found : backends_.emplace_back();
   return backend = {.upstream = upstream,
                     .address = address,
@@ -129,7 +126,7 @@ UpstreamPool::State UpstreamPool::Save() const {
   const std::lock_guard lock(mutex_);
   State state{.draining = draining_};
   for (const Backend& backend : backends_) {
-    if (backend.listed || backend.connections != 0) {
+    if (backend.in_use()) {
       state.backends.push_back({backend.upstream, backend.address, backend.health.state()});
     }
   }
@@ -160,7 +157,7 @@ bool UpstreamPool::SetDraining(const std::string& address, bool draining, TimePo
                  return FormatHostPort(it.where) == address;
                });
   for (const Backend& backend : backends_) {
-    if ((!backend.listed && backend.connections == 0) || !backend.IsAt(address)) continue;
+    if (!backend.in_use() || !backend.IsAt(address)) continue;
     known = true;
     // It may have been drained under its other spelling.
     if (!draining) std::erase_if(draining_, [&](const auto& it) { return backend.IsAt(it.first); });
@@ -230,7 +227,7 @@ std::optional<UpstreamPool::Target> UpstreamPool::Choose(Balance balance, std::s
 UpstreamPool::Lease UpstreamPool::Adopt(const Address& address, TimePoint now) {
   const std::lock_guard lock(mutex_);
   const auto known = std::ranges::find_if(backends_, [&](const Backend& backend) {
-    return backend.address == address && (backend.listed || backend.connections != 0);
+    return backend.address == address && backend.in_use();
   });
   Backend& backend =
       known != backends_.end() ? *known : Find({address.IpText(), address.port}, address, now);

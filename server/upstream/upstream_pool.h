@@ -128,6 +128,8 @@ class UpstreamPool {
     Health health;
     FreezeWatch freeze_watch;
 
+    // Otherwise its place in the list is free for another.
+    [[nodiscard]] bool in_use() const { return listed || connections != 0; }
     [[nodiscard]] bool in_service() const { return listed && draining_since == kNever; }
     [[nodiscard]] bool IsAt(std::string_view text) const;
   };
