@@ -230,14 +230,18 @@ void LogStorage::TakeBack(const LogStore::Changes& changes) {
   LogIndex::Edits& edits = index_.edits;
   edits.erased.insert(edits.erased.end(), changes.erased.begin(), changes.erased.end());
   for (const SegmentInfo& hole : changes.holes) edits.changed.insert(hole.begin);
+  if (changes.committed) return;
   undelivered_.insert(undelivered_.begin(), changes.undelivered.begin(), changes.undelivered.end());
 }
 
 bool LogStorage::WriteNow(History history) {
   if (damaged_) return false;
   if (history == History::kStored) index_.UncacheHistory();
-  // The outcome of a write under way is not known here, and to do it again does no harm.
-  if (const Changes unknown = std::exchange(writing_, nullptr)) TakeBack(*unknown);
+  // A write under way is done again, which does no harm but to the events that were set aside.
+  if (const Changes unknown = std::exchange(writing_, nullptr)) {
+    if (!unknown->undelivered.empty()) AskNow([](LogStore&) {});
+    TakeBack(*unknown);
+  }
   const Changes changes = Gather(true);
   const Failure failure = AskNow([changes](LogStore& store) { store.Write(*changes); });
   Written(changes, failure);

@@ -126,6 +126,7 @@ void LogStore::Write(const Changes& changes) {
                                          kKeptFreePages + database_.Number("PRAGMA page_count") / 2;
       if (surplus) database_.Run("PRAGMA incremental_vacuum(2048)");
     });
+    changes.committed = true;
   } catch (const Database::Error& error) {
     if (!error.damage) MakeRoom(changes);
     throw;

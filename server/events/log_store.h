@@ -1,6 +1,7 @@
 // The log's tables in SQLite: in a file under `state`, or else in memory.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -34,6 +35,7 @@ class LogStore {
     std::vector<Records> records;
     std::vector<Event> undelivered;
     Places places;
+    mutable std::atomic<bool> committed = false;  // Set on the store's thread.
   };
 
   // A stretch of the undelivered events, as JSON lines.
