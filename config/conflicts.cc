@@ -49,14 +49,28 @@ bool Reaches(const HostPort& upstream, const HostPort& listen) {
 }
 
 bool RelaysTo(const ListenerConfig& from, const ListenerConfig& to) {
-  return std::ranges::any_of(from.upstreams,
-                             [&](const auto& it) { return Reaches(it, to.listen); });
+  const auto reaches = [&](const HostPort& upstream) { return Reaches(upstream, to.listen); };
+  return std::ranges::any_of(from.upstreams, reaches) ||
+         std::ranges::any_of(from.routes, [&](const auto& route) { return RelaysTo(*route, to); });
 }
 
 // A namespace is only a prefix, so a claimed name can reach into any that extends its own.
 bool CanImpersonate(const IdentityConfig& claimant, const IdentityConfig& victim) {
   return claimant.trust_client && victim.from != IdentitySource::kOff && !victim.trust_client &&
          victim.name_space.starts_with(claimant.name_space);
+}
+
+void CheckIdentities(const Section& section, const ListenerConfig& listener,
+                     const ListenerConfig& other) {
+  if (!CanImpersonate(listener.identity, other.identity) &&
+      !CanImpersonate(other.identity, listener.identity)) {
+    return;
+  }
+  section.Report("identity", "shares identities with the " +
+                                 std::string(other.route.empty() ? "listener " : "route ") +
+                                 Quoted(other.label()) +
+                                 ", but only one of them checks who a client is; give the one "
+                                 "with trust_client a namespace of its own");
 }
 
 void CheckPair(const Section& section, const ListenerConfig& listener,
@@ -71,20 +85,9 @@ void CheckPair(const Section& section, const ListenerConfig& listener,
     section.Report("name", "two listeners are called " + Quoted(listener.name) +
                                "; give each a name of its own");
   }
-  if (CanImpersonate(listener.identity, other.identity) ||
-      CanImpersonate(other.identity, listener.identity)) {
-    section.Report("identity", "shares identities with " + owner() +
-                                   ", but only one of them checks who a client is; give the one "
-                                   "with trust_client a namespace of its own");
-  }
 }
 
-void CheckAgainstProcess(const Section& section, const ListenerConfig& listener,
-                         const Config& config) {
-  if (config.admin) {
-    std::string cause = WhyOverlap(listener.listen, config.admin->listen, "admin.listen");
-    if (!cause.empty()) section.Report("listen", std::move(cause));
-  }
+void CheckEventSinks(const Section& section, const ListenerConfig& listener, const Config& config) {
   if (listener.messages != Messages::kEvent) return;
   const EventsConfig& events = config.events;
   const bool printed = events.to_stdout && events.stdout_types.Has(EventType::kMessage);
@@ -106,7 +109,11 @@ void Conflicts::CheckLast(const Section& section) {
   const ListenerConfig& listener = *config_.listeners.back();
   const size_t last = relays_to_.size();
   relays_to_.emplace_back();
-  CheckAgainstProcess(section, listener, config_);
+  if (config_.admin) {
+    std::string cause = WhyOverlap(listener.listen, config_.admin->listen, "admin.listen");
+    if (!cause.empty()) section.Report("listen", std::move(cause));
+  }
+  if (!listener.routed) CheckServed(section, listener);
   for (size_t index = 0; index < last; ++index) {
     const ListenerConfig& other = *config_.listeners[index];
     CheckPair(section, listener, other);
@@ -115,6 +122,13 @@ void Conflicts::CheckLast(const Section& section) {
   }
   if (RelaysTo(listener, listener)) section.Report("upstream", "is this listener's own address");
   CheckLoop(section);
+}
+
+void Conflicts::CheckServed(const Section& section, const ListenerConfig& served) {
+  CheckEventSinks(section, served, config_);
+  if (served.identity.from == IdentitySource::kOff) return;
+  for (const ListenerConfig* other : named_) CheckIdentities(section, served, *other);
+  named_.push_back(&served);
 }
 
 // One client in a loop opens connections until the descriptors run out.

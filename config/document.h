@@ -20,6 +20,7 @@ struct YamlNode {
   struct Entry {
     const YamlNode* key;  // A scalar.
     const YamlNode* value;
+    bool inherited = false;  // From a preset, or from the listener of a route.
   };
 
   Kind kind = Kind::kNull;

@@ -5,6 +5,7 @@
 
 #include "config/duration.h"
 #include "config/listener.h"
+#include "config/regex.h"
 #include "config/text.h"
 
 namespace idlegate::config {
@@ -15,9 +16,9 @@ size_t CountWildcards(const BytePattern& pattern, Match match) {
   return std::ranges::count_if(pattern.bytes, [](char c) { return c == '*' || c == '?'; });
 }
 
-void CheckFrame(const BytePattern& frame, const ListenerConfig& listener) {
-  const Match match = listener.heartbeat.match;
-  if (listener.protocol->measure_heartbeat(frame, listener) > HeartbeatConfig::kMaxFrame) {
+void CheckFrame(const BytePattern& frame, Match match, const ListenerConfig& listener) {
+  if (IsRegex(match)) return;
+  if (listener.protocol->measure_heartbeat(frame, match, listener) > HeartbeatConfig::kMaxFrame) {
     throw BadValue{"is too long: a frame over 256 bytes is always data"};
   }
   if (match == Match::kPrefix && frame.bytes.empty()) {
@@ -32,9 +33,10 @@ void CheckFrame(const BytePattern& frame, const ListenerConfig& listener) {
 // Leaves only frames that the protocol can carry, so that the later checks can rely on them.
 void SettleFrames(const Section& section, ListenerConfig& listener) {
   const auto settle = [&](auto key, std::optional<BytePattern>& frame, std::string_view usual) {
-    section.CheckValue(key, [&] { CheckFrame(*frame, listener); });
+    section.CheckValue(key, [&] { CheckFrame(*frame, listener.heartbeat.match, listener); });
     if (section.IsFaulty(key)) frame.reset();
-    if (!section.Has(key) && !usual.empty()) frame = Literal(usual);
+    if (!section.Has(key) && !usual.empty() && !listener.heartbeat.has_rules())
+      frame = Literal(usual);
   };
   if (section.IsOff("ping")) {
     section.Report("ping", "cannot be off; interval: off stops the gateway's own pings");
@@ -45,14 +47,42 @@ void SettleFrames(const Section& section, ListenerConfig& listener) {
 }
 
 // The gateway builds each pong from the ping that it answers.
-void CheckAnswer(const Section& section, const HeartbeatConfig& heartbeat) {
-  if (heartbeat.forward || !heartbeat.ping || !heartbeat.pong) return;
-  if (CountWildcards(*heartbeat.pong, heartbeat.match) >
-      CountWildcards(*heartbeat.ping, heartbeat.match)) {
-    section.Report("pong", "has more wildcards than the ping, from which they are filled in order");
+void CheckAnswer(const BytePattern& ping, const BytePattern& pong, Match match) {
+  if (!IsRegex(match)) {
+    if (CountWildcards(pong, match) > CountWildcards(ping, match)) {
+      throw BadValue{"has more wildcards than the ping, from which they are filled in order"};
+    }
+    if (!HasAnyByte(pong, ping.bytes.size(), SIZE_MAX)) return;
+    throw BadValue{"has a ?? past the end of the ping, from which it is copied"};
   }
-  if (HasAnyByte(*heartbeat.pong, heartbeat.ping->bytes.size(), SIZE_MAX)) {
-    section.Report("pong", "has a ?? past the end of the ping, from which it is copied");
+  if (HasAnyByte(pong, 0, SIZE_MAX)) throw BadValue{"takes $1 to $9 with a regex, not ??"};
+  const size_t groups = Regex::CountGroups(ping.bytes);
+  for (const auto& part : ReadTemplate(pong.bytes)) {
+    if (part.group > groups && part.group != TemplatePart::kNow) {
+      throw BadValue{
+          fmt::format("has ${}, but the ping has no such group; $$ is a plain $", part.group)};
+    }
+  }
+}
+
+void CheckRules(const Section& section, const ListenerConfig& listener) {
+  const HeartbeatConfig& heartbeat = listener.heartbeat;
+  const std::vector<Value> items = section.At("rules").Items();
+  if (heartbeat.rules.size() > 32) return section.Report("rules", "holds more than 32 rules");
+  for (size_t i = 0; i < items.size() && items.size() == heartbeat.rules.size(); ++i) {
+    const HeartbeatRule& rule = heartbeat.rules[i];
+    const Section map(items[i], "");
+    if (rule.ping) map.CheckValue("ping", [&] { CheckFrame(*rule.ping, rule.match, listener); });
+    if (!rule.pong) continue;
+    map.CheckValue("pong", [&] {
+      CheckFrame(*rule.pong, rule.match, listener);
+      if (rule.ping) CheckAnswer(*rule.ping, *rule.pong, rule.match);
+    });
+  }
+  const auto is_long = [](const std::string& bytes) { return bytes.size() > 16; };
+  if (heartbeat.between_frames.size() > 8 ||
+      std::ranges::any_of(heartbeat.between_frames, is_long)) {
+    section.Report("between_frames", "takes at most 8 entries of at most 16 bytes");
   }
 }
 
@@ -63,6 +93,7 @@ std::string_view WhyCannotPing(const ListenerConfig& listener, bool lacks_ping) 
   if (heartbeat.pong_off) return "the gateway sends no ping with pong: off";
   if (listener.protocol->has_control_pings) return {};
   if (lacks_ping) return "needs a ping and a pong to send";
+  if (IsRegex(heartbeat.match)) return "the gateway cannot send a ping that is a regex";
   if (heartbeat.ping && CountWildcards(*heartbeat.ping, heartbeat.match) != 0) {
     return "the gateway cannot send a ping that has * or ? in it";
   }
@@ -71,14 +102,25 @@ std::string_view WhyCannotPing(const ListenerConfig& listener, bool lacks_ping) 
 
 void SettleHeartbeatMap(const Section& section, ListenerConfig& listener) {
   const ProtocolDescription& protocol = *listener.protocol;
-  if (!protocol.takes_heartbeats) return protocol.check_heartbeat(section, listener);
   HeartbeatConfig& heartbeat = listener.heartbeat;
+  if (heartbeat.forward) RefuseIntervals(section, WhyCannotPing(listener, false));
+  if (!protocol.takes_heartbeats) return protocol.check_heartbeat(section, listener);
   const Duration timeout = listener.timeouts.heartbeat;
   SettleFrames(section, listener);
-  CheckAnswer(section, heartbeat);
+  if (heartbeat.ping && heartbeat.pong && (!heartbeat.forward || IsRegex(heartbeat.match))) {
+    try {
+      CheckAnswer(*heartbeat.ping, *heartbeat.pong, heartbeat.match);
+    } catch (const BadValue& bad) {
+      section.Report("pong", bad.cause);
+    }
+  }
+  if (IsRegex(heartbeat.match) && !section.Has("ping"))
+    section.Refuse("pong", "needs a ping, whose groups fill it in");
+  CheckRules(section, listener);
   const bool lacks_ping = !section.Has("ping") && !heartbeat.ping && &protocol != &kUnknownProtocol;
   if (const std::string_view cause = WhyCannotPing(listener, lacks_ping); !cause.empty()) {
-    RefuseIntervals(section, cause);
+    // With rules, the upstream is passed the client's own pings.
+    heartbeat.has_rules() ? section.Refuse("interval", cause) : RefuseIntervals(section, cause);
   } else if (protocol.has_control_pings && !section.Has("interval")) {
     heartbeat.interval_is_derived = true;
     if (timeout != kOff) heartbeat.interval = timeout / 3;
@@ -131,7 +173,8 @@ void CheckGoodbye(const Section& section, const ListenerConfig& listener) {
   const ProtocolDescription& protocol = *listener.protocol;
   section.CheckValue("goodbye", [&] {
     if (!protocol.takes_goodbye) throw BadValue{NoUseUnless(false, protocol)};
-    if (protocol.forwards_unparsed && listener.heartbeat.forward && !listener.reconnect) {
+    if (protocol.forwards_unparsed && listener.heartbeat.forward && !listener.reconnect &&
+        !listener.heartbeat.has_rules()) {
       throw BadValue{"cannot be sent with heartbeat.forward: the upstream's frames are not parsed"};
     }
     if (listener.goodbye->size() > 1024) throw BadValue{"is longer than 1KiB"};
@@ -141,7 +184,7 @@ void CheckGoodbye(const Section& section, const ListenerConfig& listener) {
       for (size_t at = 0; (at = text.find(kPlaceholder, at)) != kNone;) {
         text.replace(at, kPlaceholder.size(), reason);
       }
-      protocol.check_goodbye(text, listener);
+      if (!listener.whole_frames) protocol.check_goodbye(text, listener);
     }
   });
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "config/listener.h"
+#include "config/regex.h"
 #include "config/text.h"
 
 namespace idlegate::config {
@@ -11,7 +12,7 @@ namespace {
 
 bool IsOnlyClaimed(IdentitySource source) {
   return source == IdentitySource::kQuery || source == IdentitySource::kHeader ||
-         source == IdentitySource::kFirstFrame;
+         source == IdentitySource::kFirstFrame || source == IdentitySource::kPath;
 }
 
 // Empty if the listener has all that its source needs.
@@ -31,6 +32,21 @@ std::string WhatIsLacking(const ListenerConfig& listener, ProtocolList protocols
   return "protocol: " + ProtocolNames(able);
 }
 
+bool IsHeaderName(std::string_view name) { return IsWord(name, "!#$%&'*+-.^_`|~"); }
+
+void CheckSendHeader(const Section& section, const ListenerConfig& listener) {
+  if (listener.identity.from == IdentitySource::kResponseHeader) {
+    throw BadValue{"has no use with from: response_header, where the upstream gives the name"};
+  }
+  if (!MayAddHeader(listener.identity.send_header)) {
+    throw BadValue{"is not the name of a header that the gateway may set"};
+  }
+  if (!listener.relayed()) section.Report("send_header", "has no use without an upstream");
+  if (!listener.protocol->opens_with_http && listener.protocol != &kUnknownProtocol) {
+    section.Report("send_header", NoUseUnless(false, *listener.protocol));
+  }
+}
+
 void CheckFieldName(const Section& section, const IdentityConfig& identity) {
   const std::string& name = identity.name;
   const std::string lower = Lower(name);
@@ -38,7 +54,7 @@ void CheckFieldName(const Section& section, const IdentityConfig& identity) {
     if (name.find_first_of("?&=") != kNone) {
       section.Report("name", "takes the parameter's name alone, with no ?, & or =");
     }
-  } else if (!IsWord(name, "!#$%&'*+-.^_`|~")) {
+  } else if (!IsHeaderName(name)) {
     section.Report("name", Quoted(name) + " is not the name of an HTTP header");
   } else if (identity.from == IdentitySource::kResponseHeader &&
              (lower == "upgrade" || lower == "connection" || lower.starts_with("sec-websocket-"))) {
@@ -51,8 +67,8 @@ void CheckPlaceInFrame(const Section& section, const ListenerConfig& listener) {
   const bool by_prefix = section.Has("prefix");
   const bool by_field = section.Has("separator") || section.Has("field");
   const bool by_offset = section.Has("offset") || section.Has("size") || section.Has("encoding");
-  if (by_prefix + by_field + by_offset > 1) {
-    section.Report("from", "give only one of: prefix; separator and field; offset and size");
+  if (by_prefix + by_field + by_offset + section.Has("regex") > 1) {
+    section.Report("from", "give only one of: prefix; separator and field; offset and size; regex");
   }
   if (by_offset && !section.Has("size")) {
     section.Report("size", "missing; how many bytes hold the identity");
@@ -65,9 +81,12 @@ void CheckPlaceInFrame(const Section& section, const ListenerConfig& listener) {
   CheckNameIsWithin(section, identity, 0, IdentityConfig::kMaxFrame);
 }
 
-void CheckTrust(const Section& section, const ListenerConfig& listener) {
-  const IdentityConfig& identity = listener.identity;
+void SettleTrust(const Section& section, ListenerConfig& listener) {
+  IdentityConfig& identity = listener.identity;
   if (!IsOnlyClaimed(identity.from)) {
+    // One line may serve several routes, or turn on the names of any preset.
+    if (section.IsInherited("trust_client") || section.IsInherited("from"))
+      identity.trust_client = false;
     if (identity.trust_client)
       section.Report("trust_client", "has no use: this source is vouched for");
   } else if (!identity.trust_client && !listener.auth) {
@@ -95,7 +114,17 @@ void CheckNameIsWithin(const Section& section, const IdentityConfig& identity, i
   }
 }
 
-void CheckIdentity(const Section& section, const ListenerConfig& listener, ProtocolList protocols) {
+bool MayAddHeader(std::string_view name) {
+  constexpr auto kFraming =
+      EnumWords("connection", "content-length", "expect", "host", "keep-alive", "te", "trailer",
+                "transfer-encoding", "upgrade");
+  std::string plain = Lower(name);
+  std::ranges::replace(plain, '_', '-');
+  return IsHeaderName(name) && std::ranges::count(kFraming, plain) == 0 &&
+         !plain.starts_with("sec-websocket-");
+}
+
+void SettleIdentity(const Section& section, ListenerConfig& listener, ProtocolList protocols) {
   const IdentityConfig& identity = listener.identity;
   if (identity.from == IdentitySource::kOff) return;
   section.Within("identity", [&](const Section& map) {
@@ -107,7 +136,16 @@ void CheckIdentity(const Section& section, const ListenerConfig& listener, Proto
     if (!listener.protocol->takes_must_match && listener.protocol != &kUnknownProtocol) {
       map.Refuse("must_match", NoUseUnless(false, *listener.protocol));
     }
-    CheckTrust(map, listener);
+    if (!identity.regex.empty() && Regex::CountGroups(identity.regex) == 0) {
+      map.Report("regex", "has no group; put the name in parentheses");
+    }
+    if (map.IsInherited("send_header") &&
+        !(listener.protocol->opens_with_http && listener.relayed())) {
+      listener.identity.send_header.clear();
+    } else {
+      map.CheckValue("send_header", [&] { CheckSendHeader(map, listener); });
+    }
+    SettleTrust(map, listener);
   });
 }
 

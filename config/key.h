@@ -1,4 +1,4 @@
-// What a row of the table of keys can say. The rows are in config.h and listener.h.
+// What a row of the table of keys can say. The rows are in process_keys.h and listener_keys.h.
 //
 // The table is written as functions that call a visitor for each key, in the order that `check`
 // prints them:

@@ -140,6 +140,10 @@ std::optional<size_t> AsWorkerCount(const Value& value) {
   return AsInteger(value, 1, kMaxWorkers);
 }
 
+size_t AsLengthSize(const Value& value) {
+  return Lower(Trim(value.Text())) == "varint" ? LengthConfig::kVarint : AsInteger(value, 1, 8);
+}
+
 size_t AsSize(const Value& value) {
   static constexpr Units<8> kUnits{{{"", 1},
                                     {"b", 1},
@@ -322,6 +326,11 @@ const Kind<size_t> kLogSize{AsLogSize, ShowSize, kByteSize.schema};
 const Kind<std::optional<size_t>> kWorkerCount{
     AsWorkerCount, [](const auto& count) { return count ? std::to_string(*count) : "auto"; },
     Count(1, kMaxWorkers).schema + R"(, {"const": "auto"})"};
+const Kind<size_t> kLengthSize{
+    AsLengthSize,
+    [](size_t size) { return size == LengthConfig::kVarint ? "varint" : std::to_string(size); },
+    Count(1, 8).schema + R"(, {"const": "varint"})",
+    [](size_t size) { return size >= 1 && size <= LengthConfig::kVarint; }};
 const Kind<double> kPercent{AsPercent, [](double it) { return fmt::format("{:.7g}%", it * 100); },
                             PatternSchema(R"(^(100|\d{1,2}(\.\d+)?) ?%$)") + ", " + kOffSchema,
                             [](double it) { return it >= 0 && it <= 1; }};

@@ -92,6 +92,8 @@ BytePattern Literal(std::string_view bytes);
 
 extern const Kind<bool> kBool;
 Kind<size_t> Count(int64_t min, int64_t max);
+// 1 to 8, or LengthConfig::kVarint.
+extern const Kind<size_t> kLengthSize;
 Kind<int64_t> Integer(int64_t min, int64_t max);
 // Written from 1, and kept from 0.
 Kind<size_t> Ordinal(int64_t max);

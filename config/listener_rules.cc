@@ -23,8 +23,12 @@ std::vector<std::string_view> Names(ProtocolList protocols) {
 
 }  // namespace
 
-const ProtocolDescription kUnknownProtocol{
-    .takes_heartbeats = true, .takes_upstream_interval = true, .takes_goodbye = true};
+const ProtocolDescription kUnknownProtocol{.takes_heartbeats = true,
+                                           .takes_upstream_interval = true,
+                                           .takes_negotiated = true,
+                                           .takes_stray_bytes = true,
+                                           .takes_whole_frames = true,
+                                           .takes_goodbye = true};
 
 Kind<const ProtocolDescription*> ProtocolAmong(ProtocolList protocols) {
   const Kind<size_t> index = OneOf(Names(protocols));
@@ -60,6 +64,15 @@ void SettleDestination(const Section& section, ListenerConfig& listener) {
     section.Report("upstream", "missing; give a host:port, or messages: event, echo or discard");
   } else if (section.IsFaulty("messages")) {
     listener.messages = Messages::kDiscard;  // So that a bad value brings no further faults.
+  }
+}
+
+void SettleMagic(const Section& section, LengthConfig& length) {
+  if (!section.Has("offset")) length.offset = length.magic.size();
+  if (length.magic.size() > 16) {
+    section.Report("magic", "is longer than 16 bytes");
+  } else if (length.magic.size() > length.offset) {
+    section.Report("offset", "counts from the frame's first byte, so it must cover the magic");
   }
 }
 

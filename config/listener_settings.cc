@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <type_traits>
 
+#include "config/listener_keys.h"
 #include "config/text.h"
 
 namespace idlegate::config {
@@ -110,6 +111,17 @@ struct SettingCodec {
   void Decode(std::string_view text, KeyPairFiles& value) const {
     Decode(TakeUntil(text, kPartEnd), value.certificate);
     Decode(text, value.key);
+  }
+
+  static std::string Encode(const HeartbeatRule& value) {
+    return Encode(value.ping) + kPartEnd + Encode(value.pong) + kPartEnd + Encode(value.match) +
+           kPartEnd + Encode(value.from);
+  }
+  void Decode(std::string_view text, HeartbeatRule& value) const {
+    Decode(TakeUntil(text, kPartEnd), value.ping);
+    Decode(TakeUntil(text, kPartEnd), value.pong);
+    Decode(TakeUntil(text, kPartEnd), value.match);
+    Decode(text, value.from);
   }
 
   static std::string Encode(const Cidr& value) {

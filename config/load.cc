@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "config/conflicts.h"
+#include "config/layers.h"
+#include "config/process_keys.h"
 
 namespace idlegate::config {
 namespace {
@@ -85,6 +87,8 @@ class KeyReader : public KeyVisitor {
 
   // Refuses a key that has no use, and returns whether to read its value.
   [[nodiscard]] bool HasUse(std::string_view name, const auto& options) const {
+    const bool useless = options.lacks_upstream || !options.no_use.empty();
+    if (useless && section().IsInherited(name)) return false;
     if (options.lacks_upstream) section().Refuse(name, "has no use without an upstream");
     if (!options.no_use.empty()) section().Refuse(name, options.no_use);
     return options.no_use.empty();
@@ -99,17 +103,81 @@ class KeyReader : public KeyVisitor {
 
   void ReadListener(const Value& value, Config& config, Conflicts& conflicts) {
     const Section map(value, "{listen: 127.0.0.1:7000, protocol: raw, upstream: 127.0.0.1:9000}");
-    const size_t faults_before = value.reading->faults.size();
     auto listener = std::make_shared<ListenerConfig>();
-    Enter(map, [&] { ListenerKeys(*this, *listener, protocols_); });
-    if (check_ && value.reading->faults.size() == faults_before) {
-      check_(*listener, std::bind_front(&Section::Report, &map));
+    if (map.Has("routes")) {
+      ReadPort(value, *listener, conflicts);
+    } else {
+      ReadKeys(value, *value.node, *listener);
     }
     config.listeners.push_back(std::move(listener));
     conflicts.CheckLast(map);
   }
 
+  // Reads `keys` as if they stood in the place of `value`.
+  void ReadKeys(Value value, const YamlNode& keys, ListenerConfig& listener) {
+    const size_t faults_before = value.reading->faults.size();
+    value.node = &keys;
+    value.node = &WithPreset(value, layers_);
+    // A listener's `identity` may be meant only for those of its routes that can find a name.
+    const Value identity = Section(value, "").At("identity");
+    if (identity.inherited && identity.is_map() && Child(*identity.node, "from") == nullptr) {
+      value.node = &layers_.Filter(*value.node, [](auto key) { return key != "identity"; });
+    }
+    const Section map(value, "");
+    Enter(map, [&] { ListenerKeys(*this, listener, protocols_); });
+    if (check_ && value.reading->faults.size() == faults_before) {
+      check_(listener, std::bind_front(&Section::Report, &map));
+    }
+  }
+
+  void ReadPort(const Value& value, ListenerConfig& port, Conflicts& conflicts) {
+    // The port reads requests to route them, so it has the keys of a protocol that opens with one.
+    const auto* http = *std::ranges::find(protocols_, true, &ProtocolDescription::opens_with_http);
+    const YamlNode& own = layers_.Filter(*value.node, BearsOnPort);
+    port.routed = true;
+    ReadKeys(
+        value,
+        layers_.With(layers_.With(own, "protocol", std::string(http->name)), "messages", "discard"),
+        port);
+    Section(value, "").At("routes").Try([&](const Value& list) {
+      const std::vector<Value> items = list.Items();
+      if (list.node->kind != YamlNode::Kind::kList || items.empty()) {
+        throw BadValue{"takes a list of at least one route; start each with \"- name: ...\""};
+      }
+      if (items.size() > kMaxRoutes) throw BadValue{"holds more than 4096 routes"};
+      for (const Value& item : items) {
+        item.Try([&](const Value& route) {
+          ReadRoute(route, *value.node, port);
+          conflicts.CheckServed(Section(route, ""), *port.routes.back());
+        });
+      }
+    });
+    SettleAlpn(port);
+  }
+
+  void ReadRoute(const Value& value, const YamlNode& listener, ListenerConfig& port) {
+    const Section map(value, "{name: chat, path: /chat/, protocol: websocket, upstream: app:3000}");
+    auto route = std::make_shared<ListenerConfig>();
+    Place outer = std::exchange(place_, {map});
+    RouteKeys(*this, *route);
+    const std::vector<std::string_view> matching = std::exchange(place_, std::move(outer)).known;
+
+    const YamlNode& own = layers_.Filter(*value.node, [&](std::string_view key) {
+      if (std::ranges::count(matching, key) != 0) return false;
+      if (IsPortKey(key)) map.Report(key, "is about the port, so it belongs to the listener");
+      return !IsPortKey(key);
+    });
+    const bool names_protocol = map.Has("protocol") || map.Has("preset");
+    const YamlNode& shared = layers_.Filter(listener, [&](std::string_view key) {
+      return key != "routes" && !(names_protocol && (key == "protocol" || key == "preset"));
+    });
+    ReadKeys(value, layers_.Overlay(own, shared), *route);
+    port.routes.push_back(std::move(route));
+    CheckRoute(map, port);
+  }
+
   Place place_;
+  Layers layers_;
   ProtocolList protocols_;
   const ListenerCheck& check_;
 };
@@ -128,6 +196,12 @@ Config ReadDocument(std::string_view text, const std::string& file_name, Protoco
   if (reading.faults.empty()) return config;
   std::ranges::sort(reading.faults, {},
                     [](const ConfigFault& fault) { return std::tie(fault.position, fault.key); });
+  // Each route that inherits a faulty key finds the same fault.
+  const auto same = [](const ConfigFault& first, const ConfigFault& later) {
+    return first.position == later.position && first.cause == later.cause &&
+           later.key.find(".routes[") != std::string::npos;
+  };
+  reading.faults.erase(std::ranges::unique(reading.faults, same).begin(), reading.faults.end());
   throw ConfigError(file_name, std::move(reading.faults));
 }
 

@@ -53,8 +53,7 @@ void CheckClientTls(const Section& section, const std::string& url, const Client
 
 // Whether a restart may lose messages is too weighty a choice for a default.
 void RequireStateForMessages(const Section& section, const Config& config) {
-  const bool publishes = std::ranges::any_of(
-      config.listeners, [](const auto& it) { return it->messages == Messages::kEvent; });
+  const bool publishes = config.Publishes();
   if (!publishes || section.Has("state") || (!config.events.webhook && !config.events.redis))
     return;
   section.Report(

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "config/kinds.h"
+#include "config/heartbeat.h"
 
 namespace idlegate {
 
@@ -32,7 +32,12 @@ struct ProtocolDescription {
 
   // Whether `ping`, `pong`, `match`, `forward` and `interval` apply, under `heartbeat`.
   bool takes_heartbeats = false;
+  // Its framer knows its heartbeats, so of those only `forward` applies.
+  bool has_own_heartbeats = false;
   bool takes_upstream_interval = false;
+  bool takes_negotiated = false;
+  bool takes_stray_bytes = false;
+  bool takes_whole_frames = false;
   bool takes_goodbye = false;
   // It has a ping and a pong of its own, which need no setting and cannot be turned off.
   bool has_control_pings = false;
@@ -45,13 +50,15 @@ struct ProtocolDescription {
   std::string_view cannot_reconnect;
   // Its upstream is an HTTP server.
   bool opens_with_http = false;
+  // Besides, a client may leave HTTP out.
+  bool opens_without_http = false;
 
   // Called before the other keys are read.
   void (*set_defaults)(ListenerConfig&) = [](ListenerConfig&) {};
 
   // These throw BadValue for what the protocol cannot carry. The first returns the frame's size.
-  size_t (*measure_heartbeat)(const BytePattern&, const ListenerConfig&) =
-      [](const BytePattern& frame, const ListenerConfig&) { return frame.bytes.size(); };
+  size_t (*measure_heartbeat)(const BytePattern&, Match, const ListenerConfig&) =
+      [](const BytePattern& frame, Match, const ListenerConfig&) { return frame.bytes.size(); };
   void (*check_goodbye)(const std::string&, const ListenerConfig&) = [](auto&, auto&) {};
 
   // These report the faults of the listener's map, of `heartbeat`, and of a name in a first frame

@@ -16,6 +16,7 @@ struct Config;
 struct EventsConfig;
 struct IdentityConfig;
 struct HealthConfig;
+struct LengthConfig;
 struct LimitsConfig;
 struct UpstreamTlsConfig;
 }  // namespace idlegate
@@ -38,17 +39,21 @@ std::string NoUseUnless(bool applies, const ProtocolDescription& protocol);
 
 void SetListenerDefaults(const Section& section, ListenerConfig& listener);
 void SettleDestination(const Section& section, ListenerConfig& listener);
+void SettleMagic(const Section& section, LengthConfig& length);
 void SettleTimeouts(const Section& section, ListenerConfig& listener);
 void SettleKeepalive(const Section& section, ListenerConfig& listener);
 void SettleHeartbeat(const Section& section, ListenerConfig& listener);
 void CheckGoodbye(const Section& section, const ListenerConfig& listener);
-void CheckIdentity(const Section& section, const ListenerConfig& listener, ProtocolList protocols);
+void SettleIdentity(const Section& section, ListenerConfig& listener, ProtocolList protocols);
 void SettleDial(const Section& section, ListenerConfig& listener);
 void CheckTls(const Section& section);
 void CheckUpstreamTls(const Section& section, const UpstreamTlsConfig& tls);
 void CheckHealth(const Section& section, const HealthConfig& health);
 void CheckReconnect(const Section& section, const ListenerConfig& listener);
 void CheckLimits(const Section& section, const LimitsConfig& limits);
+
+// Whether `identity.send_header` or the auth hook may set a header of this name.
+bool MayAddHeader(std::string_view name);
 
 // The rest are for a protocol's own checks.
 

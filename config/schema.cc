@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "config/load.h"
+#include "config/process_keys.h"
 #include "config/text.h"
 
 namespace idlegate::config {
@@ -16,20 +17,21 @@ std::string ToJson(const std::string& yaml) {
   return is_json ? yaml : Escaped(yaml);
 }
 
-// What a listener must have, by its protocol and its other keys.
+// What a listener without routes must have, by its protocol and its other keys.
 std::string ListenerConditions(ProtocolList protocols) {
-  std::string all = R"({"oneOf": [{"required": ["upstream"]}, {"required": ["messages"], )"
+  std::string all = R"({"anyOf": [{"required": ["protocol"]}, {"required": ["preset"]}]}, )"
+                    R"({"oneOf": [{"required": ["upstream"]}, {"required": ["messages"], )"
                     R"("properties": {"messages": {"not": {"enum": ["off", false]}}}}]})";
   for (const ProtocolDescription* protocol : protocols) {
     const auto add = [&](std::string_view given, std::string_view then) {
       all += fmt::format(
           ",\n        "
           R"({{"if": {{"properties": {{"protocol": {{"const": "{}"}}}}, )"
-          R"("required": ["{}"]}}, "then": {{{}}}}})",
+          R"("required": ["protocol", "{}"], "not": {{"required": ["preset"]}}}}, "then": {{{}}}}})",
           protocol->name, given, then);
     };
     if (protocol->needs_heartbeat_timeout) {
-      add("protocol",
+      add("listen",
           R"("required": ["timeouts"], "properties": {"timeouts": {"required": ["heartbeat"]}})");
     }
     if (!protocol->default_ping.empty()) add("upstream", R"("required": ["heartbeat"])");
@@ -45,6 +47,7 @@ class SchemaWriter : public KeyVisitor {
   template <typename T>
   void operator()(std::string_view name, const T& member, const Kind<T>& kind,
                   std::string_view help, const KeyOptions& options = {}) {
+    if (IsLeftOut(name)) return;
     const std::string initial = kind.show(member);
     const bool has_default =
         !initial.empty() && options.required.empty() && !options.default_varies;
@@ -52,7 +55,10 @@ class SchemaWriter : public KeyVisitor {
         fmt::format(R"({}"anyOf": [{}, {}])",
                     has_default ? fmt::format(R"("default": {}, )", ToJson(initial)) : "",
                     kind.schema, kVariableSchema));
-    if (options.required.empty() || !options.no_use.empty()) return;
+    // A preset, or the listener of a route, may supply it.
+    const bool may_be_inherited =
+        in_listener_ && (in_route_ || name == "protocol" || name == "from");
+    if (options.required.empty() || !options.no_use.empty() || may_be_inherited) return;
     if (options.required_with.empty()) {
       object_.required.push_back(Escaped(name));
     } else {
@@ -61,7 +67,12 @@ class SchemaWriter : public KeyVisitor {
   }
 
   void Map(std::string_view name, std::string_view help, const MapOptions& options,
-           const std::function<void()>& rows) {
+           const std::function<void()>& own_rows) {
+    if (IsLeftOut(name)) return;
+    const auto rows = [&] {
+      object_.prefix = fmt::format("{}.", name);
+      own_rows();
+    };
     if (options.shorthand == MapOptions::Or::kNothing) return Add(name, help, Object(rows));
     const bool takes_bool = options.shorthand == MapOptions::Or::kTrueOrFalse;
     Add(name, help,
@@ -70,13 +81,19 @@ class SchemaWriter : public KeyVisitor {
   }
 
   void Listeners(std::string_view name, const Config&, std::string_view help) {
-    ListenerConfig listener;
+    in_listener_ = true;
+    const std::string listener = Object([&] {
+      ListenerConfig initial;
+      ListenerKeys(*this, initial, protocols_);
+      Add("routes", "Several services on this port. The first route that matches serves a client.",
+          fmt::format(R"("type": "array", "minItems": 1, "maxItems": {}, "items": {{{}}})",
+                      kMaxRoutes, Object([&] { Route(); })));
+    });
+    in_listener_ = false;
     Add(name, help,
-        fmt::format(R"("type": "array", "minItems": 1, "maxItems": {}, )"
-                    R"("items": {{{}, "allOf": [{}]}})",
-                    Config::kMaxListeners,
-                    Object([&] { ListenerKeys(*this, listener, protocols_); }),
-                    ListenerConditions(protocols_)));
+        fmt::format(R"("type": "array", "minItems": 1, "maxItems": {}, "items": {{{}, )"
+                    R"("if": {{"required": ["routes"]}}, "else": {{"allOf": [{}]}}}})",
+                    Config::kMaxListeners, listener, ListenerConditions(protocols_)));
     object_.required.push_back(Escaped(name));
   }
 
@@ -102,7 +119,20 @@ class SchemaWriter : public KeyVisitor {
     std::vector<std::string> properties;
     std::vector<std::string> required;
     std::vector<std::string> dependent;
+    std::string prefix;
   };
+
+  void Route() {
+    ListenerConfig initial;
+    RouteKeys(*this, initial);
+    in_route_ = true;
+    ListenerKeys(*this, initial, protocols_);
+    in_route_ = false;
+  }
+
+  [[nodiscard]] bool IsLeftOut(std::string_view name) const {
+    return in_route_ && IsPortKey(object_.prefix + std::string(name));
+  }
 
   void Add(std::string_view name, std::string_view help, std::string_view schema) {
     object_.properties.push_back(fmt::format(R"({}"{}": {{"description": {}, {}}})", object_.indent,
@@ -111,6 +141,8 @@ class SchemaWriter : public KeyVisitor {
 
   ProtocolList protocols_;
   Members object_;
+  bool in_listener_ = false;
+  bool in_route_ = false;
 };
 
 }  // namespace

@@ -117,8 +117,9 @@ Section::Section(Value value, std::string_view example) : value_(std::move(value
 }
 
 std::optional<Value> Section::Find(std::string_view key) const {
-  for (const auto& [name, node] : value_.node->entries) {
-    if (name->text == key) return Value{node, PathOf(key), name->position, value_.reading};
+  for (const auto& [name, node, inherited] : value_.node->entries) {
+    if (name->text != key) continue;
+    return Value{node, PathOf(key), name->position, value_.reading, inherited || value_.inherited};
   }
   return std::nullopt;
 }

@@ -38,6 +38,7 @@ struct Value {
   std::string path;
   FilePosition key_position;
   Reading* reading;
+  bool inherited = false;
 
   // The scalar, with ${NAME} filled in. Throws BadValue for anything else.
   [[nodiscard]] std::string Text() const;
@@ -76,6 +77,9 @@ class Section {
   [[nodiscard]] bool IsOn(std::string_view key) const;
   [[nodiscard]] bool IsOff(std::string_view key) const { return Has(key) && !IsOn(key); }
   [[nodiscard]] bool IsFaulty(std::string_view key) const;
+  [[nodiscard]] bool IsInherited(std::string_view key) const { return At(key).inherited; }
+  // Whether the file has any so far.
+  [[nodiscard]] bool HasFaults() const { return !value_.reading->faults.empty(); }
 
   // Calls `visit(section)` if `key` holds a map, is empty or is not there.
   void Within(std::string_view key, const auto& visit) const {

@@ -103,6 +103,7 @@ void AddListeners(Exposition& out, const std::vector<WorkerPoolStats::Listener>&
         &Stats::reconnects, "clean", std::to_array<std::string_view>({"false", "true"}));
   plain("accepted_total", "Connections accepted.", &Stats::accepted);
   plain("probes_total", "Connections that left before they became sessions.", &Stats::probes);
+  plain("http_requests_total", "Plain HTTP requests relayed.", &Stats::requests);
   split("closes_total", "Sessions closed.", &Stats::closes, "reason", kCloseReasonNames);
   split("failed_handshakes_total", "Connections closed during their handshake.",
         &Stats::failed_handshakes, "reason", kCloseReasonNames);

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "config/load.h"
+#include "config/presets.h"
 #include "server/app/gateway.h"
 #include "server/app/logging.h"
 #include "server/app/service_check.h"
@@ -27,13 +28,13 @@ void CheckCertificates(std::vector<std::string>& warnings, const ListenerConfig&
   const auto load = [&](std::string_view key, const auto& make_context) {
     try {
       for (const std::string& warning : make_context()->ExpiryWarnings()) {
-        warnings.push_back(fmt::format("{}: {}: {}", listener.name, key, warning));
+        warnings.push_back(fmt::format("{}: {}: {}", listener.label(), key, warning));
       }
     } catch (const std::runtime_error& error) {
       report(key, error.what());
     }
   };
-  if (listener.tls) {
+  if (listener.tls && listener.route.empty()) {
     load("tls", [&] { return TlsContext::ForClients(*listener.tls, TlsContext::NewTicketKeys()); });
   }
   if (listener.upstream_tls) {
@@ -84,6 +85,18 @@ int Run(const std::string& config_path, bool takeover) {
   // A lookup or a reload that has not ended may still use what the libraries free at exit.
   if (Background::AnyRunning()) std::_Exit(status);
   return status;
+}
+
+int ListPresets(const std::string& name) {
+  for (const Preset& preset : Presets()) {
+    if (name.empty()) fmt::print("{:<12}{}\n", preset.name, preset.About());
+    if (name != preset.name) continue;
+    fmt::print("{}", preset.text);
+    return 0;
+  }
+  if (!name.empty())
+    throw std::runtime_error("there is no such preset; `idlegate presets` lists them");
+  return 0;
 }
 
 int Check(const std::string& config_path) {

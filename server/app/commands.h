@@ -6,6 +6,8 @@
 namespace idlegate {
 
 int Run(const std::string& config_path, bool takeover);
+// Prints the one of this name, or with none a line for each.
+int ListPresets(const std::string& name);
 int Check(const std::string& config_path);
 
 }  // namespace idlegate

@@ -26,6 +26,10 @@ constexpr const char* kRunExamples = R"(Examples:
 Logs go to stderr and events to stdout. SIGHUP reloads. SIGTERM and SIGINT drain and
 exit, and a second one skips the wait. SIGUSR2 starts the installed binary with --takeover.)";
 
+constexpr const char* kPresetsExamples = R"(Examples:
+  idlegate presets
+  idlegate presets ocpp)";
+
 constexpr const char* kCheckExamples = R"(Examples:
   idlegate check -c /etc/idlegate/server.yaml)";
 
@@ -84,6 +88,9 @@ class CommandLine {
     for (CLI::App* command : {run, check}) {
       Option(command, "-c,--config", "FILE", config_, "The configuration (default: server.yaml)");
     }
+    CLI::App* presets = Add("presets", "List the presets, or print one", kPresetsExamples,
+                            [this] { return idlegate::ListPresets(preset_); });
+    Option(presets, "preset", "NAME", preset_, "Print this one's keys");
     run->add_flag("--takeover", takeover_,
                   "Take the listeners and sessions of the gateway at the `handoff` socket");
   }
@@ -168,6 +175,7 @@ class CommandLine {
   std::function<int()> chosen_;
 
   std::string config_ = "server.yaml";
+  std::string preset_;
   bool takeover_ = false;
   pid_t pid_ = 0;
   client::Common common_;

@@ -28,6 +28,10 @@ void CheckServices(const Config& config, const std::string& config_path) {
   check("events.redis", config.events.redis);
   for (size_t i = 0; i < config.listeners.size(); ++i) {
     check(fmt::format("listeners[{}].auth", i), config.listeners[i]->auth);
+    const auto& routes = config.listeners[i]->routes;
+    for (size_t j = 0; j < routes.size(); ++j) {
+      check(fmt::format("listeners[{}].routes[{}].auth", i, j), routes[j]->auth);
+    }
   }
   if (!faults.empty()) throw std::runtime_error(fmt::format("{}", fmt::join(faults, "\n")));
 }

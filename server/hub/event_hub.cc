@@ -47,9 +47,7 @@ EventHub::EventHub(EventLoop& loop, const Config& config, int out_fd)
 EventHub::~EventHub() = default;
 
 void EventHub::Configure(const Config& config) {
-  has_messages_ = std::ranges::any_of(config.listeners, [](const auto& listener) {
-    return listener->messages == Messages::kEvent;
-  });
+  has_messages_ = config.Publishes();
   ready_ = Obstacle().empty();
 }
 

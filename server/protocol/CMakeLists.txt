@@ -14,8 +14,8 @@ endif()
 # It stands alone so that any module can use it.
 idlegate_module(utf8 SOURCES utf8.cc)
 
-# Each folder is a protocol, which protocols.inc names.
+# Each folder is a protocol, which protocols.inc names, or what several of them share.
 file(GLOB protocol_sources CONFIGURE_DEPENDS */*.cc)
 idlegate_module(protocol
-  SOURCES first_frame.cc heartbeat_matcher.cc protocol.cc protocols.cc ${protocol_sources}
-  USES idlegate_net idlegate_utf8 llhttp OpenSSL::Crypto)
+  SOURCES first_frame.cc frame_pattern.cc heartbeat_matcher.cc protocol.cc protocols.cc ${protocol_sources}
+  USES idlegate_config idlegate_net idlegate_utf8 llhttp OpenSSL::Crypto)

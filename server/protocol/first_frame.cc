@@ -18,18 +18,6 @@ std::string ToHex(std::string_view bytes) {
   return hex;
 }
 
-// An odd number of digits, such as an IMEI's 15, is padded with a final F or else a leading 0.
-std::optional<std::string> FromBcd(std::string_view bytes) {
-  std::string digits = ToHex(bytes);
-  if (digits.ends_with('f')) {
-    digits.erase(digits.find_last_not_of('f') + 1);
-  } else if (digits.starts_with('0')) {
-    digits.erase(0, 1);
-  }
-  if (digits.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
-  return digits;
-}
-
 std::optional<std::string> Decode(IdentityEncoding encoding, std::string_view bytes) {
   if (encoding == IdentityEncoding::kHex) return ToHex(bytes);
   if (encoding == IdentityEncoding::kBcd) return FromBcd(bytes);
@@ -45,17 +33,45 @@ bool IsFixedHeartbeat(const HeartbeatConfig& heartbeat, std::string_view bytes) 
 
 }  // namespace
 
+std::optional<std::string> FromBcd(std::string_view bytes) {
+  std::string digits = ToHex(bytes);
+  if (digits.ends_with('f')) {
+    digits.erase(digits.find_last_not_of('f') + 1);
+  } else if (digits.starts_with('0')) {
+    digits.erase(0, 1);
+  }
+  if (digits.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
+  return digits;
+}
+
 bool NeedsFirstFrame(const ListenerConfig& config) {
   return config.identity.from == IdentitySource::kFirstFrame ||
          (config.auth && config.dial == Dial::kFirstByte);
 }
 
-std::optional<std::string> ExtractIdentity(const IdentityConfig& config, const FirstFrame& frame) {
+FirstFrameReader::FirstFrameReader(const ListenerConfig& config) : config_(config) {
+  const IdentityConfig& identity = config.identity;
+  if (!identity.regex.empty()) name_.emplace(identity.regex, Regex::Extent::kAnywhere);
+  if (!identity.skip.empty()) skip_.emplace(identity.skip, Regex::Extent::kAnywhere);
+}
+
+std::optional<std::string> FirstFrameReader::ExtractIdentity(const FirstFrame& frame) const {
+  const IdentityConfig& config = config_.identity;
   if (config.from != IdentitySource::kFirstFrame) return std::nullopt;
+  if (name_) {
+    Regex::Groups groups;
+    if (!name_->Matches(frame.bytes, &groups)) return std::nullopt;
+    // A name that reaches the end of an unfinished frame may go on.
+    const std::string_view name = FirstGroup(groups);
+    if (!frame.whole && name.data() + name.size() == frame.bytes.data() + frame.bytes.size())
+      return std::nullopt;
+    return std::string(name);
+  }
   if (config.size > 0) {
     if (frame.bytes.size() < config.offset + config.size) return std::nullopt;
     return Decode(config.encoding, frame.bytes.substr(config.offset, config.size));
   }
+  if (frame.name && config.prefix.empty() && config.separator.empty()) return frame.name;
   std::string_view text = frame.bytes.substr(frame.header_size);
   if (!text.starts_with(config.prefix)) return std::nullopt;
   text.remove_prefix(config.prefix.size());
@@ -73,9 +89,9 @@ std::optional<std::string> ExtractIdentity(const IdentityConfig& config, const F
   return std::string(text.substr(0, text.find_last_not_of(std::string_view("\0\r\n", 3)) + 1));
 }
 
-Opening JudgeFirstFrame(const ListenerConfig& config, const FirstFrame& frame) {
-  Opening opening{.status = Opening::Status::kAccepted,
-                  .identity = ExtractIdentity(config.identity, frame)};
+Opening FirstFrameReader::Judge(const FirstFrame& frame) const {
+  const ListenerConfig& config = config_;
+  Opening opening{.status = Opening::Status::kAccepted, .identity = ExtractIdentity(frame)};
   if (!IsClientName(opening.identity.value_or("")) ||
       IsFixedHeartbeat(config.heartbeat, frame.bytes)) {
     opening.identity.reset();
@@ -90,6 +106,50 @@ Opening JudgeFirstFrame(const ListenerConfig& config, const FirstFrame& frame) {
   if (frame.wire_size == 0) return Malformed("the login frame is over 4 KiB");
   opening.size = frame.wire_size;
   return opening;
+}
+
+// What comes before the frame stays in the stream with it, since there is no upstream to take it
+// yet.
+Opening FirstFrameReader::Find(std::string_view input,
+                               const std::function<Piece(std::string_view)>& cut,
+                               const std::function<void(FirstFrame&)>& describe) const {
+  input = input.substr(0, FirstFrame::kMaxSize);
+  const bool dialled = config_.relayed() && config_.dial == Dial::kAccept && !config_.auth;
+  const auto judge = [&](size_t start, FirstFrame frame) {
+    describe(frame);
+    Opening opening = Judge(frame);
+    if (opening.size != 0) opening.size += start;
+    return opening;
+  };
+  bool saw_stray_bytes = false;
+  size_t start = 0;
+  for (size_t end = 0; end < input.size();) {
+    const Piece piece = cut(input.substr(end));
+    if (piece.kind == Piece::Kind::kNeedMore) break;
+    if (piece.kind == Piece::Kind::kError) return Malformed(piece.payload);
+    end += piece.size;
+    if (piece.boundary != Boundary::kMessage) continue;
+    const FirstFrame frame{.bytes = input.substr(start, end - start - piece.trim),
+                           .whole = true,
+                           .wire_size = end - start,
+                           .is_heartbeat = piece.kind != Piece::Kind::kData};
+    const bool stray = piece.role == Piece::Role::kStray;
+    if (!stray && piece.role != Piece::Role::kFiller && !(skip_ && skip_->Matches(frame.bytes))) {
+      Opening opening = judge(start, frame);
+      if (opening.status != Opening::Status::kPass || start == 0) return opening;
+    } else if (start == 0 && !stray &&
+               (dialled || (frame.is_heartbeat && !config_.heartbeat.forward))) {
+      return {.status = Opening::Status::kPass, .size = end};
+    }
+    saw_stray_bytes = saw_stray_bytes || stray;
+    start = end;
+  }
+  if (input.size() == FirstFrame::kMaxSize) return judge(start, {.bytes = input.substr(start)});
+  // A device whose frames cannot be made out is served without a name.
+  if (saw_stray_bytes && start == input.size() && !config_.auth) {
+    return {.status = Opening::Status::kAccepted};
+  }
+  return {};
 }
 
 }  // namespace idlegate

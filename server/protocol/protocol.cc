@@ -40,9 +40,18 @@ Opening Protocol::ReadAnswer(ProtocolState&, std::string_view) const {
 
 bool Protocol::RefusalIsWhole(const ProtocolState&) const { return true; }
 
-void Protocol::Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const {
+void Protocol::Refuse(const ProtocolState& state, CloseReason reason, const Rejection&,
+                      std::string& out) const {
   Farewell(state, Side::kClient, Boundary::kMessage, reason, Fault::kNone, out);
 }
+
+bool Protocol::TalksBeforeAnswer(const ProtocolState&) const { return false; }
+
+bool Protocol::IsRequest(const ProtocolState&) const { return false; }
+
+size_t Protocol::FirstPart(std::string_view greeting) const { return greeting.size(); }
+
+void Protocol::SetHeaders(const Headers&, std::string&) const {}
 
 std::string_view Protocol::Awaited(bool greeting) const {
   return greeting ? "the first message" : "the end of a frame";
@@ -52,7 +61,7 @@ bool Protocol::UpstreamAnswersPings(const ProtocolState&) const { return false; 
 
 void Protocol::Ping(const ProtocolState&, Side, std::string&) const {}
 
-Boundary Protocol::Pong(const ProtocolState&, Side, std::string_view, std::string&) const {
+Boundary Protocol::Pong(ProtocolState&, Side, std::string_view, std::string&) const {
   return Boundary::kMessage;
 }
 
@@ -63,6 +72,8 @@ std::string_view Protocol::Message(const ProtocolState&, std::string_view, std::
 void Protocol::Echo(const ProtocolState& state, std::string_view body, std::string& out) const {
   Message(state, body, out);
 }
+
+void Protocol::Acknowledge(ProtocolState&, std::string_view, std::string&) const {}
 
 void Protocol::AnswerLast(std::string_view, std::string&) const {}
 

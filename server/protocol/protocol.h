@@ -39,9 +39,20 @@ struct Piece {
     kPingOrPong,
     kLast,  // A frame that announces the end: WebSocket Close, MQTT DISCONNECT.
     kError,
+    kDiscarded,  // Bytes that must go nowhere: what follows a plain HTTP request.
+  };
+
+  // What kData is.
+  enum class Role : uint8_t {
+    kFrame,
+    kLogin,   // A whole frame that a reconnect must replay. Only with Traits::marks_login.
+    kStray,   // Bytes that are in no frame. They are data, but no message is counted for them.
+    kFiller,  // Relayed like data, but only a sign of life. As a kPing, it has no answer.
   };
 
   Kind kind = Kind::kNeedMore;
+  Role role = Role::kFrame;
+  bool crosses = false;  // A heartbeat that is relayed even where heartbeats are not forwarded.
   Boundary boundary = Boundary::kMessage;  // Where kData ends. kMessage ends a message.
   Fault fault = Fault::kNone;
   uint8_t trim = 0;  // Bytes of delimiter to drop from the end of the joined payloads.
@@ -55,7 +66,7 @@ struct Piece {
 struct Opening {
   enum class Status : uint8_t {
     kNeedMore,  // Call again with these bytes and more.
-    kPass,      // `size` bytes are ordinary frames that come before the opening one.
+    kPass,      // `size` bytes come before the opening frame: see ReadGreeting() and ReadAnswer().
     kAccepted,
     kRefused,  // `reason` says why. Protocol::ReadAnswer() describes an upstream's refusal.
     kProbe,    // A health check: send `to_client` and report nothing.
@@ -84,6 +95,16 @@ inline std::string_view BackendFault(const Opening& answer) {
   return malformed ? answer.cause : answer.backend_fault;
 }
 
+// What the auth hook's refusal says beyond CloseReason::kDenied.
+struct Rejection {
+  enum class Kind : uint8_t { kForbidden, kUnauthenticated, kHookFailed };
+
+  Kind kind = Kind::kForbidden;
+  std::string challenge;  // For WWW-Authenticate.
+};
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
 enum class LastWord : uint8_t {
   kGoingAway,  // The backend stops or restarts.
   kNormal,
@@ -97,18 +118,22 @@ class StateMembers;
 class Protocol {
  public:
   struct Traits {
-    bool greets = false;               // A session starts with ReadGreeting().
-    bool awaits_answer = false;        // The upstream admits the client, through ReadAnswer().
-    bool talks_before_answer = false;  // The client's frames pass while the answer is awaited.
-    bool forwards_heartbeats = false;  // They pass end to end, and are only watched.
-    bool pings_client = false;         // Ping() can be used towards that side.
+    bool greets = false;                 // A session starts with ReadGreeting().
+    bool awaits_answer = false;          // The upstream admits the client, through ReadAnswer().
+    bool upstream_speaks_first = false;  // Its client waits for that before it greets.
+    bool forwards_heartbeats = false;    // They pass end to end, and are only watched.
+    bool pings_client = false;           // Ping() can be used towards that side.
     bool pings_upstream = false;
+    bool passes_pings = false;       // `upstream_interval` passes on the client's own pings.
     bool probes_upstream = false;    // The protocol's own ping needs no setting to be used.
     bool upstream_replaces = false;  // The upstream itself drops a client's older connection.
     bool assembles_echo = false;     // An echo goes through Echo(), not back as it came.
     bool unframed = false;           // Every byte of both sides is data.
     bool opaque_upstream = false;    // The upstream's bytes are not parsed, and are all kMidFrame.
     bool fin_ends_message = false;   // An unfinished last frame is still a message.
+    bool hears_any_byte = false;     // Even part of a frame shows that the client is alive.
+    bool marks_login = false;        // Only a Piece::Role::kLogin counts for `reconnect.replay`.
+    bool acknowledges = false;       // As the server, it answers some messages: see Acknowledge().
   };
 
   static std::unique_ptr<const Protocol> For(const std::shared_ptr<const ListenerConfig>& config);
@@ -128,16 +153,27 @@ class Protocol {
   virtual Piece NextOne(ProtocolState& state, Side from, std::span<char> input) const;
 
   // `input` is all that the client has sent and no earlier call has consumed. The cost of a call
-  // grows only with the bytes that are new. `ready` is the answer to a health check.
+  // grows only with the bytes that are new. `ready` is the answer to a health check. The bytes of
+  // a kPass are ordinary frames. With kNeedMore, `to_client` is sent at once.
   virtual Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address& peer,
                                bool ready) const = 0;
   // Reads the upstream's answer in the same way. If it is kRefused for kDenied, the caller sends
   // `to_client` and then, unless RefusalIsWhole(), relays the upstream's stream up to a kLast or
   // its end. Any other reason means a malformed answer, and the caller uses Refuse() instead.
+  // The `to_client` of a kPass is sent at once.
   virtual Opening ReadAnswer(ProtocolState& state, std::string_view input) const;
   [[nodiscard]] virtual bool RefusalIsWhole(const ProtocolState& state) const;
   // Turns away a client whose greeting was accepted: an HTTP error, a CONNACK, or `goodbye`.
-  virtual void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const;
+  virtual void Refuse(const ProtocolState& state, CloseReason reason, const Rejection& rejection,
+                      std::string& out) const;
+  // Whether the client's frames may pass while the answer is awaited.
+  [[nodiscard]] virtual bool TalksBeforeAnswer(const ProtocolState& state) const;
+  // The greeting was a plain HTTP request. Its response comes as a refusal, and it is no session.
+  [[nodiscard]] virtual bool IsRequest(const ProtocolState& state) const;
+  // How much of a greeting goes to the upstream at first. The rest follows its first answer.
+  [[nodiscard]] virtual size_t FirstPart(std::string_view greeting) const;
+  // Sets these headers in a greeting for the upstream. An empty value only removes the client's.
+  virtual void SetHeaders(const Headers& headers, std::string& greeting) const;
 
   // The upstream is replaced, so its stream starts again.
   virtual void ForgetUpstream(ProtocolState& state) const;
@@ -158,13 +194,15 @@ class Protocol {
   // A ping may go at Boundary::kFrame.
   virtual void Ping(const ProtocolState& state, Side to, std::string& out) const;
   // Answers the whole frame `ping`, unless pongs are off. Returns where the answer may go.
-  virtual Boundary Pong(const ProtocolState& state, Side to, std::string_view ping,
+  virtual Boundary Pong(ProtocolState& state, Side to, std::string_view ping,
                         std::string& out) const;
   // Frames one message to the client. Returns why it cannot, or an empty view.
   virtual std::string_view Message(const ProtocolState& state, std::string_view body,
                                    std::string& out) const;
   // Frames the message that Next() has just ended, as the type that it came in.
   virtual void Echo(const ProtocolState& state, std::string_view body, std::string& out) const;
+  // Answers the client's whole message, where the gateway is the server and the client needs that.
+  virtual void Acknowledge(ProtocolState& state, std::string_view message, std::string& out) const;
   // Answers the client's whole kLast frame, where the gateway is the server.
   virtual void AnswerLast(std::string_view frame, std::string& out) const;
   // Writes what a side is sent before the gateway closes it, if anything: `goodbye`, a Close or a

@@ -25,9 +25,10 @@ void Histogram::Add(const Histogram& other) {
 
 void ListenerStats::Add(const ListenerStats& other) {
   using Self = ListenerStats;
-  for (const auto counter : {&Self::sessions, &Self::held, &Self::accepted, &Self::probes,
-                             &Self::bytes_in, &Self::bytes_out, &Self::heartbeats_in,
-                             &Self::heartbeats_out, &Self::heartbeats_dropped, &Self::pauses}) {
+  for (const auto counter :
+       {&Self::sessions, &Self::held, &Self::accepted, &Self::probes, &Self::requests,
+        &Self::bytes_in, &Self::bytes_out, &Self::heartbeats_in, &Self::heartbeats_out,
+        &Self::heartbeats_dropped, &Self::pauses}) {
     (this->*counter).Add((other.*counter).value());
   }
   AddEach(reconnects, other.reconnects);

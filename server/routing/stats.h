@@ -60,6 +60,7 @@ struct ListenerStats {
   std::array<Counter, 2> reconnects;  // By whether they were clean.
   Counter accepted;
   Counter probes;
+  Counter requests;  // Plain HTTP ones, which were passed to an upstream.
   std::array<Counter, kCloseReasonNames.size()> closes;
   std::array<Counter, kCloseReasonNames.size()> failed_handshakes;
   std::array<Counter, kRefusalNames.size()> refusals;

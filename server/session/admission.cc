@@ -1,5 +1,7 @@
 #include "server/session/admission.h"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "server/net/assert.h"
@@ -18,6 +20,18 @@ Ending Denial(std::string cause) {
   return {.reason = CloseReason::kDenied, .cause = std::move(cause)};
 }
 
+// Percent-encodes all but visible ASCII, so that no two names give the same header.
+std::string HeaderSafe(std::string_view name) {
+  std::string text;
+  for (const char byte : name) {
+    const bool plain = byte > ' ' && byte <= '~' && byte != '%';
+    text += plain ? std::string(1, byte) : fmt::format("%{:02X}", static_cast<uint8_t>(byte));
+  }
+  return text;
+}
+
+bool IsRequest(const Step& step) { return step.protocol.IsRequest(step.framing); }
+
 bool NeedsDial(const Step& step) {
   return step.config.relayed() && step.state.upstream().link == Link::kNone;
 }
@@ -26,7 +40,8 @@ bool NeedsDial(const Step& step) {
 
 Admission::Outcome Admission::TransportReady(Step& step, std::string certificate_name) {
   const ListenerConfig& config = step.config;
-  if (config.dial == Dial::kAccept && !config.auth) Dial(step);
+  if (config.dial == Dial::kAccept && (!config.auth || step.traits.upstream_speaks_first))
+    Dial(step);
   if (!step.traits.greets && !config.auth && !config.tls) {
     Run(step);
     return {};
@@ -46,6 +61,7 @@ Admission::Progress Admission::Greeting(Step& step, std::string_view input) {
   const size_t size = opening.size;
   switch (opening.status) {
     case Status::kNeedMore:
+      step.Write(Side::kClient, opening.to_client);
       return {};
     case Status::kPass:
       return {.taken = size, .frames = true};
@@ -82,17 +98,34 @@ Admission::Outcome Admission::Authorize(Step& step) {
     return Denial("its " + std::string(ConfigName(step.config.identity.must_match)) +
                   " is not its certificate's name");
   }
-  step.config.auth ? step.host.Authorize(*state_.opening) : Claim(step);
+  if (step.config.auth) {
+    step.host.Authorize(*state_.opening);
+  } else {
+    Introduce(step, {});
+    Claim(step);
+  }
   return {};
 }
 
-Admission::Outcome Admission::Authorized(Step& step, bool admitted,
-                                         const std::optional<std::string>& identity) {
+Admission::Outcome Admission::Authorized(Step& step, const AuthAnswer& answer) {
   IDLEGATE_ASSERT(lifecycle_.phase() == Phase::kAuthorizing);
-  if (!admitted) return Denial("the auth hook did not admit it");
-  if (Outcome refusal = Identify(step, identity)) return refusal;
+  if (!answer.admitted) {
+    Ending denial = Denial("the auth hook did not admit it");
+    denial.rejection = answer.rejection;
+    return denial;
+  }
+  if (Outcome refusal = Identify(step, answer.identity)) return refusal;
+  Introduce(step, answer.headers);
   Claim(step);
   return {};
+}
+
+// Tells the upstream who the client is.
+void Admission::Introduce(Step& step, Headers headers) {
+  if (const std::string& name = step.config.identity.send_header; !name.empty()) {
+    headers.emplace_back(name, HeaderSafe(registration_.state().identity.text()));
+  }
+  if (!headers.empty()) step.protocol.SetHeaders(headers, state_.opening->to_upstream);
 }
 
 // The latest name stands: the greeting's, then the hook's, then the upstream's.
@@ -110,7 +143,7 @@ Admission::Outcome Admission::Identify(Step& step, const std::optional<std::stri
 // soon as it sees the newer. It comes again after the answer, which may bring another name.
 void Admission::Claim(Step& step) {
   if (step.config.identity.duplicates != Duplicates::kRefuse || !registration_.named() ||
-      registration_.state().departure) {
+      registration_.state().departure || IsRequest(step)) {
     return Proceed(step);
   }
   lifecycle_.Enter(Phase::kClaiming);
@@ -127,12 +160,15 @@ Admission::Outcome Admission::Claimed(Step& step, bool granted) {
 // Asks the upstream if that is still to do, and otherwise lets the client in.
 void Admission::Proceed(Step& step) {
   const Opening opening = std::exchange(*state_.opening, {});
-  // Where the upstream decides, only its answer has anything for the client.
-  const bool ask_upstream = step.traits.awaits_answer && opening.to_client.empty();
+  // Only a greeting has anything for the upstream.
+  const bool ask_upstream = step.traits.awaits_answer && !opening.to_upstream.empty();
   if (ask_upstream) {
     lifecycle_.Enter(Phase::kAnswer);
     liveness_.AwaitHandshakeStep(step.now);
     state_.greeting = opening.to_upstream;
+    // A request has timeouts of its own.
+    step.timing = step.policy.TimingFor(step.framing, liveness_.waits().overrides.get());
+    if (IsRequest(step)) step.host.ReportRequest();
   } else {
     state_.opening.Reset();
     Run(step);
@@ -140,13 +176,24 @@ void Admission::Proceed(Step& step) {
   }
   if (step.traits.greets || step.config.dial == Dial::kAccept) Dial(step);
   step.Write(Side::kClient, opening.to_client);
-  step.Write(Side::kUpstream, opening.to_upstream);
+  if (ask_upstream) Greet(step);
   // No frame of the gateway's own may reach the client before the answer.
   if (step.traits.awaits_answer) {
     relay_.Reached(step, liveness_, Side::kClient,
                    ask_upstream ? Boundary::kMidFrame : Boundary::kMessage);
   }
   step.retry_held_input = true;
+}
+
+void Admission::Greet(Step& step) {
+  const std::string_view greeting = state_.greeting;
+  step.Write(Side::kUpstream, greeting.substr(0, step.protocol.FirstPart(greeting)));
+}
+
+void Admission::FinishGreeting(Step& step) {
+  const std::string_view greeting = state_.greeting;
+  step.Write(Side::kUpstream, greeting.substr(step.protocol.FirstPart(greeting)));
+  Commit();
 }
 
 Admission::Progress Admission::Answer(Step& step, std::string_view input) {
@@ -161,8 +208,9 @@ Admission::Progress Admission::Answer(Step& step, std::string_view input) {
     case Status::kNeedMore:
       return {};
     case Status::kPass:
-      Commit();
-      step.Write(Side::kClient, input.substr(0, size));
+      FinishGreeting(step);
+      step.Write(Side::kClient, answer.to_client);
+      step.retry_held_input = true;
       return {size};
     case Status::kAccepted:
       if (step.traits.probes_upstream) step.backends.Heard();
@@ -170,7 +218,7 @@ Admission::Progress Admission::Answer(Step& step, std::string_view input) {
       if (step.replay)
         step.replay->KeepGreeting(step,
                                   step.protocol.KeptGreeting(state_.greeting, answer.to_client));
-      Commit();
+      FinishGreeting(step);
       *state_.opening = std::move(answer);
       Claim(step);
       return {size};
@@ -195,6 +243,8 @@ bool Admission::Retry(Step& step, std::string_view fault) {
   if (lifecycle_.phase() != Phase::kAnswer || !lifecycle_.upstream().connected() ||
       step.host.HungUp(Side::kClient))
     return false;
+  // One page that fails says nothing of its backend, which may have acted on the request.
+  if (IsRequest(step)) return false;
   step.backends.Failed(fault);
   if (state_.greeting.empty() || state_.retries >= kMostRetries || !step.backends.AnyUp())
     return false;
@@ -205,7 +255,7 @@ bool Admission::Retry(Step& step, std::string_view fault) {
   lifecycle_.Detach();
   relay_.ForgetUpstream(step);
   Dial(step);
-  step.Write(Side::kUpstream, state_.greeting);
+  Greet(step);
   return true;
 }
 
@@ -253,7 +303,8 @@ Admission::Outcome Admission::NoticeHangUp(Step& step) {
   Ending ending = EndingByPeer(step, Side::kClient, *how);
   const bool sent_data = liveness_.state().client_data.set();
   const bool greeting_passed_on = phase == Phase::kAnswer && lifecycle_.upstream().connected();
-  if (!step.traits.talks_before_answer || !(greeting_passed_on || sent_data)) return ending;
+  if (!step.protocol.TalksBeforeAnswer(step.framing) || !(greeting_passed_on || sent_data))
+    return ending;
   // What it sent is still relayed, but it counts as the oldest session of its name.
   if (std::exchange(state_.stepped_aside, true)) return {};
   state_.named_at = liveness_.state().accepted.time();

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "server/session/auth_answer.h"
 #include "server/session/ending.h"
 #include "server/session/registration.h"
 #include "server/session/relay.h"
@@ -43,8 +44,7 @@ class Admission {
 
   [[nodiscard]] Outcome TransportReady(Step& step, std::string certificate_name);
   [[nodiscard]] Progress Greeting(Step& step, std::string_view input);
-  [[nodiscard]] Outcome Authorized(Step& step, bool admitted,
-                                   const std::optional<std::string>& identity);
+  [[nodiscard]] Outcome Authorized(Step& step, const AuthAnswer& answer);
   [[nodiscard]] Outcome Claimed(Step& step, bool granted);
   [[nodiscard]] Progress Answer(Step& step, std::string_view input);
   void UpstreamConnected(Step& step);
@@ -65,7 +65,10 @@ class Admission {
   [[nodiscard]] Outcome Identify(Step& step, const std::optional<std::string>& name);
   [[nodiscard]] Outcome Authorize(Step& step);
   [[nodiscard]] Ending TurnAway(Step& step, const Opening& opening, Ending::By by);
+  void Introduce(Step& step, Headers headers);
   void Claim(Step& step);
+  void Greet(Step& step);
+  void FinishGreeting(Step& step);
   void Proceed(Step& step);
   void Run(Step& step);
   void Dial(Step& step);

@@ -22,6 +22,7 @@ struct Ending {
   std::string cause = {};  // For the log and the event.
   Fault fault = Fault::kNone;
   bool drains_client = false;  // The client has gone, and its unread bytes are still relayed.
+  Rejection rejection = {};
 };
 
 // The side that finished first, or the client if neither has.

@@ -80,6 +80,8 @@ class Host {
   virtual void ReportClose(CloseReason reason, std::string_view cause) = 0;
   // A health check, or a client that left without sending anything.
   virtual void ReportProbe() = 0;
+  // A plain HTTP request has been admitted. It is not a session.
+  virtual void ReportRequest() = 0;
   virtual void ReportFailedHandshake(CloseReason reason, std::string_view cause) = 0;
 
  protected:

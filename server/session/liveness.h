@@ -78,6 +78,11 @@ class Liveness {
   // The close that comes first if nothing more happens. None of these is for a closing session.
   [[nodiscard]] Verdict NextVerdict(const Step& step) const;
   [[nodiscard]] TimePoint NextPing(const Step& step, Side to) const;
+  // The client's next ping is to be passed on, since the backend has a timer of its own.
+  [[nodiscard]] bool PingIsDueUpstream(const Step& step) const {
+    return step.timing.pass_interval != kOff && step.state.upstream().takes_gateway_frames() &&
+           step.now >= state_.upstream_sent.Plus(step.timing.pass_interval);
+  }
   // The earliest moment at which Judge() or a ping is due.
   [[nodiscard]] TimePoint NextDeadline(const Step& step) const;
   // Why the session must close now, if it must. Its input must have been read since `step.now`.

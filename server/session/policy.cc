@@ -23,12 +23,21 @@ void Policy::Retime(const ListenerConfig& latest) {
     timing_.heartbeat = earlier_heartbeat;
   }
   if (traits.pings_upstream) timing_.upstream_interval = latest.heartbeat.upstream_interval;
+  // The backend's timer must still be fed after a reload that has new sessions forward heartbeats.
+  if (traits.passes_pings && !latest.heartbeat.forward) {
+    timing_.pass_interval = latest.heartbeat.upstream_interval;
+  }
 }
 
 Timing Policy::TimingFor(const ProtocolState& state, const TimeoutOverrides* overrides) const {
   Timing timing = timing_;
   timing.heartbeat = protocol_->HeartbeatTimeout(state, timing.heartbeat);
   timing.upstream_interval = protocol_->UpstreamInterval(state, timing.upstream_interval);
+  // A long poll is silent for as long as its backend likes.
+  constexpr Duration kLongPoll = std::chrono::minutes(5);
+  if (config_->websocket.relays_http && protocol_->IsRequest(state)) {
+    timing.upstream = std::max(timing.upstream, kLongPoll);
+  }
   if (overrides == nullptr) return timing;
   for (size_t i = 0; i < overrides->size(); ++i) {
     if (!(*overrides)[i]) continue;
@@ -55,6 +64,7 @@ ListenerConfig Policy::EffectiveConfig() const {
   if (timing_.upstream_interval != kOff) {
     config.heartbeat.upstream_interval = timing_.upstream_interval;
   }
+  if (protocol_->traits().passes_pings) config.heartbeat.upstream_interval = timing_.pass_interval;
   return config;
 }
 

@@ -11,6 +11,7 @@ namespace idlegate {
 struct Timing : Timeouts {
   Duration interval = kOff;
   Duration upstream_interval = kOff;
+  Duration pass_interval = kOff;     // The same, for passing on one of the client's own pings.
   Duration reconnect_within = kOff;  // Off: sessions do not reconnect.
 };
 

@@ -57,6 +57,8 @@ void Registration::End(Step& step, const Ending& ending, Phase was, bool client_
       ending.reason == CloseReason::kClientClosed || ending.reason == CloseReason::kClientReset ||
       ending.reason == CloseReason::kClientUnreachable || step.state.client_finished_first();
   if (client_left && !open() && !client_spoke && !(ran && named())) return step.host.ReportProbe();
+  if (was >= Phase::kAnswer && step.protocol.IsRequest(step.framing) && !ending.is_verdict())
+    return;
   if (!ran) return step.host.ReportFailedHandshake(ending.reason, ending.cause);
 
   ReportOpen(step, named_at);

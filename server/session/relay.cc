@@ -9,6 +9,7 @@ namespace idlegate {
 namespace {
 
 using Kind = Piece::Kind;
+using Role = Piece::Role;
 using Stop = Relay::Progress::Stop;
 
 // The most of the gateway's own frames that may wait for a boundary.
@@ -31,7 +32,8 @@ bool NeedsRoom(const Step& step, std::span<const char> input) {
   ProtocolState framing = step.framing;
   std::string copy(input.data(), reset ? input.size() : std::min(input.size(), kLookAhead));
   const Piece piece = step.protocol.Next(framing, Side::kClient, copy);
-  return piece.kind == Kind::kData && (!reset || piece.boundary == Boundary::kMessage);
+  return piece.kind == Kind::kData && piece.role != Role::kFiller &&
+         (!reset || piece.boundary == Boundary::kMessage);
 }
 
 void WriteDeferred(Step& step, Side to, std::string& frames) {
@@ -102,7 +104,9 @@ Relay::Progress Relay::Frames(Step& step, Liveness& liveness, Side from, std::sp
       case Kind::kPing:
       case Kind::kPong:
       case Kind::kPingOrPong:
-        Heartbeat(step, liveness, from, bytes, piece.kind);
+        Heartbeat(step, liveness, from, bytes, piece);
+        break;
+      case Kind::kDiscarded:
         break;
       case Kind::kLast:
         return {taken, Stop::kLastFrame, bytes};
@@ -117,8 +121,9 @@ Relay::Progress Relay::LastBytes(Step& step, Liveness& liveness, Side from, std:
                                  bool clean) {
   if (step.config.relayed() || StreamsEcho(step)) {
     const Side to = step.config.relayed() ? Other(from) : from;
-    const bool passes = !held.empty() && (!step.replay || from == Side::kUpstream ||
-                                          step.replay->FromClient(step, held, Boundary::kMidFrame));
+    const bool passes =
+        !held.empty() && (!step.replay || from == Side::kUpstream ||
+                          step.replay->FromClient(step, held, {.boundary = Boundary::kMidFrame}));
     if (passes) Pass(step, liveness, to, held, Boundary::kMidFrame);
   } else if (clean && step.traits.fin_ends_message && held.size() + unfinished_bytes() != 0) {
     if (!Serve(step, liveness, held, {.kind = Kind::kData, .payload = held})) return kTooBig;
@@ -128,18 +133,21 @@ Relay::Progress Relay::LastBytes(Step& step, Liveness& liveness, Side from, std:
 
 bool Relay::Data(Step& step, Liveness& liveness, Side from, std::string_view bytes,
                  const Piece& piece) {
-  step.tally.data = true;
+  const bool filler = piece.role == Role::kFiller;
+  step.tally.data = step.tally.data || !filler;
   if (from == Side::kUpstream) {
-    if (step.replay && !step.replay->FromUpstream(step, bytes, piece.boundary)) return true;
-    liveness.DataMoved(step.now);
+    if (step.replay && !step.replay->FromUpstream(step, bytes, piece)) return true;
+    if (!filler) liveness.DataMoved(step.now);
+  } else if (filler) {
+    liveness.ClientHeartbeat(step.now);
+    if (!step.config.relayed()) return true;
   } else if (piece.boundary == Boundary::kMidFrame) {
     liveness.PartOfClientFrame(step.now, bytes.size());
   } else {
     liveness.ClientFrame(step.now);
   }
   if (!step.config.relayed()) return Serve(step, liveness, bytes, piece);
-  if (from == Side::kClient && step.replay &&
-      !step.replay->FromClient(step, bytes, piece.boundary)) {
+  if (from == Side::kClient && step.replay && !step.replay->FromClient(step, bytes, piece)) {
     state_.boundary[Side::kUpstream] = Boundary::kMessage;
     return true;
   }
@@ -149,7 +157,7 @@ bool Relay::Data(Step& step, Liveness& liveness, Side from, std::string_view byt
 
 // The gateway is the server: it discards the client's data, echoes it, or makes events of it.
 bool Relay::Serve(Step& step, Liveness& liveness, std::string_view bytes, const Piece& piece) {
-  if (step.config.messages == Messages::kDiscard) return true;
+  if (step.config.messages == Messages::kDiscard && !step.traits.acknowledges) return true;
   if (StreamsEcho(step)) {
     Pass(step, liveness, Side::kClient, bytes, piece.boundary);
     return true;
@@ -165,8 +173,9 @@ bool Relay::Serve(Step& step, Liveness& liveness, std::string_view bytes, const 
   if (!ends || earlier != 0) message = state_.buffers.Get().message.append(piece.payload);
   if (!ends) return true;
   message.remove_suffix(piece.trim);
-  if (step.config.messages == Messages::kEvent) {
-    step.host.ReportMessage(std::string(message));
+  if (step.config.messages != Messages::kEcho) {
+    if (step.config.messages == Messages::kEvent) step.host.ReportMessage(std::string(message));
+    if (step.traits.acknowledges && piece.role != Role::kStray) Acknowledge(step, message);
   } else if (step.state.client().takes_gateway_frames()) {
     step.protocol.Echo(state_.framing, message, step.output[Side::kClient].Copied());
     step.output[Side::kClient].MarkData();
@@ -175,22 +184,37 @@ bool Relay::Serve(Step& step, Liveness& liveness, std::string_view bytes, const 
   return true;
 }
 
+void Relay::Acknowledge(Step& step, std::string_view message) {
+  std::string answer;
+  step.protocol.Acknowledge(state_.framing, message, answer);
+  if (step.state.client().takes_gateway_frames()) step.Write(Side::kClient, answer);
+}
+
 void Relay::Heartbeat(Step& step, Liveness& liveness, Side from, std::string_view frame,
-                      Kind kind) {
+                      const Piece& piece) {
   const bool client = from == Side::kClient;
+  const Kind kind = piece.kind;
+  const bool answerable = piece.role != Role::kFiller;
   if (client) {
     liveness.ClientHeartbeat(step.now);
     ++step.tally.heartbeats_in;
   }
-  if (step.traits.forwards_heartbeats && !(client && step.state.upstream().withheld)) {
-    if (step.replay) step.replay->HeartbeatForwarded(from, frame, kind);
+  const bool feeds_backend = client && kind == Kind::kPing && liveness.PingIsDueUpstream(step);
+  if ((step.traits.forwards_heartbeats || feeds_backend) &&
+      !(client && step.state.upstream().withheld)) {
+    if (step.replay && answerable) step.replay->HeartbeatForwarded(from, frame, kind);
     return step.Forward(Other(from), frame);
+  }
+  if (piece.crosses) {
+    if (step.replay && !client && answerable) step.replay->HeartbeatForwarded(from, frame, kind);
+    if (step.state[Other(from)].takes_gateway_frames()) step.Forward(Other(from), frame);
+    if (kind == Kind::kPong) return;
   }
   const bool pinged = liveness.state().outbound[from].unanswered_pings != 0;
   if (kind == Kind::kPong || (kind == Kind::kPingOrPong && pinged)) {
     return liveness.PingAnswered(step, from);
   }
-  AnswerPing(step, liveness, from, frame);
+  if (answerable) AnswerPing(step, liveness, from, frame);
 }
 
 void Relay::AnswerPing(Step& step, Liveness& liveness, Side from, std::string_view ping) {

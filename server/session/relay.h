@@ -96,7 +96,8 @@ class Relay {
   bool Data(Step& step, Liveness& liveness, Side from, std::string_view bytes, const Piece& piece);
   bool Serve(Step& step, Liveness& liveness, std::string_view bytes, const Piece& piece);
   void Heartbeat(Step& step, Liveness& liveness, Side from, std::string_view frame,
-                 Piece::Kind kind);
+                 const Piece& piece);
+  void Acknowledge(Step& step, std::string_view message);
   bool WriteOwnFrame(Step& step, Side to, Boundary needs, std::string_view frame);
   void FlushSide(Step& step, Liveness& liveness, Side to);
   void SendShared(Step& step, Liveness& liveness, SharedQueue& frames);

@@ -74,14 +74,15 @@ bool Replay::Counts(const Step& step, Side from) const {
   return state_.answers_passed < config.swallow || state_.answers_to_swallow != 0;
 }
 
-bool Replay::FromClient(Step& step, std::string_view bytes, Boundary boundary) {
-  const bool ends = boundary == Boundary::kMessage;
+bool Replay::FromClient(Step& step, std::string_view bytes, const Piece& piece) {
+  const bool ends = piece.boundary == Boundary::kMessage;
   if (state_.skipping) {
     state_.skipping = !ends;
     return false;
   }
-  state_.awaits_reply = true;
-  if (state_.login_frames < step.config.reconnect->replay) {
+  state_.awaits_reply = state_.awaits_reply || piece.role != Piece::Role::kFiller;
+  const Piece::Role login = step.traits.marks_login ? Piece::Role::kLogin : Piece::Role::kFrame;
+  if (state_.login_frames < step.config.reconnect->replay && piece.role == login) {
     static_cast<void>(Keep(step, state_.opening.size(), bytes));
     if (ends) ++state_.login_frames;
   } else {
@@ -91,15 +92,19 @@ bool Replay::FromClient(Step& step, std::string_view bytes, Boundary boundary) {
   return true;
 }
 
-bool Replay::FromUpstream(const Step& step, std::string_view bytes, Boundary boundary) {
-  const bool ends = boundary == Boundary::kMessage;
+bool Replay::FromUpstream(const Step& step, std::string_view bytes, const Piece& piece) {
+  const bool ends = piece.boundary == Boundary::kMessage;
+  if (piece.role == Piece::Role::kFiller) return true;
   // A reply brings the acknowledgement with it.
   if (state_.awaits_reply && state_.journal) {
     state_.journal->pruned_at = step.now - kAcknowledgementDelay;
   }
   state_.awaits_reply = false;
+  if (piece.role == Piece::Role::kStray) return true;
   if (state_.answers_to_swallow == 0) {
-    if (ends && state_.answers_passed < step.config.reconnect->swallow) ++state_.answers_passed;
+    const bool after_login = !step.traits.marks_login || state_.login_frames != 0;
+    if (ends && after_login && state_.answers_passed < step.config.reconnect->swallow)
+      ++state_.answers_passed;
     return true;
   }
   if (ends) --state_.answers_to_swallow;

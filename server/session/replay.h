@@ -68,8 +68,8 @@ class Replay {
   // Whether this side's messages must come one at a time, to be counted.
   [[nodiscard]] bool Counts(const Step& step, Side from) const;
   // Each returns whether the data is to be passed on.
-  [[nodiscard]] bool FromClient(Step& step, std::string_view bytes, Boundary boundary);
-  [[nodiscard]] bool FromUpstream(const Step& step, std::string_view bytes, Boundary boundary);
+  [[nodiscard]] bool FromClient(Step& step, std::string_view bytes, const Piece& piece);
+  [[nodiscard]] bool FromUpstream(const Step& step, std::string_view bytes, const Piece& piece);
   void HeartbeatForwarded(Side from, std::string_view frame, Piece::Kind kind);
   // `wire` bytes have gone to the upstream's stream, with all of held() unless that is withheld.
   void Written(Step& step, size_t wire);

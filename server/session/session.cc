@@ -107,15 +107,20 @@ void Session::TransportReady(Step& step, std::string certificate_name) {
   Settle(step);
 }
 
+void Session::TurnAway(Step& step, std::string_view to_client, Ending ending) {
+  step.Write(Side::kClient, to_client);
+  if (!to_client.empty()) lifecycle_.AnnounceEnd(Side::kClient);
+  Close(step, std::move(ending));
+}
+
 void Session::CreditHandshake(Step& step, Duration lost) {
   liveness_.CreditHandshake(step.now, lost);
 }
 
-void Session::Authorized(Step& step, bool admitted, const std::optional<std::string>& identity,
-                         const TimeoutOverrides& overrides) {
+void Session::Authorized(Step& step, const AuthAnswer& answer) {
   if (lifecycle_.phase() != Phase::kAuthorizing) return;
-  if (admitted && overrides != TimeoutOverrides{}) Override(step, overrides);
-  BeginClose(step, admission()->Authorized(step, admitted, identity));
+  if (answer.admitted && answer.timeouts != TimeoutOverrides{}) Override(step, answer.timeouts);
+  BeginClose(step, admission()->Authorized(step, answer));
   Settle(step);
 }
 
@@ -172,7 +177,7 @@ bool Session::Listens(const Step& step, Side from) const {
     case Phase::kClaiming:
       return false;
     case Phase::kAnswer:
-      return from == Side::kUpstream || step.traits.talks_before_answer;
+      return from == Side::kUpstream || step.protocol.TalksBeforeAnswer(step.framing);
     case Phase::kRefusing:
     case Phase::kRunning:
     case Phase::kClosing:
@@ -189,6 +194,7 @@ bool Session::WantsInput(const Step& step, Side from) const {
 void Session::Receive(Step& step, Side from, std::span<char> bytes) {
   IDLEGATE_ASSERT(lifecycle_.phase() >= Phase::kGreeting && !lifecycle_[from].ended());
   from == Side::kClient ? relay_.CountInput(step, bytes.size()) : liveness_.UpstreamHeard(step);
+  if (from == Side::kClient && step.traits.hears_any_byte) liveness_.ClientHeard(step.now);
   Feed(step, from, bytes);
   Settle(step);
 }
@@ -224,7 +230,11 @@ size_t Session::Consume(Step& step, Side from, std::span<char> input) {
     BeginClose(step, progress.ending);
     return progress.taken;
   }
-  if (client && phase == Phase::kAnswer) admission()->Commit();
+  if (client && phase == Phase::kAnswer) {
+    admission()->Commit();
+    // No answer can be expected to a request whose body is still on its way.
+    if (step.protocol.IsRequest(step.framing)) liveness_.AwaitHandshakeStep(step.now);
+  }
   if (!client && held()) {
     size_t taken = input.size();
     if (reconnection().In(Reconnection::Stage::kGreeting)) {
@@ -344,6 +354,7 @@ bool Session::ReplaceUpstream(Step& step, StreamEnd how, const Ending& ending) {
     return admission()->Retry(step,
                               ending.cause.empty() ? "it closed before it answered" : ending.cause);
   }
+  if (step.protocol.IsRequest(step.framing)) return false;
   // TLS 1.3 refuses a client's certificate only after the handshake.
   if (how == StreamEnd::kGarbled) step.backends.Failed(ending.cause);
   if (Reconnects(step)) {

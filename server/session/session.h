@@ -74,10 +74,11 @@ class Session {
   void ProxyHeaderRead(const std::optional<Address>& source);
   // The PROXY header and TLS are done, or there are none.
   void TransportReady(Step& step, std::string certificate_name);
+  // In place of that: the client has no route, or was a health check. It is sent `to_client`.
+  void TurnAway(Step& step, std::string_view to_client, Ending ending);
   // The client has waited this long for the gateway's part of the TLS handshake.
   void CreditHandshake(Step& step, Duration lost);
-  void Authorized(Step& step, bool admitted, const std::optional<std::string>& identity,
-                  const TimeoutOverrides& overrides);
+  void Authorized(Step& step, const AuthAnswer& answer);
   // Needs Phase::kClaiming.
   void Claimed(Step& step, bool granted);
   // Repeats a question to the host whose answer went to another process.

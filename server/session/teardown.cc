@@ -24,7 +24,7 @@ void Teardown::Begin(Step& step, const Ending& ending) {
 
   if (phase == Phase::kAuthorizing || phase == Phase::kClaiming || phase == Phase::kAnswer) {
     std::string refusal;
-    step.protocol.Refuse(step.framing, ending.reason, refusal);
+    step.protocol.Refuse(step.framing, ending.reason, ending.rejection, refusal);
     SayLast(step, Side::kClient, refusal);
   } else if (phase == Phase::kRunning && verdict) {
     state_.owes_farewell = FarewellCanWait(step);

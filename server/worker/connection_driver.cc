@@ -244,8 +244,9 @@ void ConnectionDriver::Count() {
   stats.pauses.Add(tally.pauses);
   if (tally.round_trip) stats.round_trip.Record(*tally.round_trip);
   if (tally.reap_lateness) stats.reap_lateness.Record(*tally.reap_lateness);
-  if (tally.heartbeats_in != 0) worker_.gatherer.NoteHeartbeats();
-  if (tally.data) worker_.gatherer.NoteTalk();
+  const bool batched = tally.data && step_.config.batch_data;
+  if (tally.heartbeats_in != 0 || batched) worker_.gatherer.NoteHeartbeats();
+  if (tally.data && !batched) worker_.gatherer.NoteTalk();
 }
 
 }  // namespace idlegate

@@ -73,6 +73,7 @@ class ConnectionHost final : public Host {
   void ReportClientFinished(CloseReason reason) override;
   void ReportClose(CloseReason reason, std::string_view cause) override;
   void ReportProbe() override { stats().probes.Add(); }
+  void ReportRequest() override { stats().requests.Add(); }
   void ReportFailedHandshake(CloseReason reason, std::string_view cause) override;
 
  private:

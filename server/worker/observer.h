@@ -12,6 +12,7 @@
 #include "config/config.h"
 #include "server/net/address.h"
 #include "server/protocol/close_reason.h"
+#include "server/session/auth_answer.h"
 #include "server/session/host.h"
 #include "server/session/identity.h"
 
@@ -53,12 +54,6 @@ struct AuthRequest {
   std::string frame;
   std::vector<std::pair<std::string, std::string>> fields;
   std::vector<std::pair<std::string, std::string>> headers;
-};
-
-struct AuthAnswer {
-  bool admitted = false;
-  std::optional<std::string> identity;  // Without the namespace.
-  TimeoutOverrides timeouts;
 };
 
 // Workers call these from their own threads, and none may block. Each `done` is called exactly

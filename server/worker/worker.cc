@@ -78,7 +78,7 @@ void Worker::Authorized(SessionId id, const AuthAnswer& answer) {
   Connection* connection = parts_.table.Find(id);
   if (connection == nullptr) return;
   ConnectionDriver driver(*connection);
-  connection->session.Authorized(driver.step(), answer.admitted, answer.identity, answer.timeouts);
+  connection->session.Authorized(driver.step(), answer);
   driver.KeepAliveIfUnwatched();
   driver.Run();
 }

@@ -177,7 +177,7 @@ std::string Conversation::Message(std::string_view body) const {
 
 std::string Conversation::Refuse(CloseReason reason) const {
   std::string out;
-  protocol->Refuse(state, reason, out);
+  protocol->Refuse(state, reason, {}, out);
   return out;
 }
 

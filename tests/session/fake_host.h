@@ -107,6 +107,7 @@ struct FakeHost : Host, Backends {
     Note(std::string(Name(reason)) + (cause.empty() ? "" : ": ") + std::string(cause));
   }
   void ReportProbe() override { Note("probe"); }
+  void ReportRequest() override { Note("request"); }
   void ReportFailedHandshake(CloseReason reason, std::string_view) override {
     Note("failed as " + std::string(Name(reason)));
   }

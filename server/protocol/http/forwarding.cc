@@ -1,4 +1,4 @@
-#include "server/protocol/websocket/forwarding.h"
+#include "server/protocol/http/forwarding.h"
 
 #include <algorithm>
 #include <array>

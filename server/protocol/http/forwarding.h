@@ -9,7 +9,7 @@
 
 #include "config/config.h"
 #include "server/net/address.h"
-#include "server/protocol/websocket/http_head.h"
+#include "server/protocol/http/http_head.h"
 
 namespace idlegate {
 

@@ -1,4 +1,4 @@
-#include "server/protocol/websocket/http_body.h"
+#include "server/protocol/http/http_body.h"
 
 #include <algorithm>
 #include <charconv>

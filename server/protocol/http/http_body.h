@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "server/protocol/websocket/http_head.h"
+#include "server/protocol/http/http_head.h"
 
 namespace idlegate {
 

@@ -1,4 +1,4 @@
-#include "server/protocol/websocket/http_head.h"
+#include "server/protocol/http/http_head.h"
 
 #include <llhttp.h>
 

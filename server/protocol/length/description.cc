@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "config/listener.h"
+#include "server/protocol/length/varint.h"
 
 namespace idlegate::length {
 namespace {
@@ -16,7 +17,12 @@ int64_t LargestBody(const LengthConfig& length) {
   return (int64_t{1} << (8 * std::min<size_t>(length.size, 7))) - 1 + length.adjust;
 }
 
-size_t HeaderSize(const LengthConfig& length) { return length.offset + length.size; }
+bool IsVarint(const LengthConfig& length) { return length.size == LengthConfig::kVarint; }
+
+// The least, where the field is a varint.
+size_t HeaderSize(const LengthConfig& length) {
+  return length.offset + (IsVarint(length) ? 1 : length.size);
+}
 
 bool LengthIsOpen(const BytePattern& frame, const LengthConfig& length) {
   return config::HasAnyByte(frame, length.offset, HeaderSize(length));
@@ -24,6 +30,12 @@ bool LengthIsOpen(const BytePattern& frame, const LengthConfig& length) {
 
 // The size of the frame by its own length field, in which ?? counts as 00.
 int64_t DeclaredSize(const BytePattern& frame, const LengthConfig& length) {
+  if (IsVarint(length)) {
+    const Varint field = ReadVarint(std::string_view(frame.bytes).substr(length.offset));
+    return static_cast<int64_t>(length.offset + field.size +
+                                std::min<uint64_t>(field.value, UINT32_MAX)) +
+           length.adjust;
+  }
   std::string field = frame.bytes.substr(length.offset, length.size);
   if (!length.big_endian) std::ranges::reverse(field);
   int64_t value = 0;
@@ -44,9 +56,11 @@ void CheckFieldCanState(size_t body_size, const LengthConfig& length) {
   }
 }
 
-size_t MeasureHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
+size_t MeasureHeartbeat(const BytePattern& frame, Match match, const ListenerConfig& listener) {
   const LengthConfig& length = listener.length;
-  const Match match = listener.heartbeat.match;
+  if (!frame.bytes.starts_with(length.magic)) {
+    throw config::BadValue{"is a whole frame in hex, so it starts with length.magic"};
+  }
   if (frame.bytes.size() < HeaderSize(length)) {
     throw config::BadValue{fmt::format(
         "is a whole frame in hex, so it starts with the {}-byte header", HeaderSize(length))};
@@ -66,8 +80,11 @@ void CheckGoodbye(const std::string& text, const ListenerConfig& listener) {
 }
 
 void CheckAdjust(const config::Section& section, const ListenerConfig& listener) {
-  if (LargestBody(listener.length) >= 0) return;
-  section.Within("length", [](const auto& length) {
+  section.Within("length", [&](const config::Section& length) {
+    if (IsVarint(listener.length) && !listener.length.big_endian) {
+      length.Report("endian", "has no use with size: varint");
+    }
+    if (LargestBody(listener.length) >= 0) return;
     length.Report("adjust", "takes away more than the field can hold, so no frame is possible");
   });
 }
@@ -86,7 +103,7 @@ void CheckHeartbeat(const config::Section& section, const ListenerConfig& listen
   if (heartbeat.match == Match::kPattern) {
     section.Report("match", "pattern is for text; in a length frame, ?? matches any byte");
   }
-  if (heartbeat.forward) return;
+  if (heartbeat.forward || IsRegex(heartbeat.match)) return;
   if (section.Has("ping") && !section.Has("pong")) {
     section.Report("pong", "missing; give the answer to a ping, or off for none");
   }
@@ -121,6 +138,8 @@ extern const ProtocolDescription kDescription{
     .identity_sources = kIdentitySources,
     .takes_heartbeats = true,
     .takes_upstream_interval = true,
+    .takes_stray_bytes = true,
+    .takes_whole_frames = true,
     .takes_goodbye = true,
     .forwards_unparsed = true,
     .measure_heartbeat = MeasureHeartbeat,

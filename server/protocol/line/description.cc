@@ -1,4 +1,6 @@
 // Which keys `protocol: line` takes, with its defaults and checks.
+#include <algorithm>
+
 #include "config/listener.h"
 
 namespace idlegate::line {
@@ -15,16 +17,20 @@ void CheckFitsOneLine(const std::string& text, const ListenerConfig& listener) {
     throw config::BadValue{"holds the line's delimiter; leave it out, as the gateway adds it"};
 }
 
-size_t MeasureHeartbeat(const BytePattern& frame, const ListenerConfig& listener) {
+size_t MeasureHeartbeat(const BytePattern& frame, Match, const ListenerConfig& listener) {
   CheckFitsOneLine(frame.bytes, listener);
   const std::string& delimiter = listener.line_delimiter;
   return frame.bytes.size() + (delimiter.empty() ? 2 : delimiter.size());
 }
 
 void CheckDelimiter(const config::Section& section, const ListenerConfig& listener) {
-  if (listener.line_delimiter.size() <= 8) return;
-  section.Within("line",
-                 [](const auto& line) { line.Report("delimiter", "is longer than 8 bytes"); });
+  section.Within("line", [&](const config::Section& line) {
+    const auto is_long = [](const std::string& bytes) { return bytes.size() > 8; };
+    if (is_long(listener.line_delimiter)) line.Report("delimiter", "is longer than 8 bytes");
+    if (listener.line_starts.size() > 8 || std::ranges::any_of(listener.line_starts, is_long)) {
+      line.Report("start", "takes at most 8 entries of at most 8 bytes");
+    }
+  });
 }
 
 void CheckName(const config::Section& section, const ListenerConfig& listener) {
@@ -40,6 +46,8 @@ extern const ProtocolDescription kDescription{
     .identity_sources = kIdentitySources,
     .takes_heartbeats = true,
     .takes_upstream_interval = true,
+    .takes_stray_bytes = true,
+    .takes_whole_frames = true,
     .takes_goodbye = true,
     .default_ping = "PING",
     .default_pong = "PONG",

@@ -32,10 +32,13 @@ class Line final : public FramedProtocol<Line, State> {
 
   Piece Step(State& state, Side from, std::string_view input) const {
     Stream& stream = state[from];
-    const LineEnd found = FindEnd(stream.matched, input);
     const bool starts_line = !stream.mid_line;
+    if (starts_line && !starts_.empty()) {
+      if (const auto stray = SeekFrame(starts_, input, config().passes_stray_bytes)) return *stray;
+    }
+    const LineEnd found = FindEnd(stream.matched, input);
     if (found.end == kNotFound) {
-      if (starts_line && CouldBeHeartbeat(input)) return {};
+      if (starts_line && CouldBeHeartbeat(from, input)) return {};
       stream.mid_line = true;
       stream.matched = MatchedAtEnd(stream.matched, input);
       return {.kind = Piece::Kind::kData,
@@ -44,11 +47,16 @@ class Line final : public FramedProtocol<Line, State> {
               .payload = input};
     }
     stream = {.ending_size = found.delimiter_size};
-    return {.kind = starts_line ? Classify(input, found) : Piece::Kind::kData,
-            .trim = found.delimiter_size,
-            .size = found.end,
-            .payload = {input.data(), found.end}};
+    Piece piece = starts_line && found.end <= HeartbeatConfig::kMaxFrame
+                      ? heartbeats().Classify(from, Body(input, found))
+                      : Piece{.kind = Piece::Kind::kData};
+    piece.trim = found.delimiter_size;
+    piece.size = found.end;
+    piece.payload = {input.data(), found.end};
+    return piece;
   }
+
+  static bool AtFrameStart(const State& state, Side from) { return !state[from].mid_line; }
 
   std::string_view Frame(const State& state, std::string_view body, std::string& out) const {
     std::string line(body);
@@ -56,23 +64,6 @@ class Line final : public FramedProtocol<Line, State> {
     if (FindEnd(0, line).end != line.size()) return "the message has a line delimiter inside it";
     out += line;
     return {};
-  }
-
-  Opening ReadGreeting(ProtocolState& state, std::string_view input, const Address&,
-                       bool) const override {
-    input = input.substr(0, FirstFrame::kMaxSize);
-    const LineEnd found = FindEnd(0, input);
-    if (found.end == kNotFound) {
-      return input.size() < FirstFrame::kMaxSize ? Opening{}
-                                                 : JudgeFirstFrame(config(), {.bytes = input});
-    }
-    // A login line is consumed here, so Step() may never learn its ending.
-    state.Edit<State>()[Side::kClient].ending_size = found.delimiter_size;
-    return JudgeFirstFrame(config(),
-                           {.bytes = Body(input, found),
-                            .whole = true,
-                            .wire_size = found.end,
-                            .is_heartbeat = Classify(input, found) != Piece::Kind::kData});
   }
 
   [[nodiscard]] std::string_view Awaited(bool) const override {
@@ -88,9 +79,9 @@ class Line final : public FramedProtocol<Line, State> {
     out += Ending(state.Get<State>(), to);
   }
 
-  Boundary Pong(const ProtocolState& state, Side to, std::string_view ping,
+  Boundary Pong(ProtocolState& state, Side to, std::string_view ping,
                 std::string& out) const override {
-    if (heartbeats().AppendPong(Body(ping, FindEnd(0, ping)), out))
+    if (heartbeats().AppendPong(to, Body(ping, FindEnd(0, ping)), out))
       out += Ending(state.Get<State>(), to);
     return Boundary::kMessage;
   }
@@ -111,11 +102,6 @@ class Line final : public FramedProtocol<Line, State> {
 
   static std::string_view Body(std::string_view line, LineEnd found) {
     return line.substr(0, found.end - found.delimiter_size);
-  }
-
-  [[nodiscard]] Piece::Kind Classify(std::string_view line, LineEnd found) const {
-    if (found.end > HeartbeatConfig::kMaxFrame) return Piece::Kind::kData;
-    return heartbeats().Classify(Body(line, found));
   }
 
   // `matched` bytes of the delimiter came just before `input`.
@@ -152,15 +138,16 @@ class Line final : public FramedProtocol<Line, State> {
   }
 
   // `start` has no whole delimiter, but it may end in part of one.
-  [[nodiscard]] bool CouldBeHeartbeat(std::string_view start) const {
+  [[nodiscard]] bool CouldBeHeartbeat(Side from, std::string_view start) const {
     if (start.size() >= HeartbeatConfig::kMaxFrame) return false;
     for (size_t size = 1; size < delimiter_.size(); ++size) {
       if (start.ends_with(delimiter_.substr(0, size)) &&
-          heartbeats().Classify(start.substr(0, start.size() - size)) != Piece::Kind::kData) {
+          heartbeats().Classify(from, start.substr(0, start.size() - size)).kind !=
+              Piece::Kind::kData) {
         return true;
       }
     }
-    return heartbeats().CouldBegin(start);
+    return heartbeats().CouldBegin(from, start);
   }
 
   // A side is sent the line ending that it last used, or the client's if it has sent no line.
@@ -171,6 +158,7 @@ class Line final : public FramedProtocol<Line, State> {
 
   bool lf_or_crlf_;
   std::string_view delimiter_;
+  std::span<const std::string> starts_ = config().line_starts;
 };
 
 }  // namespace

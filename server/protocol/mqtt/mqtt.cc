@@ -82,7 +82,6 @@ class Mqtt final : public Protocol {
   explicit Mqtt(const SharedListenerConfig& config)
       : Protocol(config, {.greets = true,
                           .awaits_answer = true,
-                          .talks_before_answer = true,
                           .forwards_heartbeats = config->heartbeat.upstream_interval == kOff,
                           .pings_upstream = true,
                           .upstream_replaces = true}) {}
@@ -134,7 +133,10 @@ class Mqtt final : public Protocol {
     }
     if (packet.too_large()) return Malformed("the broker's answer is over 256 KiB");
     if (packet.bytes.empty()) return {};
-    if (is_auth) return {.status = Opening::Status::kPass, .size = packet.bytes.size()};
+    if (is_auth)
+      return {.status = Opening::Status::kPass,
+              .size = packet.bytes.size(),
+              .to_client = std::string(packet.bytes)};
     const std::optional<MqttConnack> connack = MqttConnack::Parse(packet.body(), state.version);
     if (!connack) return Malformed("the broker's CONNACK is malformed");
 
@@ -168,9 +170,13 @@ class Mqtt final : public Protocol {
     return opening;
   }
 
-  void Refuse(const ProtocolState& state, CloseReason reason, std::string& out) const override {
+  [[nodiscard]] bool TalksBeforeAnswer(const ProtocolState&) const override { return true; }
+
+  void Refuse(const ProtocolState& state, CloseReason reason, const Rejection& rejection,
+              std::string& out) const override {
     // The codes are "Not authorized" for a denial, and otherwise "Server unavailable".
-    const bool denied = reason == CloseReason::kDenied;
+    const bool denied =
+        reason == CloseReason::kDenied && rejection.kind != Rejection::Kind::kHookFailed;
     if (state.Get<State>().version == MqttVersion::k5) {
       AppendPacket(MqttType::kConnack, {0, static_cast<uint8_t>(denied ? 0x87 : 0x88), 0}, out);
     } else {
@@ -186,8 +192,7 @@ class Mqtt final : public Protocol {
     if (!state.Get<State>().disconnecting()) AppendPacket(MqttType::kPingreq, {}, out);
   }
 
-  Boundary Pong(const ProtocolState& state, Side, std::string_view,
-                std::string& out) const override {
+  Boundary Pong(ProtocolState& state, Side, std::string_view, std::string& out) const override {
     if (!state.Get<State>().disconnecting()) AppendPacket(MqttType::kPingresp, {}, out);
     return Boundary::kMessage;
   }

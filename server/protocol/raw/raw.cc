@@ -22,7 +22,7 @@ class Raw final : public Protocol {
     frame.wire_size = frame.bytes.size();
     if (input.empty()) return {};
     const IdentityConfig& identity = config().identity;
-    if (identity.from != IdentitySource::kFirstFrame) return JudgeFirstFrame(config(), frame);
+    if (identity.from != IdentitySource::kFirstFrame) return first_frame_.Judge(frame);
 
     const bool full = frame.bytes.size() == FirstFrame::kMaxSize;
     bool settled = false;  // More bytes could not change the name, or the lack of one.
@@ -36,8 +36,8 @@ class Raw final : public Protocol {
       settled =
           frame.whole || !identity.prefix.starts_with(input.substr(0, identity.prefix.size()));
     }
-    return settled || full || ExtractIdentity(identity, frame) ? JudgeFirstFrame(config(), frame)
-                                                               : Opening{};
+    return settled || full || first_frame_.ExtractIdentity(frame) ? first_frame_.Judge(frame)
+                                                                  : Opening{};
   }
 
   std::string_view Message(const ProtocolState&, std::string_view body,
@@ -49,6 +49,8 @@ class Raw final : public Protocol {
 
  private:
   void ListMembers(ProtocolState&, StateMembers&) const override {}
+
+  FirstFrameReader first_frame_{config()};
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ void SetDefaults(ListenerConfig& listener) {
   listener.timeouts.heartbeat = std::chrono::seconds(60);
 }
 
-size_t MeasureHeartbeat(const BytePattern& frame, const ListenerConfig&) {
+size_t MeasureHeartbeat(const BytePattern& frame, Match, const ListenerConfig&) {
   if (!IsUtf8(frame.bytes)) {
     throw config::BadValue{"is a text message on websocket, so it must be UTF-8"};
   }

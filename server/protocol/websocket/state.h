@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
+#include "server/protocol/http/http_body.h"
 #include "server/protocol/state_members.h"
 #include "server/protocol/utf8.h"
-#include "server/protocol/websocket/http_body.h"
 
 namespace idlegate::websocket {
 

@@ -8,7 +8,7 @@
 
 #include "config/load.h"
 #include "server/protocol/framing.h"
-#include "server/protocol/websocket/forwarding.h"
+#include "server/protocol/http/forwarding.h"
 
 namespace idlegate {
 namespace {

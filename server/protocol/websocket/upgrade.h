@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "config/config.h"
+#include "server/protocol/http/http_head.h"
 #include "server/protocol/protocol.h"
-#include "server/protocol/websocket/http_head.h"
 
 namespace idlegate {
 

@@ -177,7 +177,8 @@ class WebSocket final : public Protocol {
     return state.Get<State>().refusal_phase == HttpBody::Phase::kDone;
   }
 
-  void Refuse(const ProtocolState&, CloseReason reason, std::string& out) const override {
+  void Refuse(const ProtocolState&, CloseReason reason, const Rejection&,
+              std::string& out) const override {
     using enum CloseReason;
     std::string_view status = "502 Bad Gateway";
     if (reason == kDenied || reason == kKicked || reason == kReplaced) status = "403 Forbidden";
@@ -200,7 +201,7 @@ class WebSocket final : public Protocol {
     Write(state, to, Opcode::kPing, {}, out);
   }
 
-  Boundary Pong(const ProtocolState& state, Side to, std::string_view ping,
+  Boundary Pong(ProtocolState& state, Side to, std::string_view ping,
                 std::string& out) const override {
     const WebSocketHeader header = *WebSocketHeader::Read(ping);
     if (header.is_control()) {
@@ -208,7 +209,8 @@ class WebSocket final : public Protocol {
       return Boundary::kFrame;
     }
     // A wildcard can cut a character in two.
-    if (std::string pong; text_heartbeats_.AppendPong(header.Payload(ping), pong) && IsUtf8(pong)) {
+    if (std::string pong;
+        text_heartbeats_.AppendPong(to, header.Payload(ping), pong) && IsUtf8(pong)) {
       Write(state, to, Opcode::kText, pong, out);
     }
     return Boundary::kMessage;
@@ -297,7 +299,8 @@ class WebSocket final : public Protocol {
         return ErrorPiece(rule);
       }
       if (header->is_control()) return ControlFrame(state, from, *header, input);
-      if (const std::optional<Piece> heartbeat = TextHeartbeat(*header, input)) return *heartbeat;
+      if (const std::optional<Piece> heartbeat = TextHeartbeat(from, *header, input))
+        return *heartbeat;
       if (!config().relayed()) {
         if (!AllowsMessageSize(header->payload)) return ErrorPiece(kOverMaxMessage, Fault::kTooBig);
         if (!state.senders[from].fragmented) state.is_text = header->opcode == Opcode::kText;
@@ -333,7 +336,7 @@ class WebSocket final : public Protocol {
   }
 
   // Returns nothing if the frame is data, and kNeedMore while it could still be a heartbeat.
-  [[nodiscard]] std::optional<Piece> TextHeartbeat(const WebSocketHeader& header,
+  [[nodiscard]] std::optional<Piece> TextHeartbeat(Side from, const WebSocketHeader& header,
                                                    std::string_view input) const {
     if (text_heartbeats_.empty() || header.opcode != Opcode::kText || !header.final ||
         header.reserved || header.payload > HeartbeatConfig::kMaxFrame) {
@@ -343,9 +346,9 @@ class WebSocket final : public Protocol {
     const std::span text(copy.data(), input.copy(copy.data(), header.payload, header.size));
     ApplyMask(header.mask, text);
     if (text.size() < header.payload) {
-      return text_heartbeats_.CouldBegin(View(text)) ? std::optional(Piece{}) : std::nullopt;
+      return text_heartbeats_.CouldBegin(from, View(text)) ? std::optional(Piece{}) : std::nullopt;
     }
-    const Piece::Kind kind = text_heartbeats_.Classify(View(text));
+    const Piece::Kind kind = text_heartbeats_.Classify(from, View(text)).kind;
     if (kind == Piece::Kind::kData || !IsUtf8(View(text))) return std::nullopt;
     return Piece{.kind = kind, .size = header.size + text.size()};
   }
