@@ -45,7 +45,7 @@ paths:
       operationId: listSessions
       summary: A page of open sessions, oldest first
       parameters:
-        - {name: listener, in: query, description: A listener's name, schema: {type: string}}
+        - {name: listener, in: query, description: LISTENER or LISTENER/ROUTE, schema: {type: string}}
         - {name: identity, in: query, description: With its namespace, schema: {type: string}}
         - {name: address, in: query, description: IP or IP:PORT, schema: {type: string}}
         - $ref: "#/components/parameters/Limit"
@@ -454,7 +454,7 @@ components:
           properties:
             identities: {type: array, maxItems: 10000, items: {type: string, minLength: 1}}
             prefix: {type: string, minLength: 1, description: Of the identity.}
-            listener: {type: string, minLength: 1}
+            listener: {type: string, minLength: 1, description: LISTENER or LISTENER/ROUTE.}
         text: {type: string}
         base64: {type: string, contentEncoding: base64}
     Reach:
@@ -494,6 +494,7 @@ components:
       required: [listener, upstream, address, state, sessions, since, cause]
       properties:
         listener: {type: string}
+        route: {type: string, description: Only on a listener with routes.}
         upstream: {type: string, description: As it is configured.}
         address: {type: string}
         state: {enum: [up, down, draining, removed]}
@@ -520,6 +521,7 @@ components:
       properties:
         id: {type: string}
         listener: {type: string}
+        route: {type: string, description: Only on a listener with routes.}
         address: {type: string}
         identity: {type: [string, "null"]}
         upstream: {type: [string, "null"]}

@@ -21,6 +21,11 @@ std::string WithLabel(const std::string& labels, std::string_view name, std::str
   return labels + (labels.empty() ? "" : ",") + Label(name, value);
 }
 
+std::string LabelsOf(const WorkerPoolStats::Listener& listener) {
+  const std::string labels = Label("listener", listener.name);
+  return listener.route.empty() ? labels : WithLabel(labels, "route", listener.route);
+}
+
 int64_t CountOf(const Counter& counter) { return counter.value(); }
 int64_t CountOf(uint64_t count) { return static_cast<int64_t>(count); }
 
@@ -79,19 +84,19 @@ void AddListeners(Exposition& out, const std::vector<WorkerPoolStats::Listener>&
   using Stats = ListenerStats;
   const auto plain = [&](const char* name, const char* help, auto field) {
     out.Family(name, help);
-    for (const auto& each : listeners) out.Add(each.stats.*field, Label("listener", each.name));
+    for (const auto& each : listeners) out.Add(each.stats.*field, LabelsOf(each));
   };
   const auto split = [&](const char* name, const char* help, auto field, const char* label,
                          const auto& values) {
     out.Family(name, help);
     for (const auto& each : listeners) {
-      out.AddEach(each.stats.*field, label, values, Label("listener", each.name));
+      out.AddEach(each.stats.*field, label, values, LabelsOf(each));
     }
   };
   const auto two_way = [&](const char* name, const char* help, auto from_client, auto to_client) {
     out.Family(name, help);
     for (const auto& each : listeners) {
-      const std::string listener = Label("listener", each.name);
+      const std::string listener = LabelsOf(each);
       out.Add(each.stats.*from_client, WithLabel(listener, "direction", "in"));
       out.Add(each.stats.*to_client, WithLabel(listener, "direction", "out"));
     }
@@ -132,8 +137,7 @@ void AddUpstreams(Exposition& out, const std::vector<WorkerPoolStats::Listener>&
   std::map<std::string, UpstreamSum> sums;
   for (const auto& listener : listeners) {
     for (const UpstreamStatus& each : listener.upstreams) {
-      UpstreamSum& sum =
-          sums[WithLabel(Label("listener", listener.name), "upstream", each.upstream)];
+      UpstreamSum& sum = sums[WithLabel(LabelsOf(listener), "upstream", each.upstream)];
       if (each.cause.empty()) sum.up = 1;
       if (each.state == UpstreamState::kDraining) sum.draining = 1;
       sum.connections += each.connections;
@@ -157,7 +161,7 @@ void AddExpiries(Exposition& out, const std::vector<WorkerPoolStats::Listener>& 
   for (const auto& listener : listeners) {
     for (const auto& [use, expiry] : listener.expiries) {
       out.Add(expiry.at - now,
-              fmt::format("{},{},{},{}", Label("listener", listener.name), Label("use", use),
+              fmt::format("{},{},{},{}", LabelsOf(listener), Label("use", use),
                           Label("kind", expiry.kind_name()), Label("file", expiry.file)));
     }
   }

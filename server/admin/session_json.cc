@@ -23,8 +23,9 @@ void WriteSession(JsonWriter& json, const SessionInfo& session, const EventHub& 
   const Identity& identity = session.identity;
   json.Object()
       .Field("id", events.FormatSessionId(session.id))
-      .Field("listener", session.listener->name)
-      .Field("address", session.address.ToString())
+      .Field("listener", session.listener->name);
+  if (!session.listener->route.empty()) json.Field("route", session.listener->route);
+  json.Field("address", session.address.ToString())
       .Field("identity", identity.empty() ? std::nullopt : std::optional(identity.text()))
       .Field("upstream",
              session.upstream ? std::optional(session.upstream->ToString()) : std::nullopt)

@@ -36,9 +36,9 @@ void ListUpstreams(const Call& call) {
   json.Object().Key("upstreams").Array();
   for (const auto& listener : call.parts.workers.Stats().listeners) {
     for (const UpstreamStatus& status : listener.upstreams) {
-      json.Object()
-          .Field("listener", listener.name)
-          .Field("upstream", status.upstream)
+      json.Object().Field("listener", listener.name);
+      if (!listener.route.empty()) json.Field("route", listener.route);
+      json.Field("upstream", status.upstream)
           .Field("address", status.address)
           .Field("state", ConfigName(status.state))
           .Field("sessions", status.connections)

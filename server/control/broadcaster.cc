@@ -90,11 +90,8 @@ class Broadcaster {
     if (const Listener& listener = connection.listener(); &listener != listener_) {
       listener_ = &listener;
       listeners_choice_.clear();
-      broadcast_.ChooseForListener(listener.config->name, listeners_choice_);
-      // A reload may have renamed it.
-      const ListenerConfig* latest = worker_.bindings().LatestConfig(listener);
-      if (latest != nullptr && latest->name != listener.config->name) {
-        broadcast_.ChooseForListener(latest->name, listeners_choice_);
+      for (const std::string& name : connection.binding->names) {
+        broadcast_.ChooseForListener(name, listeners_choice_);
       }
     }
     choice_ = listeners_choice_;

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -23,10 +24,16 @@ CertificateWatch::CertificateWatch(EventLoop& control, ListenerSet& listeners, R
 void CertificateWatch::Follow() {
   ++generation_;
   watched_.clear();
-  for (const auto& listener : listeners_.current()) {
-    for (const auto& [key, context] : listener->TlsContexts()) {
-      watched_.push_back({fmt::format("{}: {}", listener->config->name, key), context});
+  std::set<const TlsContext*> known;  // Routes may share one.
+  const auto watch = [&](const Listener& listener) {
+    for (const auto& [key, context] : listener.TlsContexts()) {
+      if (!known.insert(context.get()).second) continue;
+      watched_.push_back({fmt::format("{}: {}", listener.config->label(), key), context});
     }
+  };
+  for (const auto& listener : listeners_.current()) {
+    watch(*listener);
+    for (const auto& route : listener->routes) watch(*route);
   }
   WarnOfExpiry();
   if (watched_.empty()) return alarm_.Cancel();

@@ -1,5 +1,7 @@
 #include "server/control/commands.h"
 
+#include <algorithm>
+
 #include "server/worker/connection_driver.h"
 
 namespace idlegate::commands {
@@ -8,7 +10,7 @@ namespace {
 using Kind = SessionCommand::Kind;
 using Status = CommandResult::Status;
 
-bool Matches(const SessionQuery& query, const Connection& connection, const Bindings& bindings) {
+bool Matches(const SessionQuery& query, const Connection& connection) {
   const Session& session = connection.session;
   if (!session.live()) return false;
   if (query.identity && session.identity().text() != *query.identity) return false;
@@ -17,10 +19,7 @@ bool Matches(const SessionQuery& query, const Connection& connection, const Bind
        (query.address->port != 0 && session.address().port != query.address->port))) {
     return false;
   }
-  if (!query.listener || connection.listener().config->name == *query.listener) return true;
-  // A reload may have renamed it.
-  const ListenerConfig* latest = bindings.LatestConfig(connection.listener());
-  return latest != nullptr && latest->name == *query.listener;
+  return !query.listener || std::ranges::count(connection.binding->names, *query.listener) != 0;
 }
 
 SessionInfo DescribeAt(const Step& step, const Connection& connection) {
@@ -71,7 +70,7 @@ void List(Worker& worker, const SessionQuery& query,
   worker.Sweep(
       query.after,
       [&worker, query, found](Connection& connection) {
-        if (Matches(query, connection, worker.bindings())) found->push_back(Describe(connection));
+        if (Matches(query, connection)) found->push_back(Describe(connection));
         return found->size() <= query.limit;
       },
       [found, done = std::move(done)] { done(std::move(*found)); });

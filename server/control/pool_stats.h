@@ -12,8 +12,10 @@
 namespace idlegate {
 
 struct WorkerPoolStats {
+  // A listener has one, and another for each route that is in force or still has connections.
   struct Listener {
     std::string name;
+    std::string route;
     ListenerStats stats;
     std::vector<UpstreamStatus> upstreams;
     std::vector<std::pair<std::string_view, FileExpiry>> expiries;  // By "tls" or "upstream_tls".

@@ -30,11 +30,12 @@ struct SessionSnapshot {
   SavedState answer_framing;
 };
 
-// What is known of one listener's upstreams.
+// What is known of the upstreams of one listener, or of one of its routes.
 struct PoolSnapshot {
   std::string name;
   HostPort listen;
   UpstreamPool::State state;
+  std::string route;
 };
 
 struct WorkerPoolSnapshot {

@@ -30,6 +30,24 @@ Duration Share(Duration whole, size_t parts) {
   return whole / static_cast<int64_t>(std::max<size_t>(parts, 1));
 }
 
+WorkerPoolStats::Listener StatsOf(const std::string& name, const std::string& route,
+                                  RouteRecord& record, const Listener* in_force) {
+  WorkerPoolStats::Listener entry{.name = name, .route = route};
+  for (const ListenerStats& part : record.stats) entry.stats.Add(part);
+  for (const auto& pool : record.Pools()) {
+    const bool current = in_force != nullptr && pool == in_force->route.pool;
+    for (UpstreamStatus& status : pool->Status()) {
+      if (!current) status.state = UpstreamState::kRemoved;
+      if (current || status.connections != 0) entry.upstreams.push_back(std::move(status));
+    }
+  }
+  if (in_force == nullptr) return entry;
+  for (const auto& [key, context] : in_force->TlsContexts()) {
+    for (const FileExpiry& expiry : context->expiries()) entry.expiries.emplace_back(key, expiry);
+  }
+  return entry;
+}
+
 }  // namespace
 
 struct WorkerPool::Plan {
@@ -74,7 +92,7 @@ std::shared_ptr<WorkerPool::Plan> WorkerPool::Prepare(const Config& config) {
 // replaced, and can accept a client to refuse it.
 void WorkerPool::SetCapacity(const Config& config) {
   const bool hooks = std::ranges::any_of(
-      config.listeners, [](const auto& listener) { return listener->auth.has_value(); });
+      config.Served(), [](const auto& listener) { return listener->auth.has_value(); });
   const int64_t spare = std::min<int64_t>(descriptor_limit_ / 16, 256) * (hooks ? 2 : 1);
   // The auth hook, the webhook and Redis each have a loop and connections of their own.
   // So has the event log, which has its files besides.
@@ -281,18 +299,15 @@ WorkerPoolStats WorkerPool::Stats() const {
     stats.loop_lag.Add(load.loop_lag);
   }
   for (const auto& listener : listeners_->current()) {
-    WorkerPoolStats::Listener& entry = stats.listeners.emplace_back();
-    entry.name = listener->config->name;
-    for (const ListenerStats& part : listener->port->stats) entry.stats.Add(part);
-    for (const auto& pool : listener->port->Pools()) {
-      for (UpstreamStatus& status : pool->Status()) {
-        if (pool != listener->route.pool) status.state = UpstreamState::kRemoved;
-        if (pool == listener->route.pool || status.connections != 0)
-          entry.upstreams.push_back(std::move(status));
-      }
+    const std::string& name = listener->config->name;
+    stats.listeners.push_back(StatsOf(name, "", *listener->port, listener.get()));
+    auto records = listener->port->RouteRecords();
+    for (const auto& each : listener->routes) {
+      stats.listeners.push_back(StatsOf(name, each->config->route, each->record(), each.get()));
+      records.erase(each->config->route);
     }
-    for (const auto& [key, context] : listener->TlsContexts()) {
-      for (const FileExpiry& expiry : context->expiries()) entry.expiries.emplace_back(key, expiry);
+    for (const auto& [route, removed] : records) {
+      stats.listeners.push_back(StatsOf(name, route, *removed, nullptr));
     }
   }
   return stats;

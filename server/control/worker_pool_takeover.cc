@@ -91,9 +91,12 @@ WorkerPoolSnapshot WorkerPool::Export() {
                                [](const SessionSnapshot& moving) { return moving.session.id; });
   }
   for (const auto& listener : listeners_->current()) {
-    const ListenerConfig& config = *listener->config;
-    if (listener->route.pool)
-      snapshot.pools.push_back({config.name, config.listen, listener->route.pool->Save()});
+    for (const Listener* each : listener->Served()) {
+      const ListenerConfig& config = *each->config;
+      if (const auto& pool = each->route.pool) {
+        snapshot.pools.push_back({config.name, config.listen, pool->Save(), config.route});
+      }
+    }
   }
   std::ranges::sort(snapshot.staying, {}, &SessionInfo::id);
   return snapshot;
@@ -132,8 +135,8 @@ void WorkerPool::Inherit(const std::vector<ListeningSocket>& sockets,
 }
 
 void WorkerPool::ImportPools(std::vector<PoolSnapshot> pools) {
-  for (auto& [name, listen, state] : pools)
-    listeners_->RestorePool({.name = name, .listen = listen}, std::move(state));
+  for (auto& [name, listen, state, route] : pools)
+    listeners_->RestorePool({.name = name, .listen = listen, .route = route}, std::move(state));
 }
 
 void WorkerPool::Import(SessionId next_id, std::vector<SessionSnapshot> sessions) {

@@ -16,13 +16,15 @@ void WorkerPool::DrainUpstream(const std::string& address, bool draining,
   }
   std::optional<Draining> outcome;
   for (const auto& listener : listeners_->current()) {
-    for (const auto& pool : listener->port->Pools()) {
+    for (const auto& pool : listener->port->AllPools()) {
       if (!pool->SetDraining(address, draining, control_.Now())) continue;
       if (!outcome) outcome = {.over = over.value_or(drain_)};
+      const int64_t before = outcome->sessions;
       for (const UpstreamStatus& status : pool->Status()) {
         if (status.IsAt(address)) outcome->sessions += status.connections;
       }
-      if (!draining) continue;
+      // Many routes may list it, and each evacuation visits every connection.
+      if (!draining || outcome->sessions == before) continue;
       Evacuate(pool, outcome->over, [address](const Connection& connection) {
         return connection.pool().IsAt(connection.backend, address);
       });
@@ -40,7 +42,7 @@ void WorkerPool::EvacuateUnwanted() {
             (standing == Backends::Standing::kRemoved && connection.session.may_reconnect()));
   };
   for (const auto& listener : listeners_->current()) {
-    for (const auto& pool : listener->port->Pools()) {
+    for (const auto& pool : listener->port->AllPools()) {
       const bool any = std::ranges::any_of(pool->Status(), [](const UpstreamStatus& status) {
         return status.state >= UpstreamState::kDraining && status.connections != 0;
       });

@@ -85,6 +85,7 @@ std::string_view EventFormat::TimeText(TimePoint time) const {
 void EventFormat::WriteSession(const SessionEvent& event, std::string& out) const {
   JsonWriter json(out);
   json.Text("session", SessionIdText(event.session)).Text("listener", event.listener->name);
+  if (!event.listener->route.empty()) json.Text("route", event.listener->route);
   WriteAddress(json, event.address);
   if (const std::string_view name = event.identity.text(); !name.empty())
     json.Text("identity", name);

@@ -33,7 +33,8 @@ class EventFormat {
   [[nodiscard]] const ClockOffset& clock() const { return clock_; }
   [[nodiscard]] std::string FormatTime(TimePoint time) const;
 
-  // The members `session`, `listener`, `address` and, unless it is empty, `identity`.
+  // The members `session`, `listener`, `address` and, unless they are empty, `route` and
+  // `identity`.
   void WriteSession(const SessionEvent& event, std::string& out) const;
 
   // A body is all of an event's members but `seq` and a message's payload. These append one to

@@ -315,6 +315,13 @@ void Map(Mapper& mapper, wire::Side& wire, SideOf of) {
   FIELD(close_notified, stream.close_notified);
 }
 
+void Map(Mapper& mapper, wire::Prelude& wire, Transport::Prelude& prelude) {
+  FIELD(server_name, prelude.server_name);
+  FIELD(alpn, prelude.alpn);
+  FIELD(certificate_name, prelude.certificate_name);
+  FIELD(received, prelude.bytes);
+}
+
 void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot) {
   Session::State& session = snapshot.session;
   FIELD(listener, snapshot.listener);
@@ -353,6 +360,7 @@ void Map(Mapper& mapper, wire::Session& wire, SessionSnapshot& snapshot) {
   FIELD(proxy_header, snapshot.transport.proxy_header);
   FIELD(destination, snapshot.transport.destination);
   FIELD(proxy_extensions, snapshot.transport.proxy_extensions);
+  FIELD(prelude, snapshot.transport.prelude);
   FIELD(fast_keepalive, snapshot.transport.options.fast_keepalive);
   FIELD(reset_on_crash, snapshot.transport.options.reset_on_crash);
   FIELD(backend, snapshot.upstream);

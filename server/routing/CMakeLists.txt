@@ -1,3 +1,4 @@
 idlegate_module(routing
-  SOURCES address_shares.cc admission_limiter.cc listener_set.cc stats.cc
+  SOURCES address_shares.cc admission_limiter.cc listener.cc listener_set.cc route_choice.cc
+          route_table.cc stats.cc
   USES idlegate_upstream)

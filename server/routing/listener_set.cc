@@ -12,7 +12,7 @@ namespace idlegate {
 namespace {
 
 [[noreturn]] void ThrowFor(const ListenerConfig& listener, const std::runtime_error& failure) {
-  throw std::runtime_error("listener " + listener.name + ": " + failure.what());
+  throw std::runtime_error("listener " + listener.label() + ": " + failure.what());
 }
 
 // Whether the sessions of one could go on with the upstreams of the other.
@@ -23,6 +23,24 @@ bool MaySharePool(const ListenerConfig& one, const ListenerConfig& other) {
   };
   return one.relayed() && other.relayed() &&
          (one.upstreams == other.upstreams || dialect(one) == dialect(other));
+}
+
+// Routes with the same settings share a context, since each may hold all the system's authorities.
+std::vector<std::shared_ptr<TlsContext>> LoadUpstreamTls(const ListenerConfig& listener) {
+  const std::vector<const ListenerConfig*> served = listener.Served();
+  std::vector<std::shared_ptr<TlsContext>> contexts(served.size());
+  for (size_t i = 0; i < served.size(); ++i) {
+    const std::optional<UpstreamTlsConfig>& settings = served[i]->upstream_tls;
+    if (!settings) continue;
+    contexts[i] = contexts[std::ranges::find(served, settings, &ListenerConfig::upstream_tls) -
+                           served.begin()];
+    try {
+      if (!contexts[i]) contexts[i] = TlsContext::ForUpstreams(*settings);
+    } catch (const std::runtime_error& failure) {
+      ThrowFor(*served[i], failure);
+    }
+  }
+  return contexts;
 }
 
 }  // namespace
@@ -38,17 +56,42 @@ std::shared_ptr<Port> ListenerSet::FindPort(const ListenerConfig& config) const 
   return place != places_.end() ? place->port : nullptr;
 }
 
+const Listener* ListenerSet::Current(const Port* port) const {
+  const auto found =
+      std::ranges::find(current_, port, [](const auto& listener) { return listener->port.get(); });
+  return found != current_.end() ? found->get() : nullptr;
+}
+
+const Listener* ListenerSet::CurrentRoute(const Port* port, std::string_view route) const {
+  const Listener* listener = Current(port);
+  return listener != nullptr ? listener->Find(route) : nullptr;
+}
+
 std::shared_ptr<Listener> ListenerSet::Make(const std::shared_ptr<const ListenerConfig>& config,
                                             std::shared_ptr<Port> port) {
   auto listener = std::make_shared<Listener>(Listener{
       .port = std::move(port), .config = config, .route = {config, Protocol::For(config)}});
+  if (!config->route.empty()) listener->route_record = listener->port->RecordFor(config->route);
   if (!config->relayed()) return listener;
   std::shared_ptr<UpstreamPool>& pool = listener->route.pool;
-  for (const auto& other : current_) {
-    if (other->port == listener->port && MaySharePool(*other->config, *config))
-      pool = other->route.pool;
+  const Listener* other = CurrentRoute(listener->port.get(), config->route);
+  if (other != nullptr && MaySharePool(*other->config, *config)) pool = other->route.pool;
+  if (!pool) listener->record().pools.push_back(pool = std::make_shared<UpstreamPool>());
+  return listener;
+}
+
+std::shared_ptr<Listener> ListenerSet::MakeWithRoutes(const Loaded& loaded,
+                                                      const std::shared_ptr<Port>& port) {
+  auto listener = Make(loaded.config, port);
+  listener->tls = loaded.tls;
+  if (!loaded.config->routed) listener->route.upstream_tls = loaded.upstream_tls.front();
+  for (const auto& config : loaded.config->routes) {
+    auto each = Make(config, port);
+    each->route.upstream_tls = loaded.upstream_tls[listener->routes.size()];
+    listener->table.Add(*config, each->route.protocol->traits().unframed);
+    listener->has_relayed_route = listener->has_relayed_route || config->relayed();
+    listener->routes.push_back(std::move(each));
   }
-  if (!pool) listener->port->pools.push_back(pool = std::make_shared<UpstreamPool>());
   return listener;
 }
 
@@ -60,11 +103,8 @@ void ListenerSet::PutInForce(const Route& route) {
 }
 
 void ListenerSet::RestorePool(const ListenerConfig& config, UpstreamPool::State state) {
-  const std::shared_ptr<Port> port = FindPort(config);
-  for (const auto& listener : current_) {
-    if (listener->port == port && listener->route.pool)
-      return listener->route.pool->Restore(std::move(state));
-  }
+  const Listener* listener = CurrentRoute(FindPort(config).get(), config.route);
+  if (listener != nullptr && listener->route.pool) listener->route.pool->Restore(std::move(state));
 }
 
 std::function<std::vector<ListenerSet::Loaded>(const Config&)> ListenerSet::Loader() const {
@@ -80,12 +120,10 @@ std::function<std::vector<ListenerSet::Loaded>(const Config&)> ListenerSet::Load
           loaded.address = ListenAddress(settings->listen);
         }
         if (settings->tls) loaded.tls = TlsContext::ForClients(*settings->tls, ticket_keys);
-        if (settings->upstream_tls) {
-          loaded.upstream_tls = TlsContext::ForUpstreams(*settings->upstream_tls);
-        }
       } catch (const std::runtime_error& failure) {
         ThrowFor(*settings, failure);
       }
+      loaded.upstream_tls = LoadUpstreamTls(*settings);
     }
     return all;
   };
@@ -93,16 +131,13 @@ std::function<std::vector<ListenerSet::Loaded>(const Config&)> ListenerSet::Load
 
 Listeners ListenerSet::Prepare(const std::vector<Loaded>& loaded) {
   Listeners next;
-  for (const auto& [settings, address, tls, upstream_tls] : loaded) {
+  for (const Loaded& each : loaded) {
     try {
-      const auto port = address ? std::make_shared<Port>(workers_) : FindPort(*settings);
-      if (address) port->socket = Listen(settings->listen, *address);
-      const auto listener = Make(settings, port);
-      listener->tls = tls;
-      listener->route.upstream_tls = upstream_tls;
-      next.push_back(listener);
+      const auto port = each.address ? std::make_shared<Port>(workers_) : FindPort(*each.config);
+      if (each.address) port->socket = Listen(each.config->listen, *each.address);
+      next.push_back(MakeWithRoutes(each, port));
     } catch (const std::runtime_error& failure) {
-      ThrowFor(*settings, failure);
+      ThrowFor(*each.config, failure);
     }
   }
   return next;
@@ -110,7 +145,7 @@ Listeners ListenerSet::Prepare(const std::vector<Loaded>& loaded) {
 
 std::vector<std::shared_ptr<Port>> ListenerSet::Switch(Listeners next) {
   for (const auto& listener : next) {
-    PutInForce(listener->route);
+    for (const Listener* each : listener->Served()) PutInForce(each->route);
     if (InForce(*listener->port)) continue;
     spdlog::info("listening on {} ({})", BoundAddress(listener->port->socket.get()).ToString(),
                  listener->config->name);
@@ -128,11 +163,6 @@ std::vector<std::shared_ptr<Port>> ListenerSet::Switch(Listeners next) {
   return unused;
 }
 
-bool ListenerSet::InForce(const Port& port) const {
-  return std::ranges::any_of(current_,
-                             [&](const auto& listener) { return listener->port.get() == &port; });
-}
-
 void ListenerSet::Inherit(const std::vector<ListeningSocket>& sockets,
                           TicketKeys::State ticket_keys) {
   ticket_keys_ = std::make_shared<TicketKeys>(std::move(ticket_keys));
@@ -147,22 +177,26 @@ std::shared_ptr<const Listener> ListenerSet::Revive(
   const std::shared_ptr<Port> port = FindPort(*config);
   const auto revived = Make(WithHookTls(config), port ? port : std::make_shared<Port>(workers_));
   // Only a session that has still to shake hands needs these.
+  if (const Listener* listener = Current(port.get()); listener != nullptr && config->tls) {
+    revived->tls = listener->tls;
+  }
   for (const auto& listener : current_) {
-    if (config->tls && listener->port == port) revived->tls = listener->tls;
-    if (listener->config->upstream_tls == config->upstream_tls) {
-      revived->route.upstream_tls = listener->route.upstream_tls;
+    if (!config->upstream_tls) break;
+    for (const Listener* each : listener->Served()) {
+      if (each->config->upstream_tls == config->upstream_tls) {
+        revived->route.upstream_tls = each->route.upstream_tls;
+      }
     }
   }
   if (config->upstream_tls && !revived->route.upstream_tls) {
     try {
       revived->route.upstream_tls = TlsContext::ForUpstreams(*config->upstream_tls);
     } catch (const std::runtime_error& failure) {
-      spdlog::warn("{}: its earlier sessions cannot dial: {}", config->name, failure.what());
+      spdlog::warn("{}: its earlier sessions cannot dial: {}", config->label(), failure.what());
     }
   }
-  const bool shares_pool = std::ranges::any_of(
-      current_, [&](const auto& listener) { return listener->route.pool == revived->route.pool; });
-  if (!shares_pool) PutInForce(revived->route);
+  const Listener* latest = CurrentRoute(port.get(), config->route);
+  if (latest == nullptr || latest->route.pool != revived->route.pool) PutInForce(revived->route);
   return revived;
 }
 
@@ -173,10 +207,11 @@ std::shared_ptr<const ListenerConfig> ListenerSet::WithHookTls(
   if (!moved->auth) return moved;
   auto config = std::make_shared<ListenerConfig>(*moved);
   for (const auto& listener : current_) {
-    const std::optional<AuthConfig>& auth = listener->config->auth;
-    if (!auth || auth->url != moved->auth->url) continue;
-    config->auth->tls = auth->tls;
-    if (listener->config->name == moved->name) break;
+    for (const ListenerConfig* each : listener->config->Served()) {
+      if (!each->auth || each->auth->url != moved->auth->url) continue;
+      config->auth->tls = each->auth->tls;
+      if (each->name == moved->name && each->route == moved->route) return config;
+    }
   }
   return config;
 }

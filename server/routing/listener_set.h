@@ -25,7 +25,7 @@ class ListenerSet {
     std::shared_ptr<const ListenerConfig> config;
     std::optional<Address> address;  // Unset if it keeps its socket.
     std::shared_ptr<TlsContext> tls;
-    std::shared_ptr<TlsContext> upstream_tls;
+    std::vector<std::shared_ptr<TlsContext>> upstream_tls;  // For each of config->Served().
   };
 
   // The first step towards the next set: a function that reads certificates and looks names up. It
@@ -41,9 +41,9 @@ class ListenerSet {
   void Inherit(const std::vector<ListeningSocket>& sockets, TicketKeys::State ticket_keys);
   // For sessions that an earlier process began under `config`.
   std::shared_ptr<const Listener> Revive(const std::shared_ptr<const ListenerConfig>& config);
-  // Puts what an earlier process knew of its upstreams into the listener for `config`, if any.
+  // Puts what an earlier process knew of its upstreams into the route for `config`, if any.
   void RestorePool(const ListenerConfig& config, UpstreamPool::State state);
-  [[nodiscard]] bool InForce(const Port& port) const;
+  [[nodiscard]] bool InForce(const Port& port) const { return Current(&port) != nullptr; }
   [[nodiscard]] TicketKeys& ticket_keys() const { return *ticket_keys_; }
 
  private:
@@ -56,10 +56,14 @@ class ListenerSet {
   };
 
   [[nodiscard]] std::shared_ptr<Port> FindPort(const ListenerConfig& config) const;
+  // These two give what is in force, or null.
+  [[nodiscard]] const Listener* Current(const Port* port) const;
+  [[nodiscard]] const Listener* CurrentRoute(const Port* port, std::string_view route) const;
   [[nodiscard]] std::shared_ptr<const ListenerConfig> WithHookTls(
       const std::shared_ptr<const ListenerConfig>& moved) const;
   std::shared_ptr<Listener> Make(const std::shared_ptr<const ListenerConfig>& config,
                                  std::shared_ptr<Port> port);
+  std::shared_ptr<Listener> MakeWithRoutes(const Loaded& loaded, const std::shared_ptr<Port>& port);
 
   void PutInForce(const Route& route);
 

@@ -25,20 +25,23 @@ std::string AlpnList(const std::vector<std::string>& names) {
   return list;
 }
 
-void ServeAlpn(SSL_CTX* context, const std::vector<std::string>& names) {
+void ServeAlpn(SSL_CTX* context, const TlsConfig& config) {
   struct Served {
     std::string list;
+    int without_match = SSL_TLSEXT_ERR_ALERT_FATAL;
   };
-  openssl::Attached<Served>::Set(context, {AlpnList(names)});
+  openssl::Attached<Served>::Set(
+      context, {AlpnList(config.alpn),
+                config.alpn_is_derived ? SSL_TLSEXT_ERR_NOACK : SSL_TLSEXT_ERR_ALERT_FATAL});
   SSL_CTX_set_alpn_select_cb(
       context,
       [](SSL* ssl, const unsigned char** chosen, unsigned char* chosen_size,
          const unsigned char* offered, unsigned offered_size, void*) {
-        const std::string& ours = openssl::Attached<Served>::Of(ssl).list;
+        const auto& [ours, without_match] = openssl::Attached<Served>::Of(ssl);
         const int outcome = SSL_select_next_proto(
             const_cast<unsigned char**>(chosen), chosen_size, openssl::Bytes(ours),
             static_cast<unsigned>(ours.size()), offered, offered_size);
-        return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+        return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : without_match;
       },
       nullptr);
 }
@@ -118,7 +121,7 @@ std::shared_ptr<TlsContext> TlsContext::ForClients(
     if (std::ranges::count(tls->expiries_, expiry) == 0) tls->expiries_.push_back(expiry);
   }
   openssl::PresentByName(context, std::move(pairs));
-  if (!config.alpn.empty()) ServeAlpn(context, config.alpn);
+  if (!config.alpn.empty()) ServeAlpn(context, config);
 
   std::string terms;
   if (!config.client_ca.empty()) terms = openssl::VerifyClients(context, config, tls->expiries_);

@@ -23,7 +23,8 @@ Transport::State Transport::Save(bool redial) const {
               .options = extras().options,
               .shared_unsent = extras().shared_unsent,
               .proxy_extensions = extras().proxy_extensions,
-              .discarded = extras().discarded};
+              .discarded = extras().discarded,
+              .prelude = extras().prelude};
   for (const Side side : kSides) {
     State::Stream& stream = state.sides[side];
     stream.unsent = holds_back(side) ? *extras().held_back : extras().sides[side].unsent.view();
@@ -54,6 +55,7 @@ void Transport::Restore(State state) {
   restored.proxy_extensions = state.proxy_extensions;
   restored.options = state.options;
   restored.discarded = state.discarded;
+  restored.prelude = std::move(state.prelude);
   Trim();
 }
 
@@ -173,6 +175,17 @@ ProxyHeader Transport::TakeProxyHeader(std::span<char>& bytes) {
   return header;
 }
 
+void Transport::KeepPrelude(Prelude prelude) {
+  if (prelude.size() != 0) EditExtras().prelude.Get() = std::move(prelude);
+}
+
+Transport::Prelude Transport::TakePrelude() {
+  if (!extras().prelude) return {};
+  Prelude prelude = std::move(*EditExtras().prelude);
+  EditExtras().prelude.Reset();
+  return prelude;
+}
+
 // Output.
 
 size_t Transport::Send(SocketIo& io, Side to, std::string_view plain) {
@@ -288,7 +301,8 @@ size_t Transport::own_memory() const {
   if (!has_extras()) return records;
   return records + extras().sides[Side::kClient].unsent.size() +
          extras().shared_unsent.own_memory() + Buffered(Side::kUpstream) +
-         (extras().proxy_header ? extras().proxy_header->size() : 0);
+         (extras().proxy_header ? extras().proxy_header->size() : 0) +
+         (extras().prelude ? extras().prelude->size() : 0);
 }
 
 bool Transport::OutputWaiting(SocketIo& io, Side to) const {

@@ -31,6 +31,18 @@ class Transport {
     bool reset_on_crash = false;
   };
 
+  // What a client has shown while its route is still to be chosen.
+  struct Prelude {
+    [[nodiscard]] size_t size() const {
+      return server_name.size() + alpn.size() + certificate_name.size() + bytes.size();
+    }
+
+    std::string server_name;
+    std::string alpn;
+    std::string certificate_name;
+    std::string bytes;
+  };
+
   // Plain data for a takeover.
   struct State {
     struct Stream {
@@ -50,6 +62,7 @@ class Transport {
     SharedQueue shared_unsent;  // Plain bytes for the client, after its `unsent`.
     std::string proxy_extensions;
     uint64_t discarded = 0;
+    Lazy<Prelude> prelude;
   };
 
   struct Decrypted {
@@ -111,6 +124,10 @@ class Transport {
   // Drops both, once no other upstream can need them.
   void ForgetProxyHeader();
 
+  // The choice of a route.
+  void KeepPrelude(Prelude prelude);
+  [[nodiscard]] Prelude TakePrelude();
+
   // Output.
   // This and Finish() return how many bytes that makes on the wire.
   size_t Send(SocketIo& io, Side to, std::string_view plain);
@@ -167,6 +184,7 @@ class Transport {
     std::optional<std::string> proxy_header;
     std::optional<Address> destination;
     std::string proxy_extensions;
+    Lazy<Prelude> prelude;
     ClientOptions options;
   };
 

@@ -73,7 +73,7 @@ void Dialer::Fail(const Step& step, std::optional<std::string_view> cause) {
   UpstreamPool::Lease& backend = parts_.backend;
   if (cause && pool.Failed(backend, step.now, Health::Fault::kUnreachable, *cause)) {
     parts_.log.Warn(step.now, [&] {
-      return step.config.name + ": cannot reach upstream " + pool.AddressOf(backend).ToString() +
+      return step.config.label() + ": cannot reach upstream " + pool.AddressOf(backend).ToString() +
              ": " + std::string(*cause);
     });
   }
@@ -112,7 +112,7 @@ bool Dialer::Attempt(const Step& step) {
   deadline_ = step.now + kNamePoll;
   if (!may_wait && tried_.empty()) {
     parts_.log.Warn(step.now, [&] {
-      return config.name + ": no upstream name resolves, or all upstreams are draining";
+      return config.label() + ": no upstream name resolves, or all upstreams are draining";
     });
   }
   return may_wait;

@@ -56,7 +56,7 @@ void Prober::Begin(const std::shared_ptr<UpstreamPool>& pool, const Followed& fo
   }
   const auto place = probes_.emplace(probes_.end());
   place->emplace(control_, std::move(plan),
-                 [this, place, target, name = config.name,
+                 [this, place, target, name = config.label(),
                   weak = std::weak_ptr(pool)](const std::string& failure) {
                    const auto owner = weak.lock();
                    if (owner && owner->ProbeEnded(target, control_.Now(), failure)) {

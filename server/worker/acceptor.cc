@@ -98,7 +98,7 @@ void Acceptor::Adopt(const Arrival& arrival) {
 
   ConnectionDriver driver(connection);
   if (!driver.Watch(Side::kClient)) return driver.CloseAsOverloaded("epoll has no room for it");
-  if (!proxied && !config.tls) connection.session.TransportReady(driver.step(), {});
+  if (!proxied && !config.tls) driver.TransportReady();
   driver.Run();
 }
 

@@ -10,11 +10,7 @@ std::optional<AddressCount> ClientLimits::Admit(const Binding& binding, const Ad
   if (proxied && !address.In(config.proxy_protocol.accept_from)) {
     return Refuse(binding, address, Refusal::kUntrustedProxy);
   }
-  // Senders that have hung up keep their sockets until their messages have room.
-  if (config.messages == Messages::kEvent && !shared_.observer.Ready() &&
-      descriptors.used() > descriptors.capacity() / 4 * 3) {
-    return Refuse(binding, address, Refusal::kLogFull);
-  }
+  if (LogIsTooFullFor(config)) return Refuse(binding, address, Refusal::kLogFull);
   // Behind a load balancer the limits on addresses wait for the client's own.
   const std::optional<AddressCount> count =
       proxied || address.In(config.websocket.forwarded_from)
@@ -37,6 +33,21 @@ bool ClientLimits::AdmitAddress(Connection& connection) {
   const auto count = EnterAddress(*connection.binding, connection.session.address(), 0);
   connection.address_count = count.value_or(AddressCount::kNone);
   return count.has_value();
+}
+
+bool ClientLimits::AdmitToRoute(const Connection& connection, const Binding& route) {
+  if (!LogIsTooFullFor(*route.listener->config)) return true;
+  Refuse(route, connection.session.address(), Refusal::kLogFull);
+  return false;
+}
+
+void ClientLimits::Move(const Connection& connection, const Listener& route) {
+  const int64_t more = route.descriptors_each() - connection.listener().descriptors_each();
+  if (more == 0) return;
+  shared_.descriptors.Add(more);
+  if (connection.address_count != AddressCount::kNone) {
+    shared_.descriptors.AddShare(connection.session.address(), more);
+  }
 }
 
 void ClientLimits::Adopt(Connection& connection, bool address_admitted) {
@@ -62,6 +73,12 @@ void ClientLimits::Leave(const Connection& connection) {
   listener.port->limiter.Leave();
   LeaveAddress(listener, connection.session.address(), connection.address_count);
   shared_.descriptors.Add(-listener.descriptors_each());
+}
+
+// Senders that have hung up keep their sockets until their messages have room.
+bool ClientLimits::LogIsTooFullFor(const ListenerConfig& config) const {
+  return config.messages == Messages::kEvent && !shared_.observer.Ready() &&
+         shared_.descriptors.used() > shared_.descriptors.capacity() / 4 * 3;
 }
 
 // `uncounted` is how many descriptors the client needs that it has not taken yet.
@@ -101,7 +118,7 @@ std::nullopt_t ClientLimits::Refuse(const Binding& binding, const Address& addre
   const auto index = static_cast<size_t>(refusal);
   binding.stats.refusals[index].Add();
   log_.Warn(kernel_.Now(), [&] {
-    return binding.listener->config->name + ": refused " + address.ToString() + ": " +
+    return binding.listener->config->label() + ": refused " + address.ToString() + ": " +
            std::string(kCauses[index]);
   });
   return std::nullopt;

@@ -18,6 +18,10 @@ class ClientLimits {
   [[nodiscard]] std::optional<AddressCount> Admit(const Binding& binding, const Address& address);
   // For a connection whose address has only now become known.
   [[nodiscard]] bool AdmitAddress(Connection& connection);
+  // For a connection whose route has only now become known.
+  [[nodiscard]] bool AdmitToRoute(const Connection& connection, const Binding& route);
+  // Counts the descriptors that it needs on `route`, in place of those that it took at its accept.
+  void Move(const Connection& connection, const Listener& route);
   // For a connection from another process, which no limit turns away.
   void Adopt(Connection& connection, bool address_admitted);
   // Has a `limits.per_address` that is new in `latest` count the connection.
@@ -25,6 +29,7 @@ class ClientLimits {
   void Leave(const Connection& connection);
 
  private:
+  [[nodiscard]] bool LogIsTooFullFor(const ListenerConfig& config) const;
   std::optional<AddressCount> EnterAddress(const Binding& binding, const Address& address,
                                            int64_t uncounted);
   void LeaveAddress(const Listener& listener, const Address& address, AddressCount count);

@@ -37,6 +37,13 @@ struct Connection : TimerNode {
 
   [[nodiscard]] const Listener& listener() const { return *binding->listener; }
   [[nodiscard]] UpstreamPool& pool() const { return *binding->route.pool; }
+  // It is past the PROXY header and TLS of a listener with routes, and has none of them yet.
+  [[nodiscard]] bool AwaitsRoute() const {
+    const ListenerConfig& config = binding->policy.config();
+    if (!config.routed || session.lifecycle().closing()) return false;
+    const TlsChannel* tls = transport.tls(Side::kClient);
+    return !transport.awaits_proxy_header() && (tls != nullptr ? tls->established() : !config.tls);
+  }
   [[nodiscard]] bool HoldsOutput() const {
     return transport.Buffered(Side::kClient) + transport.Buffered(Side::kUpstream) != 0;
   }
@@ -74,6 +81,7 @@ struct Connection : TimerNode {
         (config.upstream_tls && state.upstream().connected() && !transport.tls(Side::kUpstream))) {
       return "a side has lost its TLS";
     }
+    if (config.routed && past_transport) return "a session has no route";
     if (session.may_reconnect() && !config.reconnect) return "a session reconnects unasked";
     if (state.upstream().connected() && !backend) return "an upstream has no backend";
     if (state.upstream().attached() && !binding->route.pool) return "an upstream has no pool";

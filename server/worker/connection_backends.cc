@@ -36,7 +36,7 @@ TimePoint ConnectionBackends::SilentSince(TimePoint asked, bool answers) {
 }
 
 std::string ConnectionBackends::Describe() const {
-  return connection_.binding->route.config->name + ": upstream " + address().ToString();
+  return connection_.binding->route.config->label() + ": upstream " + address().ToString();
 }
 
 void ConnectionBackends::Answered() {

@@ -21,6 +21,8 @@ class ConnectionDriver {
 
   // Registers a side's socket with epoll.
   [[nodiscard]] bool Watch(Side side);
+  // For a new client that has neither a PROXY header nor TLS to get through.
+  void TransportReady() { reader_.TransportReady({}, {}); }
   // A client that no deadline would find dead is left to TCP keepalive.
   void KeepAliveIfUnwatched();
 

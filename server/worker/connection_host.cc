@@ -81,7 +81,7 @@ std::string ConnectionHost::Preamble() const {
 void ConnectionHost::AddDialer() {
   // The upstreams of a later reload may need its certificates and its names.
   const Route& own = connection_.binding->route;
-  const Listener* latest = worker_.bindings.Latest(connection_.listener());
+  const Listener* latest = worker_.bindings.LatestOfRoute(connection_.listener());
   const bool superseded = latest != nullptr && latest->route.pool == own.pool &&
                           own.config->upstream_tls && latest->route.upstream_tls;
   const Dialer::Parts parts{
@@ -114,7 +114,7 @@ void ConnectionHost::ReportMessage(std::string payload) {
 bool ConnectionHost::MayKeep(size_t size) {
   if (worker_.memory.MayKeep(size)) return true;
   worker_.warnings.upstreams.Warn(kernel().Now(), [&] {
-    return config().name +
+    return config().label() +
            ": kept openings take half of max_buffered, so new sessions cannot reconnect";
   });
   return false;
@@ -144,7 +144,7 @@ void ConnectionHost::ReportClose(CloseReason reason, std::string_view cause) {
   event.payload = cause;
   if (cause.empty()) return;
   worker_.warnings.closes.Warn(event.time, [&] {
-    return config().name + ": closed " + session.address().ToString() + ": " +
+    return config().label() + ": closed " + session.address().ToString() + ": " +
            std::string(Name(reason)) + ": " + std::string(cause);
   });
 }
@@ -154,11 +154,14 @@ void ConnectionHost::ReportFailedHandshake(CloseReason reason, std::string_view 
   if (reason == CloseReason::kShutdown) return;
   // The session names what it waits for, once it has got past the transport.
   if (reason == CloseReason::kHandshakeTimeout && cause.empty()) {
+    const TlsChannel* tls = transport_.tls(Side::kClient);
+    const bool secured = tls != nullptr ? tls->established() : !config().tls;
     cause = transport_.awaits_proxy_header() ? "waiting for the PROXY header"
+            : secured && config().routed     ? "waiting for the bytes that choose a route"
                                              : "waiting for the TLS handshake";
   }
   worker_.warnings.handshakes.Warn(kernel().Now(), [&] {
-    return config().name + ": handshake with " + connection_.session.address().ToString() +
+    return config().label() + ": handshake with " + connection_.session.address().ToString() +
            " failed: " + std::string(Name(reason)) + (cause.empty() ? "" : ": ") +
            std::string(cause);
   });

@@ -1,5 +1,7 @@
 #include "server/worker/connection_reader.h"
 
+#include "server/worker/connection_router.h"
+
 namespace idlegate {
 namespace {
 
@@ -52,7 +54,8 @@ bool ConnectionReader::Wanted(Side from) const {
 
 bool ConnectionReader::Handshaking(Side from) const {
   if (from == Side::kUpstream) return Securing(from);
-  return session_.lifecycle().phase() <= Phase::kTransport && step_.config.tls;
+  return session_.lifecycle().phase() <= Phase::kTransport && step_.config.tls &&
+         !connection_.AwaitsRoute();
 }
 
 size_t ConnectionReader::ReadSize(size_t usual) const {
@@ -86,7 +89,7 @@ bool ConnectionReader::Read(Side from) {
   if (bytes->empty()) return true;
   if (client && step_.config.tls && transport_.tls(from) == nullptr) {
     // A reload since the accept may have revoked its certificate.
-    const Listener* latest = worker_.bindings.Latest(connection_.listener());
+    const auto& latest = worker_.bindings.Latest(connection_.listener());
     const TlsContext* context =
         (latest && latest->tls ? *latest : connection_.listener()).tls.get();
     // A client from another process may find that its port has no TLS here.
@@ -96,8 +99,19 @@ bool ConnectionReader::Read(Side from) {
     }
     transport_.BeginClientTls(*context);
   }
-  transport_.tls(from) != nullptr ? Decrypt(from, *bytes) : session_.Receive(step_, from, *bytes);
+  transport_.tls(from) != nullptr ? Decrypt(from, *bytes) : Deliver(from, *bytes);
   return true;
+}
+
+void ConnectionReader::TransportReady(const TlsPeer& peer, std::span<char> bytes) {
+  if (step_.config.routed) return ConnectionRouter(worker_, connection_, step_).Begin(peer, bytes);
+  session_.TransportReady(step_, peer.certificate_name);
+  if (!bytes.empty()) session_.Receive(step_, Side::kClient, bytes);
+}
+
+void ConnectionReader::Deliver(Side from, std::span<char> bytes) {
+  if (!connection_.AwaitsRoute()) return session_.Receive(step_, from, bytes);
+  ConnectionRouter(worker_, connection_, step_).Receive(bytes);
 }
 
 bool ConnectionReader::Splice(Side from) {
@@ -119,7 +133,7 @@ void ConnectionReader::Ended(Side from) {
   session_.End(step_, from, cut && how == StreamEnd::kClean ? StreamEnd::kReset : how);
 }
 
-// Leaves in `bytes` what follows the header, or nothing if the client is not to be served.
+// Leaves in `bytes` the TLS that follows the header, if the client is to be served.
 void ConnectionReader::TakeProxyHeader(std::span<char>& bytes) {
   const ListenerConfig& config = step_.config;
   session_.Trickle(step_, Side::kClient, bytes.size());
@@ -130,14 +144,14 @@ void ConnectionReader::TakeProxyHeader(std::span<char>& bytes) {
         step_, {.reason = CloseReason::kProtocolError, .cause = "no valid PROXY header"});
   }
   session_.ProxyHeaderRead(header.source);
-  if (config.proxy_protocol.send != ProxyVersion::kOff && header.destination) {
+  if ((config.routed || config.proxy_protocol.send != ProxyVersion::kOff) && header.destination) {
     transport_.set_destination(*header.destination);
   }
   if (!session_.address().In(config.websocket.forwarded_from) && !host_.AdmitAddress()) {
     bytes = {};
     return session_.Close(step_, {CloseReason::kDenied, Ending::By::kUncounted});
   }
-  if (!config.tls) session_.TransportReady(step_, {});
+  if (!config.tls) TransportReady({}, std::exchange(bytes, {}));
 }
 
 void ConnectionReader::Decrypt(Side from, std::span<char> bytes) {
@@ -154,15 +168,19 @@ void ConnectionReader::Decrypt(Side from, std::span<char> bytes) {
   if (result.handshake == Handshake::kUnfinished && result.failure) {
     return TlsFailed(from, *result.failure);
   }
-  if (result.handshake == Handshake::kJustFinished) {
-    if (client && step_.config.proxy_protocol.send == ProxyVersion::kV2) {
+  if (result.handshake == Handshake::kJustFinished && client) {
+    if (step_.config.routed || step_.config.proxy_protocol.send == ProxyVersion::kV2) {
       transport_.set_proxy_extensions(TlsExtensions(result.peer));
     }
-    client ? session_.TransportReady(step_, result.peer.certificate_name) : AdvanceDial();
-  } else if (result.plain.empty()) {
+    TransportReady(result.peer, result.plain);
+  } else if (result.handshake == Handshake::kJustFinished) {
+    AdvanceDial();
+    if (!result.plain.empty()) session_.Receive(step_, from, result.plain);
+  } else if (!result.plain.empty() || connection_.AwaitsRoute()) {
+    Deliver(from, result.plain);
+  } else {
     session_.Trickle(step_, from, transport_.tls(from)->mid_record() ? bytes.size() : 0);
   }
-  if (!result.plain.empty()) session_.Receive(step_, from, result.plain);
   if (result.failure && transport_.socket(from).open()) TlsFailed(from, *result.failure);
 }
 

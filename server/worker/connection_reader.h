@@ -19,6 +19,8 @@ class ConnectionReader {
   [[nodiscard]] bool Handshaking(Side from) const;
   // One read. Returns whether it brought bytes.
   bool Read(Side from);
+  // The client's PROXY header and TLS are done, or there are none. `bytes` came with their end.
+  void TransportReady(const TlsPeer& peer, std::span<char> bytes);
   // Does what can be done for a connection that is dialling, and tells its session the outcome.
   void AdvanceDial();
 
@@ -29,6 +31,7 @@ class ConnectionReader {
   [[nodiscard]] size_t ReadSize(size_t usual) const;
   void UpdateClock() { step_.now = worker_.io.kernel().Now(); }
   bool Splice(Side from);
+  void Deliver(Side from, std::span<char> bytes);
   void Ended(Side from);
   void TakeProxyHeader(std::span<char>& bytes);
   void Decrypt(Side from, std::span<char> bytes);

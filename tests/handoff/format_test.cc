@@ -159,6 +159,21 @@ TEST_CASE("a frame that waits in several queues is carried once, and stays share
   CHECK(rest.at(1).first == "own");
 }
 
+TEST_CASE("a pool's route is carried, and so is what a client with no route yet has shown") {
+  Message message = SampleOf<State>();
+  std::get<State>(message).pools.push_back({.name = "port", .route = "chat"});
+  std::get<State>(message).sessions[1].transport.prelude.Get() = {"a.test", "h", "meter", "GET"};
+
+  const auto read = std::get<State>(std::move(DecodeAll(FrameOf(std::move(message))).at(0)));
+  CHECK(read.pools.back().route == "chat");
+  CHECK_FALSE(read.sessions[0].transport.prelude);
+  const Transport::Prelude& prelude = *read.sessions[1].transport.prelude;
+  CHECK(prelude.server_name == "a.test");
+  CHECK(prelude.alpn == "h");
+  CHECK(prelude.certificate_name == "meter");
+  CHECK(prelude.bytes == "GET");
+}
+
 TEST_CASE("an offer carries the retired ticket keys and their times") {
   const TimePoint since(std::chrono::seconds(7));
   const TimePoint until(std::chrono::seconds(9));
@@ -288,7 +303,9 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<Health::State>() == 9);
   CHECK(FieldCount<Teardown::State>() == 7);
   CHECK(FieldCount<Teardown::Exit>() == 2);
-  CHECK(FieldCount<Transport::State>() == 8);
+  CHECK(FieldCount<Transport::State>() == 9);
+  CHECK(FieldCount<Transport::Prelude>() == 4);
+  CHECK(FieldCount<PoolSnapshot>() == 4);
   CHECK(FieldCount<Transport::State::Stream>() == 6);
   CHECK(FieldCount<TlsChannel::State>() == 2);
   CHECK(FieldCount<TlsRecords::State>() == 15);

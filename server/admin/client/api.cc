@@ -151,4 +151,9 @@ void Report(const Common& common, const Json& answer, std::string_view summary) 
   Print(common.json ? JsonText(answer) : Harmless(summary));
 }
 
+std::string ListenerOf(const Json& subject) {
+  const std::string listener = subject.at("listener");
+  return subject.contains("route") ? listener + "/" + subject.value("route", "") : listener;
+}
+
 }  // namespace idlegate::client

@@ -46,4 +46,7 @@ int RunCommand(const Common& common, const std::function<void(Api&)>& command);
 // Prints the API's answer with --json, and `summary` without it.
 void Report(const Common& common, const Json& answer, std::string_view summary);
 
+// Of a session, an event or an upstream: LISTENER, or LISTENER/ROUTE.
+std::string ListenerOf(const Json& subject);
+
 }  // namespace idlegate::client

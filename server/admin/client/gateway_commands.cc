@@ -27,9 +27,10 @@ std::string EventLine(const Json& event) {
   }
   std::string line = fmt::format("{}  {:7}", event.value("time", ""), type);
   if (type == "start") return line + "  " + event.value("node", "");
-  for (const char* key :
+  for (const std::string key :
        {"session", "listener", "address", "identity", "reason", "from", "to", "text", "base64"}) {
-    if (event.contains(key) && event[key].is_string()) line += "  " + event[key].get<std::string>();
+    if (!event.contains(key) || !event[key].is_string()) continue;
+    line += "  " + (key == "listener" ? ListenerOf(event) : event[key].get<std::string>());
   }
   return line;
 }
@@ -142,7 +143,7 @@ std::string UpstreamTable(const Json& upstreams) {
   std::vector<std::vector<std::string>> rows{
       {"LISTENER", "UPSTREAM", "ADDRESS", "STATE", "SESSIONS", "SINCE", "CAUSE"}};
   for (const Json& each : upstreams) {
-    rows.push_back({each.at("listener"), each.at("upstream"), each.at("address"), each.at("state"),
+    rows.push_back({ListenerOf(each), each.at("upstream"), each.at("address"), each.at("state"),
                     each.at("sessions").dump(), each.at("since"),
                     each.at("cause").is_null() ? "-" : each.at("cause")});
   }

@@ -37,7 +37,7 @@ std::string DeadlineOf(const Json& session) {
 
 Row RowOf(const Json& session) {
   return {session.at("id"),
-          session.at("listener"),
+          ListenerOf(session),
           session.at("address"),
           ShortSpan(session.at("age_ms")),
           ShortSpan(session.at("since_heard_ms")),
@@ -51,8 +51,8 @@ Row RowOf(const Json& session) {
 void ShowOne(Api& api, const Common& common, const std::string& id) {
   const Json session = api.Call("GET", "/sessions/" + UrlEncode(id));
   if (common.json) return Print(JsonText(session));
-  std::vector<Row> rows;
-  for (const char* key : {"id", "listener", "address", "identity", "upstream"}) {
+  std::vector<Row> rows{{"id", TextOrDash(session.at("id"))}, {"listener", ListenerOf(session)}};
+  for (const char* key : {"address", "identity", "upstream"}) {
     rows.push_back({key, TextOrDash(session.at(key))});
   }
   rows.insert(rows.end(), {{"age", ShortSpan(session.at("age_ms"))},

@@ -13,6 +13,7 @@ const URGENT_MS = 5000;
  * @typedef {object} Session
  * @property {string} id
  * @property {string} listener
+ * @property {string} [route]
  * @property {string} address
  * @property {?string} identity
  * @property {number} age_ms
@@ -21,6 +22,11 @@ const URGENT_MS = 5000;
  */
 /** @typedef {{sessions: Session[], next: ?string}} Page */
 /** @typedef {{sessions: Session[], summary: string}} Found */
+
+/** @param {Session} session */
+function servedBy({ listener, route }) {
+  return route ? `${listener}/${route}` : listener;
+}
 
 /** @param {Record<string, string>} query @returns {Promise<Page>} */
 async function list(query) {
@@ -48,7 +54,7 @@ async function search(text) {
   for (let pages = 1; !summary; pages++) {
     const page = await list(query);
     for (const session of page.sessions) {
-      const fields = [session.id, session.identity || "", session.listener, session.address];
+      const fields = [session.id, session.identity || "", servedBy(session), session.address];
       if (fields.some((field) => field.toLowerCase().includes(needle))) {
         found.set(session.id, session);
       }
@@ -86,7 +92,7 @@ class Row {
       "",
       element("td", "muted", session.id),
       identity,
-      element("td", "", session.listener),
+      element("td", "", servedBy(session)),
       element("td", "", session.address),
       this.age,
       this.roundTrip,
