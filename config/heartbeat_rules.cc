@@ -11,6 +11,8 @@
 namespace idlegate::config {
 namespace {
 
+constexpr std::string_view kForwards = "the gateway sends no ping with forward: true";
+
 size_t CountWildcards(const BytePattern& pattern, Match match) {
   if (match != Match::kPattern) return 0;
   return std::ranges::count_if(pattern.bytes, [](char c) { return c == '*' || c == '?'; });
@@ -89,7 +91,9 @@ void CheckRules(const Section& section, const ListenerConfig& listener) {
 // Empty if the gateway can send pings of its own.
 std::string_view WhyCannotPing(const ListenerConfig& listener, bool lacks_ping) {
   const HeartbeatConfig& heartbeat = listener.heartbeat;
-  if (heartbeat.forward) return "the gateway sends no ping with forward: true";
+  // A ping frame does not disturb heartbeats that are messages.
+  const bool beside_rules = listener.protocol->has_control_pings && heartbeat.has_rules();
+  if (heartbeat.forward && !beside_rules) return kForwards;
   if (heartbeat.pong_off) return "the gateway sends no ping with pong: off";
   if (listener.protocol->has_control_pings) return {};
   if (lacks_ping) return "needs a ping and a pong to send";
@@ -103,7 +107,7 @@ std::string_view WhyCannotPing(const ListenerConfig& listener, bool lacks_ping) 
 void SettleHeartbeatMap(const Section& section, ListenerConfig& listener) {
   const ProtocolDescription& protocol = *listener.protocol;
   HeartbeatConfig& heartbeat = listener.heartbeat;
-  if (heartbeat.forward) RefuseIntervals(section, WhyCannotPing(listener, false));
+  if (heartbeat.forward) section.Refuse("upstream_interval", kForwards);
   if (!protocol.takes_heartbeats) return protocol.check_heartbeat(section, listener);
   const Duration timeout = listener.timeouts.heartbeat;
   SettleFrames(section, listener);

@@ -28,7 +28,8 @@ void WebSocketKeys(auto& key, ListenerConfig& listener) {
       "A path that answers as /readyz does.");
   key("http", websocket.relays_http, Either("off", "relay", "relay"),
       "Whether requests that are not upgrades are passed to the upstream.",
-      {.lacks_upstream = !listener.relayed()});
+      {.lacks_upstream = !listener.relayed(),
+       .no_use = NoUseUnless(listener.protocol->relays_http, *listener.protocol)});
   key("http_paths", websocket.http_paths, kRegex, "Only those whose path matches this regex.",
       {.no_use = websocket.relays_http ? "" : "has no use without http: relay",
        .decided_by = "http"});
@@ -74,10 +75,10 @@ void HeartbeatKeys(auto& key, ListenerConfig& listener) {
   key.Derived("pong_off", heartbeat.pong_off);
   key("rules", heartbeat.rules, ListOf(RuleKind()),
       "More heartbeats, each with its own ping, pong, match and from.",
-      {.no_use = no_use, .shown = !heartbeat.rules.empty()});
+      {.no_use = no_use, .shown = !heartbeat.rules.empty() || !listener.preset.empty()});
   key("between_frames", heartbeat.between_frames, ListOf(kByteString),
       "Bytes that are a heartbeat where a frame would start.",
-      {.no_use = no_use, .shown = !heartbeat.between_frames.empty()});
+      {.no_use = no_use, .shown = !heartbeat.between_frames.empty() || !listener.preset.empty()});
   key("forward", heartbeat.forward, kBool, "Pass heartbeats end to end, and only watch them.",
       {.lacks_upstream = !listener.relayed(),
        .no_use = NoUseUnless(protocol.takes_heartbeats || protocol.has_own_heartbeats, protocol)});
@@ -116,6 +117,8 @@ void TimeoutKeys(auto& key, ListenerConfig& listener) {
       "The most by which a lifetime is lengthened at random.");
   key("handshake", timeouts.handshake, kTimeout, "From accept until the opening exchange is done.");
   key("connect", timeouts.connect, kTimeout, "One attempt to reach an upstream.", of_upstream);
+  key("request", timeouts.request, kTimeout, "A plain HTTP request or its response stands still.",
+      {.lacks_upstream = !listener.relayed(), .shown = listener.websocket.relays_http});
   key.Apply(SettleTimeouts, listener);
 }
 
@@ -285,8 +288,7 @@ void ListenerKeys(auto& key, ListenerConfig& listener, ProtocolList protocols) {
       {.required = "such as 127.0.0.1:7000"});
   key.Derived("routed", listener.routed);
   key.Derived("route", listener.route);
-  key("preset", listener.preset, PresetKind(), "Fills in the keys for a named protocol.",
-      {.remark = "whose keys are among those below"});
+  key("preset", listener.preset, PresetKind(), "Fills in the keys for a named protocol.");
   key("protocol", listener.protocol, ProtocolAmong(protocols), "How the stream is cut into frames.",
       {.required = "give a preset, or one of " + ProtocolNames(protocols), .decided_by = "preset"});
   const ProtocolDescription& protocol = *listener.protocol;

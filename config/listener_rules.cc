@@ -28,7 +28,8 @@ const ProtocolDescription kUnknownProtocol{.takes_heartbeats = true,
                                            .takes_negotiated = true,
                                            .takes_stray_bytes = true,
                                            .takes_whole_frames = true,
-                                           .takes_goodbye = true};
+                                           .takes_goodbye = true,
+                                           .relays_http = true};
 
 Kind<const ProtocolDescription*> ProtocolAmong(ProtocolList protocols) {
   const Kind<size_t> index = OneOf(Names(protocols));
@@ -106,6 +107,7 @@ void SettleDial(const Section& section, ListenerConfig& listener) {
   const bool has_login =
       from == IdentitySource::kAuth ||
       (listener.auth && listener.messages == Messages::kEvent && from == IdentitySource::kOff);
+  if (listener.protocol->upstream_speaks_first) return;
   if (!section.Has("dial") && (hashes_name || has_login)) listener.dial = Dial::kFirstByte;
   if (listener.dial != Dial::kAccept) return;
   if (listener.protocol->client_speaks_first) {

@@ -25,6 +25,8 @@ struct ProtocolDescription {
   bool negotiates_heartbeat_timeout = false;
   // The upstream cannot be dialled before the client's opening.
   bool client_speaks_first = false;
+  // The client waits for the upstream's opening, so that is dialled even before `auth` is asked.
+  bool upstream_speaks_first = false;
   // Those besides a certificate and the auth hook, which every protocol has.
   std::span<const IdentitySource> identity_sources;
   // Its greeting has the names that `identity.must_match` compares with a certificate's.
@@ -52,6 +54,7 @@ struct ProtocolDescription {
   bool opens_with_http = false;
   // Besides, a client may leave HTTP out.
   bool opens_without_http = false;
+  bool relays_http = false;  // It takes `websocket.http`.
 
   // Called before the other keys are read.
   void (*set_defaults)(ListenerConfig&) = [](ListenerConfig&) {};

@@ -46,6 +46,8 @@ struct Timeouts {
   Duration write = std::chrono::seconds(60);
   Duration half_close = std::chrono::seconds(60);
   Duration linger = std::chrono::seconds(5);
+  Duration request =
+      std::chrono::minutes(5);  // A long poll is silent for as long as its backend likes.
 
   // A default gives way to what the user has asked for, in the file or for one session.
   bool idle_is_default = false;

@@ -17,7 +17,7 @@ void AuthHook::Ask(const AuthRequest& request, std::function<void(AuthAnswer)> d
   const auto refuse = [&](AuthOutcome outcome, std::string_view cause) {
     ++outcomes_[static_cast<size_t>(outcome)];
     Warn(*request.listener, cause);
-    done({});
+    done({.rejection = {Rejection::Kind::kHookFailed}});
   };
   if (pending_bytes_ >= kMaxPendingBytes) {
     return refuse(AuthOutcome::kOverloaded, "too many clients are waiting for it");
@@ -64,7 +64,9 @@ void AuthHook::StartNext(Lane& lane) {
 }
 
 void AuthHook::OnAnswer(Lane& lane, Calls::iterator call, const HttpAnswer& reply) {
-  if (reply.status / 100 == 4) return Finish(lane, call, AuthOutcome::kDenied);
+  if (reply.status / 100 == 4) {
+    return Finish(lane, call, AuthOutcome::kDenied, ReadAuthDenial(reply.status, reply.challenge));
+  }
   std::string cause = reply.Describe();
   const auto answer = reply.succeeded() ? ReadAuthAnswer(reply.body, cause) : std::nullopt;
   if (!answer) {
@@ -76,6 +78,7 @@ void AuthHook::OnAnswer(Lane& lane, Calls::iterator call, const HttpAnswer& repl
 
 void AuthHook::Finish(Lane& lane, Calls::iterator call, AuthOutcome outcome, AuthAnswer answer) {
   ++outcomes_[static_cast<size_t>(outcome)];
+  if (outcome > AuthOutcome::kDenied) answer.rejection.kind = Rejection::Kind::kHookFailed;
   pending_bytes_ -= call->cost;
   --pending_;
   const auto done = std::move(call->done);
@@ -88,7 +91,7 @@ void AuthHook::Finish(Lane& lane, Calls::iterator call, AuthOutcome outcome, Aut
 void AuthHook::Warn(const ListenerConfig& listener, std::string_view cause) {
   if (loop_.Now() < next_warning_) return;
   next_warning_ = loop_.Now() + kWarningInterval;
-  spdlog::warn("the auth hook of {} failed, so clients are denied: {}", listener.name, cause);
+  spdlog::warn("the auth hook of {} failed, so clients are denied: {}", listener.label(), cause);
 }
 
 }  // namespace idlegate

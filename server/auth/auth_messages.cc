@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "config/duration.h"
+#include "config/text.h"
 #include "server/protocol/utf8.h"
 
 namespace idlegate {
@@ -36,6 +37,22 @@ bool ReadTimeouts(const nlohmann::json& object, AuthAnswer& answer) {
   return true;
 }
 
+bool ReadHeaders(const nlohmann::json& object, AuthAnswer& answer) {
+  constexpr size_t kMostBytes = size_t{16} << 10;
+  if (!object.is_object()) return false;
+  size_t size = 0;
+  for (const auto& [name, value] : object.items()) {
+    if (value.is_structured() || !config::MayAddHeader(name)) return false;
+    std::string text = value.is_string() ? value.get<std::string>()
+                       : value.is_null() ? ""
+                                         : value.dump();
+    size += name.size() + text.size() + 4;
+    if (config::HasControl(text) || size > kMostBytes) return false;
+    answer.headers.emplace_back(name, std::move(text));
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string WriteAuthRequest(const EventFormat& format, const AuthRequest& request) {
@@ -43,6 +60,7 @@ std::string WriteAuthRequest(const EventFormat& format, const AuthRequest& reque
                       {"session", format.FormatSessionId(request.session)},
                       {"listener", request.listener->name},
                       {"address", request.address.ToString()}};
+  if (!request.listener->route.empty()) body["route"] = request.listener->route;
   if (!request.identity.empty()) SetBytes(body, "identity", std::string(request.identity.text()));
   if (!request.frame.empty()) SetBytes(body, "frame", request.frame);
   for (const auto& [name, value] : request.fields) SetBytes(body, name, value);
@@ -70,10 +88,22 @@ std::optional<AuthAnswer> ReadAuthAnswer(std::string_view body, std::string& cau
     cause = "`identity` in its answer is not a string of at most 256 bytes";
   } else if (!json["timeouts"].is_null() && !ReadTimeouts(json["timeouts"], answer)) {
     cause = R"(`timeouts` in its answer does not map timeouts to durations, as in {"idle": "5m"})";
+  } else if (!json["headers"].is_null() && !ReadHeaders(json["headers"], answer)) {
+    cause = "`headers` in its answer is not at most 16 KiB of headers that the gateway may set";
   } else {
     return answer;
   }
   return std::nullopt;
+}
+
+AuthAnswer ReadAuthDenial(long status, std::string_view challenge) {
+  constexpr size_t kLongestChallenge = 4096;
+  AuthAnswer answer;
+  if (status == 401) answer.rejection.kind = Rejection::Kind::kUnauthenticated;
+  if (challenge.size() <= kLongestChallenge && !config::HasControl(challenge)) {
+    answer.rejection.challenge = challenge;
+  }
+  return answer;
 }
 
 }  // namespace idlegate

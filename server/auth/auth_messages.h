@@ -15,4 +15,7 @@ std::string WriteAuthRequest(const EventFormat& format, const AuthRequest& reque
 // `cause` says what is wrong, and quotes nothing of the body.
 std::optional<AuthAnswer> ReadAuthAnswer(std::string_view body, std::string& cause);
 
+// The answer for a 4xx.
+AuthAnswer ReadAuthDenial(long status, std::string_view challenge);
+
 }  // namespace idlegate

@@ -124,6 +124,13 @@ void Transfer::Finish(CURLcode code) {
     curl_off_t retry_after = 0;
     curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &retry_after);
     answer.retry_after = std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, INT_MAX));
+    curl_header* header = nullptr;
+    for (size_t index = 0;
+         answer.status / 100 == 4 && curl_easy_header(handle(), "WWW-Authenticate", index,
+                                                      CURLH_HEADER, -1, &header) == CURLHE_OK;
+         ++index) {
+      answer.challenge.append(index == 0 ? "" : ", ").append(header->value);
+    }
   } else {
     answer.failure = Describe(code);
   }

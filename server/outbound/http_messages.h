@@ -36,7 +36,8 @@ struct HttpAnswer {
   std::string failure;  // Why none came.
   bool timed_out = false;
   Duration retry_after{};
-  std::string body;  // Its first kMaxBody bytes.
+  std::string challenge;  // WWW-Authenticate.
+  std::string body;       // Its first kMaxBody bytes.
 };
 
 }  // namespace idlegate

@@ -8,6 +8,8 @@ else()
   add_library(llhttp STATIC
               ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c ${LLHTTP_SOURCES}/llhttp.c)
   target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
+  # Later versions are always strict.
+  target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
   set_target_properties(llhttp PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 endif()
 

@@ -48,6 +48,7 @@ struct Piece {
     kLogin,   // A whole frame that a reconnect must replay. Only with Traits::marks_login.
     kStray,   // Bytes that are in no frame. They are data, but no message is counted for them.
     kFiller,  // Relayed like data, but only a sign of life. As a kPing, it has no answer.
+    kOwn,     // A kPong that answers the gateway's own ping, where other heartbeats are forwarded.
   };
 
   Kind kind = Kind::kNeedMore;
@@ -118,11 +119,10 @@ class StateMembers;
 class Protocol {
  public:
   struct Traits {
-    bool greets = false;                 // A session starts with ReadGreeting().
-    bool awaits_answer = false;          // The upstream admits the client, through ReadAnswer().
-    bool upstream_speaks_first = false;  // Its client waits for that before it greets.
-    bool forwards_heartbeats = false;    // They pass end to end, and are only watched.
-    bool pings_client = false;           // Ping() can be used towards that side.
+    bool greets = false;               // A session starts with ReadGreeting().
+    bool awaits_answer = false;        // The upstream admits the client, through ReadAnswer().
+    bool forwards_heartbeats = false;  // They pass end to end, and are only watched.
+    bool pings_client = false;         // Ping() can be used towards that side.
     bool pings_upstream = false;
     bool passes_pings = false;       // `upstream_interval` passes on the client's own pings.
     bool probes_upstream = false;    // The protocol's own ping needs no setting to be used.

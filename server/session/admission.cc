@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "config/text.h"
 #include "server/net/assert.h"
 #include "server/protocol/utf8.h"
 #include "server/session/replay.h"
@@ -40,7 +41,7 @@ bool NeedsDial(const Step& step) {
 
 Admission::Outcome Admission::TransportReady(Step& step, std::string certificate_name) {
   const ListenerConfig& config = step.config;
-  if (config.dial == Dial::kAccept && (!config.auth || step.traits.upstream_speaks_first))
+  if (config.dial == Dial::kAccept && (!config.auth || config.protocol->upstream_speaks_first))
     Dial(step);
   if (!step.traits.greets && !config.auth && !config.tls) {
     Run(step);
@@ -62,6 +63,7 @@ Admission::Progress Admission::Greeting(Step& step, std::string_view input) {
   switch (opening.status) {
     case Status::kNeedMore:
       step.Write(Side::kClient, opening.to_client);
+      if (!opening.to_client.empty()) step.retry_held_input = true;
       return {};
     case Status::kPass:
       return {.taken = size, .frames = true};
@@ -123,6 +125,10 @@ Admission::Outcome Admission::Authorized(Step& step, const AuthAnswer& answer) {
 // Tells the upstream who the client is.
 void Admission::Introduce(Step& step, Headers headers) {
   if (const std::string& name = step.config.identity.send_header; !name.empty()) {
+    const auto is_it = [&](const auto& it) {
+      return config::Lower(it.first) == config::Lower(name);
+    };
+    std::erase_if(headers, is_it);
     headers.emplace_back(name, HeaderSafe(registration_.state().identity.text()));
   }
   if (!headers.empty()) step.protocol.SetHeaders(headers, state_.opening->to_upstream);
@@ -167,7 +173,7 @@ void Admission::Proceed(Step& step) {
     liveness_.AwaitHandshakeStep(step.now);
     state_.greeting = opening.to_upstream;
     // A request has timeouts of its own.
-    step.timing = step.policy.TimingFor(step.framing, liveness_.waits().overrides.get());
+    step.Retime(liveness_.waits().overrides.get());
     if (IsRequest(step)) step.host.ReportRequest();
   } else {
     state_.opening.Reset();
@@ -180,7 +186,7 @@ void Admission::Proceed(Step& step) {
   // No frame of the gateway's own may reach the client before the answer.
   if (step.traits.awaits_answer) {
     relay_.Reached(step, liveness_, Side::kClient,
-                   ask_upstream ? Boundary::kMidFrame : Boundary::kMessage);
+                   opening.to_client.empty() ? Boundary::kMidFrame : Boundary::kMessage);
   }
   step.retry_held_input = true;
 }
@@ -263,7 +269,7 @@ void Admission::Run(Step& step) {
   lifecycle_.Enter(Phase::kRunning);
   liveness_.StartRunning(step.now);
   // The opening exchange may have agreed on a keep-alive.
-  step.timing = step.policy.TimingFor(step.framing, liveness_.waits().overrides.get());
+  step.Retime(liveness_.waits().overrides.get());
 }
 
 void Admission::Dial(Step& step) {

@@ -33,13 +33,10 @@ Timing Policy::TimingFor(const ProtocolState& state, const TimeoutOverrides* ove
   Timing timing = timing_;
   timing.heartbeat = protocol_->HeartbeatTimeout(state, timing.heartbeat);
   timing.upstream_interval = protocol_->UpstreamInterval(state, timing.upstream_interval);
-  // A long poll is silent for as long as its backend likes.
-  constexpr Duration kLongPoll = std::chrono::minutes(5);
-  if (config_->websocket.relays_http && protocol_->IsRequest(state)) {
-    timing.upstream = std::max(timing.upstream, kLongPoll);
-  }
-  if (overrides == nullptr) return timing;
-  for (size_t i = 0; i < overrides->size(); ++i) {
+  if (config_->websocket.relays_http && protocol_->IsRequest(state))
+    timing.upstream = timing.request;
+  if (overrides == nullptr && timing.heartbeat == timing_.heartbeat) return timing;
+  for (size_t i = 0; overrides != nullptr && i < overrides->size(); ++i) {
     if (!(*overrides)[i]) continue;
     const auto field = kOverridableTimeouts[i].field;
     timing.*field = *(*overrides)[i];
@@ -47,7 +44,7 @@ Timing Policy::TimingFor(const ProtocolState& state, const TimeoutOverrides* ove
     if (field == &Timeouts::idle) timing.idle_is_default = false;
     if (field == &Timeouts::write) timing.write_is_default = false;
   }
-  timing.LetDefaultIdleGiveWay();
+  if (overrides != nullptr) timing.LetDefaultIdleGiveWay();
   if (timing.interval != kOff && timing.heartbeat != kOff &&
       (interval_is_derived_ || timing.interval >= timing.heartbeat)) {
     timing.interval = timing.heartbeat / 3;

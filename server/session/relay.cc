@@ -199,18 +199,19 @@ void Relay::Heartbeat(Step& step, Liveness& liveness, Side from, std::string_vie
     liveness.ClientHeartbeat(step.now);
     ++step.tally.heartbeats_in;
   }
+  if (piece.role == Role::kOwn) return liveness.PingAnswered(step, from);
+  const bool pinged = liveness.state().outbound[from].unanswered_pings != 0;
   const bool feeds_backend = client && kind == Kind::kPing && liveness.PingIsDueUpstream(step);
   if ((step.traits.forwards_heartbeats || feeds_backend) &&
       !(client && step.state.upstream().withheld)) {
     if (step.replay && answerable) step.replay->HeartbeatForwarded(from, frame, kind);
     return step.Forward(Other(from), frame);
   }
-  if (piece.crosses) {
+  if (piece.crosses && !(kind == Kind::kPong && pinged && !client)) {
     if (step.replay && !client && answerable) step.replay->HeartbeatForwarded(from, frame, kind);
     if (step.state[Other(from)].takes_gateway_frames()) step.Forward(Other(from), frame);
     if (kind == Kind::kPong) return;
   }
-  const bool pinged = liveness.state().outbound[from].unanswered_pings != 0;
   if (kind == Kind::kPong || (kind == Kind::kPingOrPong && pinged)) {
     return liveness.PingAnswered(step, from);
   }

@@ -196,6 +196,8 @@ void Session::Receive(Step& step, Side from, std::span<char> bytes) {
   from == Side::kClient ? relay_.CountInput(step, bytes.size()) : liveness_.UpstreamHeard(step);
   if (from == Side::kClient && step.traits.hears_any_byte) liveness_.ClientHeard(step.now);
   Feed(step, from, bytes);
+  if (from == Side::kUpstream && step.config.heartbeat.negotiated)
+    step.Retime(liveness_.waits().overrides.get());
   Settle(step);
 }
 
@@ -226,6 +228,7 @@ size_t Session::Consume(Step& step, Side from, std::span<char> input) {
     const std::string_view bytes(input.data(), input.size());
     const Admission::Progress progress =
         client ? admission()->Greeting(step, bytes) : admission()->Answer(step, bytes);
+    if (may_reconnect() && step.protocol.IsRequest(step.framing)) ForgoReconnecting(step);
     if (progress.frames) return RelayFrames(step, from, input.first(progress.taken));
     BeginClose(step, progress.ending);
     return progress.taken;
@@ -522,7 +525,7 @@ void Session::CloseAt(TimePoint when, CloseReason reason) {
 
 void Session::Override(Step& step, const TimeoutOverrides& overrides) {
   liveness_.Override(step.now, overrides);
-  step.timing = step.policy.TimingFor(step.framing, liveness_.waits().overrides.get());
+  step.Retime(liveness_.waits().overrides.get());
 }
 
 Relay::Sent Session::Send(Step& step, SharedQueue& frames, std::string_view& cause) {

@@ -44,6 +44,8 @@ struct Step {
     output[to].Copied().append(bytes);
     output[to].MarkData();
   }
+  // After the session's own timeouts, or those that its protocol negotiates, have changed.
+  void Retime(const TimeoutOverrides* overrides) { timing = policy.TimingFor(framing, overrides); }
   // From 0 to 1, and spread evenly over sessions. It comes from the id, so that it takes no memory
   // and survives a reload.
   [[nodiscard]] double share() const {

@@ -37,6 +37,8 @@ void Teardown::Begin(Step& step, const Ending& ending) {
     if (ending.by == Ending::By::kReset) {
       exit.reset = endpoint.sending == Sending::kOpen && !endpoint.end_announced;
     }
+    // A response that is cut short may have no length by which the client could tell.
+    if (phase == Phase::kRefusing && verdict && side == Side::kClient) exit.reset = true;
     if (endpoint.end_announced || !verdict) exit.not_before = step.now + kCourtesy;
     const bool more_to_come = side == Side::kClient ? state_.owes_farewell : ending.drains_client;
     if (!more_to_come) lifecycle_.Seal(side);

@@ -26,12 +26,6 @@ constexpr auto kForwardingNames = std::to_array<std::string_view>(
      "x-envoy-external-address", "x-envoy-internal", "x-host", "x-originating-ip", "x-proxyuser-ip",
      "x-scheme", "x-url-scheme"});
 
-// CGI-style backends turn punctuation in a name into underscores, so X_Real_IP equals X-Real-IP.
-std::string WithHyphens(std::string name) {
-  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
-  return name;
-}
-
 // Some load balancers add a port, as in "192.0.2.1:4711" or "[2001:db8::1]:4711".
 std::optional<Address> ParseHop(std::string_view hop) {
   if (hop.starts_with('[')) return Address::Parse(hop.substr(1, hop.find(']') - 1));
@@ -56,13 +50,19 @@ std::optional<Address> ForwardedAddress(const HttpHead& request, const Address& 
 // X-Forwarded-For never passes, since the gateway writes its own.
 bool MayPassFromLoadBalancer(std::string_view name) {
   const std::string lower = AsciiLower(name);
-  return lower == WithHyphens(lower) && lower != AsciiLower(kForwardedFor);
+  return lower == PlainHeaderName(name) && lower != AsciiLower(kForwardedFor);
 }
 
 }  // namespace
 
+std::string PlainHeaderName(std::string_view name) {
+  std::string plain = AsciiLower(name);
+  std::ranges::replace_if(plain, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
+  return plain;
+}
+
 bool IsForwardingHeader(std::string_view name) {
-  const std::string plain = WithHyphens(AsciiLower(name));
+  const std::string plain = PlainHeaderName(name);
   return std::ranges::any_of(kForwardingPrefixes, [&](auto it) { return plain.starts_with(it); }) ||
          std::ranges::any_of(kForwardingSuffixes, [&](auto it) { return plain.ends_with(it); }) ||
          std::ranges::count(kForwardingNames, plain) != 0;

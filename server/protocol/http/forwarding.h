@@ -13,6 +13,9 @@
 
 namespace idlegate {
 
+// CGI-style backends turn punctuation in a name into underscores, so X_Real_IP equals X-Real-IP.
+// This gives one spelling for all such names.
+std::string PlainHeaderName(std::string_view name);
 // Whether some backend would read a header of this name as one of them.
 bool IsForwardingHeader(std::string_view name);
 

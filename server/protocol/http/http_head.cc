@@ -29,22 +29,6 @@ std::string_view TakeUntil(char separator, std::string_view& text) {
   return taken;
 }
 
-std::string FormDecoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char* const digits = text.data() + at + 1;
-    uint8_t byte = 0;
-    if (text[at] == '%' && at + 2 < text.size() &&
-        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      at += 2;
-    } else {
-      decoded += text[at] == '+' ? ' ' : text[at];
-    }
-  }
-  return decoded;
-}
-
 int OnTarget(llhttp_t* parser, const char* at, size_t size) {
   static_cast<HttpHead*>(parser->data)->target = {at, size};
   return 0;
@@ -155,9 +139,26 @@ std::optional<std::string> HttpHead::Query(std::string_view name) const {
   TakeUntil('?', rest);
   while (!rest.empty()) {
     std::string_view parameter = TakeUntil('&', rest);
-    if (FormDecoded(TakeUntil('=', parameter)) == name) return FormDecoded(parameter);
+    if (PercentDecoded(TakeUntil('=', parameter), true) == name)
+      return PercentDecoded(parameter, true);
   }
   return std::nullopt;
+}
+
+std::string PercentDecoded(std::string_view text, bool form) {
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char* const digits = text.data() + at + 1;
+    uint8_t byte = 0;
+    if (text[at] == '%' && at + 2 < text.size() &&
+        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
+      decoded += static_cast<char>(byte);
+      at += 2;
+    } else {
+      decoded += form && text[at] == '+' ? ' ' : text[at];
+    }
+  }
+  return decoded;
 }
 
 std::string AsciiLower(std::string_view text) {

@@ -1,4 +1,4 @@
-// The head of an HTTP/1 request or response, as far as an upgrade needs it.
+// The head of an HTTP/1 request or response.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +39,8 @@ struct HttpHead {
   // The head as it came, less the fields of these names and the empty line at its end.
   [[nodiscard]] std::string Without(const std::vector<std::string_view>& names) const;
 
+  [[nodiscard]] bool is_interim() const { return status / 100 == 1 && status != 101; }
+
   [[nodiscard]] std::string_view Path() const { return target.substr(0, target.find('?')); }
   // The first query parameter of this name, decoded as a form is.
   [[nodiscard]] std::optional<std::string> Query(std::string_view name) const;
@@ -54,6 +56,8 @@ struct HttpHead {
   std::vector<Field> fields;
 };
 
+// Only a form has + for a space.
+std::string PercentDecoded(std::string_view text, bool form = false);
 std::string AsciiLower(std::string_view text);
 
 }  // namespace idlegate

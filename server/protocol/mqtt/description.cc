@@ -1,10 +1,13 @@
 // Which keys `protocol: mqtt` takes, with its defaults and checks.
 #include "config/listener.h"
+#include "server/protocol/mqtt/opening.h"
 
 namespace idlegate::mqtt {
 namespace {
 
 constexpr std::array kIdentitySources{IdentitySource::kClientId};
+
+}  // namespace
 
 // A client's subscriptions and queued messages are kept by one broker.
 void SetDefaults(ListenerConfig& listener) { listener.balance = Balance::kFirst; }
@@ -16,8 +19,6 @@ void CheckUpstreamKeepAlive(const config::Section& section, const ListenerConfig
     section.Report("upstream_interval", "an MQTT keep-alive is whole seconds, from 1s to 65535s");
   }
 }
-
-}  // namespace
 
 extern const ProtocolDescription kDescription{
     .name = "mqtt",

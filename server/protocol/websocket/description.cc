@@ -8,14 +8,15 @@ namespace idlegate::websocket {
 namespace {
 
 constexpr std::array kIdentitySources{IdentitySource::kResponseHeader, IdentitySource::kQuery,
-                                      IdentitySource::kHeader};
+                                      IdentitySource::kHeader, IdentitySource::kPath};
 
 void SetDefaults(ListenerConfig& listener) {
   listener.timeouts.heartbeat = std::chrono::seconds(60);
 }
 
-size_t MeasureHeartbeat(const BytePattern& frame, Match, const ListenerConfig&) {
-  if (!IsUtf8(frame.bytes)) {
+size_t MeasureHeartbeat(const BytePattern& frame, Match, const ListenerConfig& listener) {
+  // Rules also apply to binary messages.
+  if (!listener.heartbeat.has_rules() && !IsUtf8(frame.bytes)) {
     throw config::BadValue{"is a text message on websocket, so it must be UTF-8"};
   }
   return frame.bytes.size();
@@ -38,6 +39,11 @@ void CheckListener(const config::Section& section, const ListenerConfig& listene
   check_alpn("upstream_tls", listener.upstream_tls);
 }
 
+void CheckHeartbeat(const config::Section& section, const ListenerConfig& listener) {
+  if (listener.heartbeat.between_frames.empty()) return;
+  section.Report("between_frames", "has no use with protocol: websocket; write a rule instead");
+}
+
 }  // namespace
 
 extern const ProtocolDescription kDescription{
@@ -46,12 +52,15 @@ extern const ProtocolDescription kDescription{
     .identity_sources = kIdentitySources,
     .takes_heartbeats = true,
     .takes_upstream_interval = true,
+    .takes_negotiated = true,
     .takes_goodbye = true,
     .has_control_pings = true,
     .opens_with_http = true,
+    .relays_http = true,
     .set_defaults = SetDefaults,
     .measure_heartbeat = MeasureHeartbeat,
     .check_listener = CheckListener,
+    .check_heartbeat = CheckHeartbeat,
 };
 
 }  // namespace idlegate::websocket

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 
+#include "server/protocol/http/head_search.h"
 #include "server/protocol/http/http_body.h"
+#include "server/protocol/http/request_body.h"
 #include "server/protocol/state_members.h"
 #include "server/protocol/utf8.h"
 
@@ -12,18 +14,13 @@ namespace idlegate::websocket {
 enum class Stage : uint8_t {
   kOpening,
   kOpen,
-  kRefusing,  // The upstream has refused the upgrade, and the body of its response is relayed.
-};
-
-// The search for the end of an HTTP head: first the request's, and then the response's.
-struct HeadProgress {
-  uint16_t start;     // Interim (1xx) responses come before this offset.
-  uint16_t searched;  // So many bytes from there do not hold the end.
+  kRefusing,  // The upstream has not upgraded, and the body of its response is relayed.
 };
 
 struct Sender {
   bool fragmented : 1;  // Its latest data frame is not the last of its message.
   bool sent_close : 1;
+  RequestBody::Phase body_phase : 3;  // Only the client's is used.
 };
 
 struct State {
@@ -47,6 +44,13 @@ struct State {
     refusal_phase = member(12, refusal_phase, HttpBody::Phase::kTrailerLine);
     is_text = member(14, is_text);
     utf8 = member(15, utf8, Utf8State::kInvalid);
+    is_request = member(16, is_request);
+    client.body_phase = member(17, client.body_phase, RequestBody::Phase::kMalformed);
+    body_may_announce = member(18, body_may_announce);
+    const bool in_body = client.body_phase == RequestBody::Phase::kSized ||
+                         client.body_phase == RequestBody::Phase::kChunkData;
+    member.Require(!in_body || remaining[Side::kClient] > 0);
+    member.Require(!is_request || stage != Stage::kOpen);
     member.Require(refusal_phase != HttpBody::Phase::kSized || remaining[Side::kUpstream] > 0);
   }
 
@@ -55,15 +59,23 @@ struct State {
     remaining[Side::kUpstream] = body.remaining;
   }
 
-  PerSide<uint64_t> remaining;  // Bytes to come of a frame's payload, or of a refusal's body.
+  void SetRequestBody(const RequestBody& body) {
+    senders[Side::kClient].body_phase = body.phase;
+    remaining[Side::kClient] = body.remaining;
+  }
+
+  PerSide<uint64_t> remaining;  // Bytes to come of a frame's payload, or of an HTTP body.
   union {
-    HeadProgress head;  // In kOpening.
-    uint32_t mask;      // Afterwards: the client's, rotated to start at its next byte of payload.
+    HeadProgress head;  // In kOpening: first the request's, and then the response's.
+    uint32_t mask;      // On a server: the client's, rotated to start at its next byte of payload.
+    uint32_t deadline_ms;  // On a relay: what `heartbeat.negotiated` has found, or 0.
   };
   PerSide<Sender> senders;
   Stage stage : 2;
   bool has_extension : 1;  // An agreed extension may use the reserved bits.
   bool upstream_sent_pong : 1;
+  bool is_request : 1;         // A plain one, which is not an upgrade.
+  bool body_may_announce : 1;  // The start of its response's body is still to be read.
   bool is_text : 1;  // Of the client's message. A relay keeps neither this, `utf8` nor `mask`.
   Utf8State utf8 : 4;
   HttpBody::Phase refusal_phase : 4;

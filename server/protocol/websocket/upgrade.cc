@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "config/load.h"
+#include "server/protocol/client_name.h"
 #include "server/protocol/framing.h"
 #include "server/protocol/http/forwarding.h"
+#include "server/protocol/websocket/plain_request.h"
 
 namespace idlegate {
 namespace {
@@ -103,80 +106,38 @@ bool AllowsOrigin(const ListenerConfig& config, const HttpHead& request) {
   });
 }
 
-std::string RewriteRequest(const ListenerConfig& config, const HttpHead& request,
-                           const Forwarding& forwarding) {
+std::string RewriteRequest(const HttpHead& request, const Forwarding& forwarding,
+                           std::vector<std::string_view> removed) {
   const HttpHead passed{.start_line = request.start_line, .fields = forwarding.kept};
-  std::vector removed{kResumedHeader};
-  // A compressed heartbeat could not be recognised, and another upstream would lack the dictionary.
-  if (config.heartbeat.ping || config.heartbeat.pong || config.reconnect) {
-    removed.emplace_back("Sec-WebSocket-Extensions");
-  }
+  removed.push_back(kResumedHeader);
   std::string text = passed.Without(removed);
   for (const auto& [name, value] : forwarding.added) {
     text.append(name).append(": ").append(value).append("\r\n");
   }
-  return text.append("\r\n");
+  return text;
 }
 
-std::string AcceptRequest(const HttpHead& request) {
+// A compressed heartbeat could not be recognised, and another upstream would lack the dictionary.
+bool ReadsMessages(const ListenerConfig& config) {
+  const HeartbeatConfig& heartbeat = config.heartbeat;
+  return heartbeat.ping || heartbeat.pong || heartbeat.has_rules() || heartbeat.negotiated ||
+         config.reconnect;
+}
+
+std::string AcceptRequest(const HttpHead& request, std::string_view preferred) {
   std::string text =
       "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
       "Sec-WebSocket-Accept: ";
   text.append(AcceptValue(*request.Only("Sec-WebSocket-Key"))).append("\r\n");
   // Browsers give up if they offer subprotocols and none is chosen.
   if (const auto offered = request.List("Sec-WebSocket-Protocol"); !offered.empty()) {
-    text.append("Sec-WebSocket-Protocol: ").append(offered.front()).append("\r\n");
+    const auto found = std::ranges::find_if(
+        offered, [&](std::string_view name) { return name.find(preferred) != std::string::npos; });
+    text.append("Sec-WebSocket-Protocol: ")
+        .append(found != offered.end() ? *found : offered.front())
+        .append("\r\n");
   }
   return text.append("\r\n");
-}
-
-Opening AnswerHealthCheck(const HttpHead& request, bool ready) {
-  std::string answer = ready ? PlainHttpResponse("200 OK", "ready")
-                             : PlainHttpResponse("503 Service Unavailable", "draining");
-  if (request.method == "HEAD") answer.resize(HttpHead::FindEnd(answer, 0));
-  return {.status = Opening::Status::kProbe, .to_client = std::move(answer)};
-}
-
-}  // namespace
-
-Opening JudgeUpgradeRequest(const ListenerConfig& config, const HttpHead& request,
-                            const Address& peer, bool ready) {
-  const std::string& health_path = config.websocket.health_path;
-  if (!health_path.empty() && request.Path() == health_path &&
-      !request.Lists("Upgrade", "websocket")) {
-    return AnswerHealthCheck(request, ready);
-  }
-  std::optional<Opening> fault = FindUnsafeRequest(request);
-  if (!fault && !config.relayed()) fault = FindUpgradeFault(request);
-  if (fault) return *std::move(fault);
-  if (!AllowsOrigin(config, request)) {
-    Opening refusal = RefuseUpgrade("403 Forbidden", "the origin is not allowed");
-    refusal.reason = CloseReason::kDenied;
-    return refusal;
-  }
-
-  const Forwarding forwarding(config, request, peer);
-  Opening opening{.status = Opening::Status::kAccepted, .address = forwarding.address};
-  if (config.relayed()) {
-    opening.to_upstream = RewriteRequest(config, request, forwarding);
-  } else {
-    opening.to_client = AcceptRequest(request);
-  }
-  if (config.identity.from == IdentitySource::kQuery) {
-    opening.identity = request.Query(config.identity.name);
-  } else if (config.identity.from == IdentitySource::kHeader) {
-    opening.identity = request.Only(config.identity.name);
-  }
-  if (config.auth) {
-    opening.fields.emplace_back("path", request.target);
-    for (const HttpHead::Field& field : forwarding.kept) {
-      opening.headers.emplace_back(AsciiLower(field.name), field.value);
-    }
-    for (const auto& [name, value] : forwarding.added) {
-      opening.headers.emplace_back(AsciiLower(name), value);
-    }
-  }
-  return opening;
 }
 
 Opening JudgeUpgradeResponse(const ListenerConfig& config, const HttpHead& response) {
@@ -197,6 +158,141 @@ Opening JudgeUpgradeResponse(const ListenerConfig& config, const HttpHead& respo
   }
   opening.to_client = response.Without(removed).append("\r\n");
   return opening;
+}
+
+constexpr std::string_view kBadAnswer = "the upstream's answer is not HTTP, or is over 32 KiB";
+
+}  // namespace
+
+Upgrade::Upgrade(const ListenerConfig& config, std::string_view carried)
+    : config_(config), carried_(carried) {
+  if (const std::string& paths = config.websocket.http_paths; !paths.empty()) {
+    plain_paths_.emplace(paths, Regex::Extent::kAnywhere);
+  }
+  if (config.identity.from == IdentitySource::kPath && !config.identity.regex.empty()) {
+    name_in_path_.emplace(config.identity.regex, Regex::Extent::kAnywhere);
+  }
+}
+
+Opening Upgrade::ReadRequest(HeadProgress& progress, std::string_view input, const Address& peer,
+                             bool ready, std::optional<RequestBody>* body) const {
+  const HeadSearch search = HeadSearch::Run(progress, HttpHead::Kind::kRequest, input);
+  if (search.outcome == HeadSearch::Outcome::kNeedMore) return {};
+  if (search.outcome == HeadSearch::Outcome::kTooLarge) {
+    return RefuseUpgrade("431 Request Header Fields Too Large", "the request is over 32 KiB");
+  }
+  if (!search.head) return RefuseUpgrade(kBadRequest, "the request is not valid HTTP");
+  const HttpHead& request = *search.head;
+  const WebSocketConfig& websocket = config_.websocket;
+  const bool upgrades = request.Lists("Upgrade", "websocket");
+  const bool is_check =
+      !upgrades && !websocket.health_path.empty() && request.Path() == websocket.health_path;
+  const bool plain = !upgrades && websocket.relays_http && body != nullptr &&
+                     AllowsPlainRequest(plain_paths_, request);
+  Opening opening = is_check ? AnswerHealthCheck(request, ready) : Judge(request, peer, plain);
+  opening.size = search.end;
+  if (plain) *body = RequestBody::After(request);
+  return opening;
+}
+
+Opening Upgrade::ReadResponse(HeadProgress& progress, std::string_view input,
+                              std::optional<HttpHead>* head) const {
+  HeadSearch search = HeadSearch::FinalResponse(progress, input);
+  if (search.outcome == HeadSearch::Outcome::kNeedMore) return {};
+  if (!search.head) return Malformed(kBadAnswer);
+  Opening answer = JudgeUpgradeResponse(config_, *search.head);
+  if (answer.to_client.empty()) return answer;
+  answer.size = search.end;
+  answer.to_client.insert(0, input.substr(0, std::exchange(progress.start, 0)));
+  if (head != nullptr) *head = std::move(search.head);
+  return answer;
+}
+
+Opening Upgrade::ReadPlainResponse(HeadProgress& progress, std::string_view input,
+                                   std::optional<HttpHead>& head) const {
+  HeadSearch search = HeadSearch::Run(progress, HttpHead::Kind::kResponse, input);
+  if (search.outcome == HeadSearch::Outcome::kNeedMore) return {};
+  if (!search.head) return Malformed(kBadAnswer);
+  Opening answer = JudgePlainResponse(config_, *search.head);
+  answer.size = search.end;
+  head = std::move(search.head);
+  return answer;
+}
+
+std::optional<std::string> Upgrade::FindName(const HttpHead& request) const {
+  const IdentityConfig& identity = config_.identity;
+  if (identity.from == IdentitySource::kQuery) return request.Query(identity.name);
+  if (identity.from == IdentitySource::kHeader) {
+    return std::optional<std::string>(request.Only(identity.name));
+  }
+  const std::string_view path = request.Path();
+  // A client that has left its name out must not be called after the route's last segment.
+  if (identity.from != IdentitySource::kPath || (!name_in_path_ && path == config_.match.path)) {
+    return std::nullopt;
+  }
+  Regex::Groups groups{path.substr(path.rfind('/') + 1)};
+  if (name_in_path_ && !name_in_path_->Matches(path, &groups)) return std::nullopt;
+  std::string name = PercentDecoded(FirstGroup(groups));
+  return IsClientName(name) ? std::optional(std::move(name)) : std::nullopt;
+}
+
+Opening Upgrade::Judge(const HttpHead& request, const Address& peer, bool plain) const {
+  const ListenerConfig& config = config_;
+  const bool answers = !config.relayed() || !carried_.empty();
+  std::optional<Opening> fault = plain ? FindAmbiguity(request) : FindUnsafeRequest(request);
+  if (!fault && answers) fault = FindUpgradeFault(request);
+  if (fault) return *std::move(fault);
+  if (!AllowsOrigin(config, request)) {
+    Opening refusal = RefuseUpgrade("403 Forbidden", "the origin is not allowed");
+    refusal.reason = CloseReason::kDenied;
+    return refusal;
+  }
+
+  const Forwarding forwarding(config, request, peer);
+  Opening opening{.status = Opening::Status::kAccepted,
+                  .identity = FindName(request),
+                  .address = forwarding.address};
+  if (answers) opening.to_client = AcceptRequest(request, carried_);
+  if (plain) {
+    // With one request on each connection, no later one can miss the hook or the routes.
+    opening.to_upstream = RewriteRequest(request, forwarding,
+                                         {"Connection", "Keep-Alive", "Proxy-Connection", "Upgrade",
+                                          "HTTP2-Settings"})
+                              .append("Connection: close\r\n\r\n");
+  } else if (config.relayed()) {
+    std::vector<std::string_view> removed;
+    if (answers || ReadsMessages(config)) removed.emplace_back("Sec-WebSocket-Extensions");
+    opening.to_upstream = RewriteRequest(request, forwarding, removed).append("\r\n");
+  }
+  if (config.auth) {
+    opening.fields.emplace_back("path", request.target);
+    if (plain) opening.fields.emplace_back("method", request.method);
+    for (const HttpHead::Field& field : forwarding.kept) {
+      opening.headers.emplace_back(AsciiLower(field.name), field.value);
+    }
+    for (const auto& [name, value] : forwarding.added) {
+      opening.headers.emplace_back(AsciiLower(name), value);
+    }
+  }
+  return opening;
+}
+
+void SetRequestHeaders(const Headers& headers, std::string& request) {
+  const size_t size = HttpHead::FindEnd(request, 0);
+  auto head = HttpHead::Parse(HttpHead::Kind::kRequest, std::string_view(request).substr(0, size));
+  if (!head) return;
+  std::set<std::string> names;
+  for (const auto& [name, value] : headers) names.insert(PlainHeaderName(name));
+  const auto is_set = [&](std::string_view name) { return names.contains(PlainHeaderName(name)); };
+  std::erase_if(head->fields, [&](const HttpHead::Field& field) { return is_set(field.name); });
+  // A further proxy would drop the headers that Connection names.
+  std::string text = std::ranges::any_of(head->List("Connection"), is_set)
+                         ? head->Without({"Connection"}).append("Connection: Upgrade\r\n")
+                         : head->Without({});
+  for (const auto& [name, value] : headers) {
+    if (!value.empty()) text.append(name).append(": ").append(value).append("\r\n");
+  }
+  request.replace(0, size, text.append("\r\n"));
 }
 
 std::string WithAgreedSubprotocol(std::string_view request, std::string_view response) {
@@ -232,6 +328,28 @@ std::string PlainHttpResponse(std::string_view status, std::string_view text,
   response.append(status).append("\r\n").append(fields);
   response.append("Connection: close\r\nContent-Type: text/plain\r\nContent-Length: ");
   return response.append(std::to_string(text.size() + 1)).append("\r\n\r\n").append(text) += '\n';
+}
+
+std::string RefusalResponse(CloseReason reason, const Rejection& rejection) {
+  using enum CloseReason;
+  std::string_view status = "502 Bad Gateway";
+  if (reason == kDenied || reason == kKicked || reason == kReplaced) status = "403 Forbidden";
+  if (rejection.kind == Rejection::Kind::kUnauthenticated) status = "401 Unauthorized";
+  if (reason == kShutdown || reason == kShed || reason == kOverloaded ||
+      rejection.kind == Rejection::Kind::kHookFailed) {
+    status = "503 Service Unavailable";
+  }
+  if (reason == kUpstreamStalled || reason == kHandshakeTimeout) status = "504 Gateway Timeout";
+  const std::string& challenge = rejection.challenge;
+  return PlainHttpResponse(status, Name(reason),
+                           challenge.empty() ? "" : "WWW-Authenticate: " + challenge + "\r\n");
+}
+
+Opening AnswerHealthCheck(const HttpHead& request, bool ready) {
+  std::string answer = ready ? PlainHttpResponse("200 OK", "ready")
+                             : PlainHttpResponse("503 Service Unavailable", "draining");
+  if (request.method == "HEAD") answer.resize(HttpHead::FindEnd(answer, 0));
+  return {.status = Opening::Status::kProbe, .to_client = std::move(answer)};
 }
 
 Opening RefuseUpgrade(std::string_view status, std::string_view cause, std::string_view fields) {
