@@ -330,7 +330,7 @@ const Kind<size_t> kLengthSize{
     AsLengthSize,
     [](size_t size) { return size == LengthConfig::kVarint ? "varint" : std::to_string(size); },
     Count(1, 8).schema + R"(, {"const": "varint"})",
-    [](size_t size) { return size >= 1 && size <= LengthConfig::kVarint; }};
+    [](size_t size) { return (size >= 1 && size <= 8) || size == LengthConfig::kVarint; }};
 const Kind<double> kPercent{AsPercent, [](double it) { return fmt::format("{:.7g}%", it * 100); },
                             PatternSchema(R"(^(100|\d{1,2}(\.\d+)?) ?%$)") + ", " + kOffSchema,
                             [](double it) { return it >= 0 && it <= 1; }};

@@ -31,7 +31,7 @@ template <>
 inline constexpr auto kEnumNames<Messages> = EnumWords("off", "event", "echo", "discard");
 
 struct LengthConfig {
-  static constexpr size_t kVarint = 9;  // As `size`: base 128, low digits first.
+  static constexpr size_t kVarint = 128;  // As `size`: base 128, low digits first.
 
   size_t offset = 0;  // At most 248.
   size_t size = 4;    // 1 to 8, or kVarint.

@@ -90,6 +90,7 @@ TEST_CASE("line: a heartbeat may be empty, or both a ping and a pong") {
 TEST_CASE("line: with pongs off, pings are swallowed and none is sent") {
   ListenerConfig config = Lines();
   config.heartbeat.pong_off = true;
+  config.heartbeat.pong.reset();
   CHECK(FromClient(config, "PING\n") == Transcript{"ping:"});
   CHECK_FALSE(Conversation(config).protocol->traits().pings_client);
 }

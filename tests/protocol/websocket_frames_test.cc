@@ -173,7 +173,7 @@ TEST_CASE("WebSocket: a text message in one frame can be a heartbeat") {
                                Masked(0x81, "pin") + Masked(0x81, "ping\xFF")) ==
         Transcript{"ping:" + Unmasked(0x81, "pong 1"), "pong", "message:ping", "message:pin",
                    "bad text"});
-  const Conversation talk(config);
+  Conversation talk(config);
   std::string out;
   CHECK(talk.protocol->Pong(talk.state, Side::kClient, Masked(0x81, "ping"), out) ==
         Boundary::kMessage);

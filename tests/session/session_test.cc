@@ -78,7 +78,7 @@ TEST_CASE("a named client passes the hook and the claim, and opens once it has a
   CHECK(d.phase() == Phase::kGreeting);
   d.Reads(kClient, "ann\n");
   CHECK(d.phase() == Phase::kAuthorizing);
-  d.session->Authorized(d.step(), true, {}, {});
+  d.session->Authorized(d.step(), {.admitted = true});
   CHECK(d.phase() == Phase::kClaiming);
   CHECK(d.host.TakeCalls() == "authorize, claim");
   CHECK(d.TakeOutput(kUpstream).empty());
