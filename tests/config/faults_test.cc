@@ -132,7 +132,8 @@ TEST_CASE("an identity that the listener cannot supply or vouch for") {
   Refused(kRaw + "identity: {from: client_id}", "needs protocol: mqtt");
   Refused(kRaw + "identity: {from: auth}", "needs auth.url");
   Refused(kLine + "identity: {from: query, name: a, trust_client: true}", "protocol: websocket");
-  Refused(kMqtt + "identity: {from: first_frame, trust_client: true}", "needs protocol: raw, line, length");
+  Refused(kMqtt + "identity: {from: first_frame, trust_client: true}",
+          "needs protocol: raw, line, length");
   Refused("protocol: websocket, messages: echo, identity: {from: response_header, name: a}",
           "needs an upstream");
   Refused(kWebSocket + "identity: {from: query, name: id}", "only what the client claims");
