@@ -71,9 +71,10 @@ HeartbeatRule AsRule(const Value& value) {
   };
   read("match", rule.match, Word<Match>());
   read("from", rule.from, Word<Pinger>());
+  read("data", rule.data, kBool);
   read("ping", rule.ping, FrameKind(rule.match));
   if (section.IsOn("pong")) read("pong", rule.pong, PongKind(rule));
-  section.CheckKeys(EnumWords("ping", "pong", "match", "from"));
+  section.CheckKeys(EnumWords("ping", "pong", "match", "from", "data"));
   if (!section.Has("ping") && !section.IsOn("pong")) throw BadValue{"needs a ping or a pong"};
   return rule;
 }
@@ -82,6 +83,7 @@ std::string ShowRule(const HeartbeatRule& rule) {
   std::string text = "{";
   if (rule.ping) text += "ping: " + FrameKind(rule.match).show(*rule.ping) + ", ";
   if (rule.pong) text += "pong: " + PongKind(rule).show(*rule.pong) + ", ";
+  if (rule.data) text += "data: true, ";
   return fmt::format("{}match: {}, from: {}}}", text, ConfigName(rule.match),
                      ConfigName(rule.from));
 }
@@ -89,9 +91,10 @@ std::string ShowRule(const HeartbeatRule& rule) {
 std::string RuleSchema() {
   return fmt::format(R"({{"type": "object", "additionalProperties": false, "properties": {{)"
                      R"("ping": {{"anyOf": [{0}]}}, "pong": {{"anyOf": [{0}, {1}]}}, )"
+                     R"("data": {{"anyOf": [{5}, {4}]}}, )"
                      R"("match": {{"anyOf": [{2}, {4}]}}, "from": {{"anyOf": [{3}, {4}]}}}}}})",
                      kBytePattern.schema, kOffSchema, Word<Match>().schema, Word<Pinger>().schema,
-                     kVariableSchema);
+                     kVariableSchema, kBool.schema);
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ struct HeartbeatRule {
   std::optional<BytePattern> pong;
   Match match = Match::kExact;
   Pinger from = Pinger::kBoth;
+  bool data = false;  // The `ping` is a message, such as a login, that the server must answer.
   bool operator==(const HeartbeatRule&) const = default;
 };
 

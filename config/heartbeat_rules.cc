@@ -75,6 +75,9 @@ void CheckRules(const Section& section, const ListenerConfig& listener) {
     const HeartbeatRule& rule = heartbeat.rules[i];
     const Section map(items[i], "");
     if (rule.ping) map.CheckValue("ping", [&] { CheckFrame(*rule.ping, rule.match, listener); });
+    if (rule.data && (!rule.ping || !rule.pong || listener.relayed() || !listener.whole_frames)) {
+      map.Report("data", "needs a ping, a pong, whole_frames: true and no upstream");
+    }
     if (!rule.pong) continue;
     map.CheckValue("pong", [&] {
       CheckFrame(*rule.pong, rule.match, listener);

@@ -8,16 +8,6 @@
 namespace idlegate {
 namespace {
 
-std::string ToHex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const char byte : bytes) {
-    hex += kDigits[static_cast<uint8_t>(byte) >> 4];
-    hex += kDigits[byte & 0xF];
-  }
-  return hex;
-}
-
 std::optional<std::string> Decode(IdentityEncoding encoding, std::string_view bytes) {
   if (encoding == IdentityEncoding::kHex) return ToHex(bytes);
   if (encoding == IdentityEncoding::kBcd) return FromBcd(bytes);
@@ -32,6 +22,16 @@ bool IsFixedHeartbeat(const HeartbeatConfig& heartbeat, std::string_view bytes) 
 }
 
 }  // namespace
+
+std::string ToHex(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const char byte : bytes) {
+    hex += kDigits[static_cast<uint8_t>(byte) >> 4];
+    hex += kDigits[byte & 0xF];
+  }
+  return hex;
+}
 
 std::optional<std::string> FromBcd(std::string_view bytes) {
   std::string digits = ToHex(bytes);
@@ -101,7 +101,7 @@ Opening FirstFrameReader::Judge(const FirstFrame& frame) const {
   }
   if (!config.auth) return opening;
   opening.frame = frame.bytes;
-  if (config.messages != Messages::kEvent || frame.is_heartbeat) return opening;
+  if (config.messages != Messages::kEvent || frame.is_heartbeat || frame.is_report) return opening;
   // The frame holds credentials, so it must not become an event. Only a whole one can be skipped.
   if (frame.wire_size == 0) return Malformed("the login frame is over 4 KiB");
   opening.size = frame.wire_size;

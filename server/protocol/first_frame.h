@@ -21,12 +21,15 @@ struct FirstFrame {
   bool whole = false;
   size_t wire_size = 0;  // With its delimiter. It is 0 if `bytes` is only part of the frame.
   bool is_heartbeat = false;
+  bool is_report = false;  // The framer knows that it is no login, so it may become an event.
   // Set by a framer that knows where its protocol has the name. Empty if this frame has none.
   std::optional<std::string> name;
 };
 
 // Whether a session must read the first frame before it starts, for a name or for the auth hook.
 bool NeedsFirstFrame(const ListenerConfig& config);
+
+std::string ToHex(std::string_view bytes);
 
 // An odd number of digits, such as an IMEI's 15, is padded with a final F or else a leading 0.
 // Returns nothing if there are other digits than decimal ones.

@@ -56,6 +56,11 @@ class FramedProtocol : public Protocol {
     return {};
   }
 
+  void Acknowledge(ProtocolState& state, std::string_view message,
+                   std::string& out) const override {
+    if (traits().acknowledges) Pong(state, Side::kClient, message, out);
+  }
+
   static void Describe(FirstFrame&) {}
 
  protected:
@@ -73,7 +78,8 @@ class FramedProtocol : public Protocol {
             .passes_pings = has_rules,
             .opaque_upstream = heartbeat.forward && !config.reconnect && !has_rules,
             .fin_ends_message = Framer::kFinEndsMessage,
-            .hears_any_byte = config.passes_stray_bytes};
+            .hears_any_byte = config.passes_stray_bytes,
+            .acknowledges = std::ranges::any_of(heartbeat.rules, &HeartbeatRule::data)};
   }
 
  private:
@@ -108,7 +114,7 @@ class FramedProtocol : public Protocol {
     Piece piece;
     for (; !bytes.empty(); bytes.remove_prefix(piece.size)) {
       piece = Cut(state, Side::kUpstream, bytes);
-      if (piece.size == 0) return false;
+      if (piece.size == 0 && piece.kind != Piece::Kind::kData) return false;
     }
     return piece.boundary == Boundary::kMessage;
   }

@@ -69,7 +69,8 @@ Piece TakePayload(Count& remaining, std::string_view input, size_t header) {
 template <typename State, typename Step>
 Piece JoinMessages(State& state, std::string_view input, const Step& step) {
   const auto ends_message = [](const Piece& piece) {
-    return piece.kind == Piece::Kind::kData && piece.boundary == Boundary::kMessage;
+    return piece.kind == Piece::Kind::kData && piece.boundary == Boundary::kMessage &&
+           piece.role != Piece::Role::kLogin;
   };
   Piece run = step(input);
   if (!ends_message(run) || run.role == Piece::Role::kFiller) return run;

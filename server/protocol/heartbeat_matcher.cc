@@ -11,15 +11,17 @@ bool Includes(Pinger who, Side side) {
 
 }  // namespace
 
-bool HeartbeatMatcher::Rule::PingsFrom(Side side) const { return ping && Includes(from, side); }
+bool HeartbeatMatcher::Rule::PingsFrom(Side side) const {
+  return ping && !data && Includes(from, side);
+}
 
 bool HeartbeatMatcher::Rule::PongsFrom(Side side) const {
-  return pong && Includes(from, ping ? Other(side) : side);
+  return pong && !data && Includes(from, ping ? Other(side) : side);
 }
 
 HeartbeatMatcher::HeartbeatMatcher(const HeartbeatConfig& config) : crossing_(config.has_rules()) {
   const auto add = [this](const HeartbeatRule& given) {
-    Rule& rule = rules_.emplace_back(Rule{.from = given.from});
+    Rule& rule = rules_.emplace_back(Rule{.from = given.from, .data = given.data});
     if (given.ping) rule.ping.emplace(*given.ping, given.match);
     if (!given.pong) return;
     rule.pong = given.ping ? FramePattern::Answer(*given.pong, given.match)
@@ -67,7 +69,7 @@ void HeartbeatMatcher::AppendPing(std::string& out) const { rules_.front().ping-
 
 bool HeartbeatMatcher::AppendPong(Side from, std::string_view ping, std::string& out) const {
   for (const Rule& rule : rules_) {
-    if (!rule.PingsFrom(from)) continue;
+    if (!rule.PingsFrom(from) && !rule.data) continue;
     if (rule.pong ? rule.pong->AppendAnswer(*rule.ping, ping, out) : rule.ping->Matches(ping)) {
       return rule.pong.has_value();
     }

@@ -27,7 +27,7 @@ class HeartbeatMatcher {
 
   // Needs a configured ping that is not a regex.
   void AppendPing(std::string& out) const;
-  // Returns false, and writes nothing, if this ping goes unanswered.
+  // Returns false, and writes nothing, if this ping, or this message, goes unanswered.
   bool AppendPong(Side from, std::string_view ping, std::string& out) const;
 
  private:
@@ -38,6 +38,7 @@ class HeartbeatMatcher {
     std::optional<FramePattern> ping;
     std::optional<FramePattern> pong;
     Pinger from;
+    bool data;
   };
 
   // Most data differs from every heartbeat in its first byte, which saves the comparison.

@@ -57,7 +57,9 @@ struct Piece {
   Boundary boundary = Boundary::kMessage;  // Where kData ends. kMessage ends a message.
   Fault fault = Fault::kNone;
   uint8_t trim = 0;  // Bytes of delimiter to drop from the end of the joined payloads.
-  size_t size = 0;   // Bytes of the input that it covers. Only kNeedMore and kError cover none.
+  // Bytes of the input that it covers. kNeedMore and kError cover none, nor does the kData that
+  // ends a frame because the next one has begun.
+  size_t size = 0;
   // For kData, the client's bytes without framing, where the gateway is the server. For kError, the
   // rule that was broken: a literal, so that none of the peer's bytes reach the log.
   std::string_view payload;

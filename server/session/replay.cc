@@ -86,6 +86,12 @@ bool Replay::FromClient(Step& step, std::string_view bytes, const Piece& piece) 
     static_cast<void>(Keep(step, state_.opening.size(), bytes));
     if (ends) ++state_.login_frames;
   } else {
+    // A client logs in again after a refusal, so its latest login is the one that works.
+    if (piece.role == Piece::Role::kLogin && step.config.reconnect->replay == 1 &&
+        !step.state.upstream().withheld) {
+      state_.opening.resize(state_.preamble_size + state_.greeting_size);
+      static_cast<void>(Keep(step, state_.opening.size(), bytes));
+    }
     if (!state_.journal) state_.journal.Get().pruned_at = step.now;
     state_.journal->frames += bytes;
   }
@@ -217,7 +223,7 @@ void Replay::Forget(const Step& step, size_t delivered, size_t longest_unfinishe
   while (read < delivered) {
     const Piece piece =
         step.protocol.Next(framing, Side::kClient, {&journal.frames[read], delivered - read});
-    if (piece.size == 0) break;
+    if (piece.size == 0 && !EndsMessage(piece)) break;
     read += piece.size;
     if (EndsMessage(piece)) forget_so_far(false);
   }
@@ -240,7 +246,7 @@ bool Replay::TakeBack(const Step& step, size_t undelivered) {
   while (state_.skipping && rest < journal.frames.size()) {
     const Piece piece = step.protocol.NextOne(journal.framing, Side::kClient,
                                               std::span(journal.frames).subspan(rest));
-    rest = piece.size != 0 ? rest + piece.size : journal.frames.size();
+    rest = piece.size != 0 || EndsMessage(piece) ? rest + piece.size : journal.frames.size();
     state_.skipping = !EndsMessage(piece);
   }
   journal.frames.erase(0, rest);

@@ -14,10 +14,10 @@ void Expect(bool holds, const char* rule) {
   if (!holds) throw std::logic_error(rule);
 }
 
-void AddData(std::string_view bytes, Transcript& transcript) {
+void AddData(std::string_view bytes, Transcript& transcript, const char* kind = "data:") {
   if (bytes.empty()) return;
-  if (transcript.empty() || !transcript.back().starts_with("data:")) {
-    transcript.emplace_back("data:");
+  if (transcript.empty() || !transcript.back().starts_with(kind)) {
+    transcript.emplace_back(kind);
   }
   transcript.back() += bytes;
 }
@@ -78,9 +78,12 @@ Transcript Conversation::Read(Side from, std::string_view stream, const Splitter
     while (at < input.size()) {
       const Piece piece = protocol->Next(state, from, std::span(input).subspan(at));
       if (piece.kind == Piece::Kind::kNeedMore) break;
-      Expect(
-          piece.kind == Piece::Kind::kError || (piece.size > 0 && at + piece.size <= held.size()),
-          "a piece is part of the input");
+      const bool only_ends = piece.kind == Piece::Kind::kData && mid_frame_[from] &&
+                             piece.boundary == Boundary::kMessage;
+      Expect(piece.kind == Piece::Kind::kError ||
+                 ((piece.size > 0 || only_ends) && at + piece.size <= held.size()),
+             "a piece is part of the input");
+      mid_frame_[from] = piece.boundary == Boundary::kMidFrame;
       if (!Record(from, piece, {input.data() + at, piece.size}, transcript)) return transcript;
       at += piece.size;
     }
@@ -136,6 +139,10 @@ bool Conversation::Record(Side from, const Piece& piece, std::string_view bytes,
     case Piece::Kind::kData:
       if (config->relayed()) {
         AddData(bytes, transcript);
+      } else if (piece.role == Piece::Role::kStray) {
+        AddData(bytes, transcript, "stray:");
+      } else if (piece.role == Piece::Role::kFiller) {
+        return true;
       } else if (message_ += piece.payload; piece.boundary == Boundary::kMessage) {
         Expect(piece.trim <= message_.size(), "a delimiter is part of its message");
         transcript.push_back("message:" + message_.substr(0, message_.size() - piece.trim));

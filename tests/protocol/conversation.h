@@ -13,9 +13,9 @@
 
 namespace idlegate::testing {
 
-// Entries are "data:BYTES" on a relay and "message:BODY" on a server; "ping:ANSWER",
-// "either:ANSWER" and "pong"; "last" on a relay and "last:ANSWER" on a server; and "malformed",
-// "bad text" or "too big".
+// Entries are "data:BYTES" on a relay and "message:BODY" or "stray:BYTES" on a server;
+// "ping:ANSWER", "either:ANSWER" and "pong"; "last" on a relay and "last:ANSWER" on a server; and
+// "malformed", "bad text" or "too big".
 using Transcript = std::vector<std::string>;
 
 // Gives the size of each read.
@@ -65,6 +65,7 @@ class Conversation {
   bool Record(Side from, const Piece& piece, std::string_view bytes, Transcript& transcript);
 
   std::string message_;
+  PerSide<bool> mid_frame_{};
 };
 
 BytePattern Text(std::string_view text);
