@@ -8,14 +8,37 @@ import subprocess
 import pytest
 import yaml
 from harness import PATIENCE, ROOT
+from harness.trackers import IMEI, gt06
 
-IMEI = "865205030330012"
+# Examples of an earlier release, which users have copied.
+EARLIER = {
+    "gt06": """
+        protocol: length
+        length: {offset: 2, size: 1, adjust: 2}
+        heartbeat: {match: prefix, ping: {hex: "78 78 ?? 13"}, forward: true}
+        timeouts: {heartbeat: 10m}
+        identity: {from: first_frame, offset: 4, size: 8, encoding: bcd, trust_client: true}""",
+    "gt06-mixed": """
+        protocol: raw
+        dial: first_byte
+        timeouts: {heartbeat: 10m}
+        identity: {from: first_frame, offset: 4, size: 8, encoding: bcd, trust_client: true}""",
+    "h02": """
+        protocol: line
+        line: {delimiter: "#"}
+        heartbeat: {match: pattern, ping: "*HQ,*,HTBT*", forward: true}
+        timeouts: {heartbeat: 10m}
+        identity: {from: first_frame, separator: ",", field: 2, trust_client: true}""",
+}
 
 
 @pytest.fixture
 def example(gateway):
     def start(name, upstream):
-        config = yaml.safe_load((ROOT / "docs" / "examples" / f"{name}.yaml").read_text())
+        if name in EARLIER:
+            config = {"listeners": [yaml.safe_load(EARLIER[name])]}
+        else:
+            config = yaml.safe_load((ROOT / "docs" / "examples" / f"{name}.yaml").read_text())
         listener = config["listeners"][0]
         listener.update(listen="127.0.0.1:0", upstream=upstream.address)
         listener["timeouts"]["heartbeat"] = "3s"
@@ -26,17 +49,6 @@ def example(gateway):
         return gateway(config)
 
     return start
-
-
-def gt06(kind, content=b"", *, long=False):
-    body = bytes([kind]) + content + b"\x00\x01"
-    body = (len(body) + 2).to_bytes(2 if long else 1, "big") + body
-    crc = 0xFFFF
-    for byte in body:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x8408 if crc & 1 else 0)
-    return (b"yy" if long else b"xx") + body + struct.pack("!H", crc ^ 0xFFFF) + b"\r\n"
 
 
 def test_each_configuration_of_the_manual_starts(gateway, backend, certs, tmp_path):
@@ -94,8 +106,8 @@ def test_netty(example, backend):
     assert upstream.accept().read_to_end() == call * 2
 
 
-GT06_LOGIN = gt06(0x01, bytes.fromhex("0" + IMEI))
-GT06_BEAT = gt06(0x13, bytes.fromhex("4006040001"))
+GT06_LOGIN = gt06(0x01, 1, bytes.fromhex("0" + IMEI))
+GT06_BEAT = gt06(0x13, 1, bytes.fromhex("4006040001"))
 H02_POSITION = f"*HQ,{IMEI},V1,145452,A,2240.5518,N,11358.3238,E,0.00,0,100815,FFFFFBFF#".encode()
 
 
@@ -103,8 +115,8 @@ H02_POSITION = f"*HQ,{IMEI},V1,145452,A,2240.5518,N,11358.3238,E,0.00,0,100815,F
     "name, first, beat, reply",
     [
         ("h02", H02_POSITION, f"*HQ,{IMEI},HTBT,96#".encode(), b"no delimiter"),
-        ("gt06", GT06_LOGIN, GT06_BEAT, gt06(0x13)),
-        ("gt06-mixed", GT06_LOGIN, gt06(0x94, bytes(300), long=True), gt06(0x13)),
+        ("gt06", GT06_LOGIN, GT06_BEAT, gt06(0x13, 1)),
+        ("gt06-mixed", GT06_LOGIN, b"yy\x01\x31" + bytes(305) + b"\r\n", gt06(0x13, 1)),
     ],
     ids=["h02", "gt06", "gt06-mixed"],
 )

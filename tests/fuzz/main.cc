@@ -29,6 +29,13 @@ Target chosen = nullptr;
 
 void Choose(std::span<char*> arguments) {
   const std::map<std::string, Target> targets{{"config", ConfigFile},
+                                              {"jt808", Jt808},
+                                              {"gt06", Gt06},
+                                              {"teltonika", Teltonika},
+                                              {"h02", H02},
+                                              {"dtu", Dtu},
+                                              {"tk103", Tk103},
+                                              {"queclink", Queclink},
                                               {"event_json", EventJson},
                                               {"event_state", EventState},
                                               {"handoff", Handoff},

@@ -19,6 +19,13 @@ void WebSocket(std::string_view input);
 void Upgrade(std::string_view input);
 void Mqtt(std::string_view input);
 void Proxy(std::string_view input);
+void Jt808(std::string_view input);
+void Gt06(std::string_view input);
+void Teltonika(std::string_view input);
+void H02(std::string_view input);
+void Dtu(std::string_view input);
+void Tk103(std::string_view input);
+void Queclink(std::string_view input);
 void TlsRecordStream(std::string_view input);
 void Handoff(std::string_view input);
 

@@ -1,0 +1,14 @@
+about: JT/T 808 vehicle terminals, in the editions of 2013 and 2019
+always:
+  protocol: jt808
+  whole_frames: true
+  batch_data: true
+  timeouts: {heartbeat: 20m, handshake: 2m}
+watching:
+  heartbeat: {forward: true}
+answering:
+  heartbeat: {upstream_interval: 2m}
+naming:
+  identity: {from: first_frame}
+reconnecting:
+  reconnect: {replay: 1, swallow: 1}
