@@ -93,12 +93,13 @@ class WorkerPool final : public SessionDirectory {
 
  private:
   using Filter = std::function<bool(const Connection&)>;
+  using Pools = std::vector<std::shared_ptr<UpstreamPool>>;
   // When the first and the last of so many connections close, from now.
   using Schedule = std::function<std::pair<Duration, Duration>(size_t count)>;
 
   static Schedule DrainSchedule(Duration over);
   void EvacuateUnwanted();
-  void Evacuate(const std::shared_ptr<UpstreamPool>& pool, Duration over, const Filter& chosen);
+  void Evacuate(const Pools& pools, Duration over, const Filter& chosen);
   void CloseEvenly(const Filter& filter, double fraction, CloseReason reason, Schedule schedule,
                    std::function<void(size_t)> done);
   void AwaitHandshakes(TimePoint until, std::function<void()> done);

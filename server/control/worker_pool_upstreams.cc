@@ -1,5 +1,6 @@
 // The WorkerPool's part in taking upstreams out of service.
 #include <algorithm>
+#include <set>
 
 #include "server/control/worker_pool.h"
 #include "server/routing/listener_set.h"
@@ -16,19 +17,18 @@ void WorkerPool::DrainUpstream(const std::string& address, bool draining,
   }
   std::optional<Draining> outcome;
   for (const auto& listener : listeners_->current()) {
+    Pools affected;
     for (const auto& pool : listener->port->AllPools()) {
       if (!pool->SetDraining(address, draining, control_.Now())) continue;
       if (!outcome) outcome = {.over = over.value_or(drain_)};
-      const int64_t before = outcome->sessions;
       for (const UpstreamStatus& status : pool->Status()) {
         if (status.IsAt(address)) outcome->sessions += status.connections;
       }
-      // Many routes may list it, and each evacuation visits every connection.
-      if (!draining || outcome->sessions == before) continue;
-      Evacuate(pool, outcome->over, [address](const Connection& connection) {
-        return connection.pool().IsAt(connection.backend, address);
-      });
+      if (draining) affected.push_back(pool);
     }
+    Evacuate(affected, over.value_or(drain_), [address](const Connection& connection) {
+      return connection.pool().IsAt(connection.backend, address);
+    });
   }
   done(outcome);
 }
@@ -42,25 +42,32 @@ void WorkerPool::EvacuateUnwanted() {
             (standing == Backends::Standing::kRemoved && connection.session.may_reconnect()));
   };
   for (const auto& listener : listeners_->current()) {
-    for (const auto& pool : listener->port->AllPools()) {
-      const bool any = std::ranges::any_of(pool->Status(), [](const UpstreamStatus& status) {
+    Pools affected = listener->port->AllPools();
+    std::erase_if(affected, [](const auto& pool) {
+      return std::ranges::none_of(pool->Status(), [](const UpstreamStatus& status) {
         return status.state >= UpstreamState::kDraining && status.connections != 0;
       });
-      if (any) Evacuate(pool, drain_, unwanted);
-    }
+    });
+    Evacuate(affected, drain_, unwanted);
   }
 }
 
-void WorkerPool::Evacuate(const std::shared_ptr<UpstreamPool>& pool, Duration over,
-                          const Filter& chosen) {
-  const auto filter = [pool, chosen](const Connection& connection) {
-    return connection.binding->route.pool == pool && connection.backend && chosen(connection);
-  };
-  const auto schedule = [over, spacing = pool->redial_spacing()](size_t count) {
-    const auto [first, last] = DrainSchedule(over)(count);
-    return std::pair(first, std::max(last, spacing * static_cast<int64_t>(count)));
-  };
-  CloseEvenly(filter, 1, CloseReason::kUpstreamDrained, schedule, [](size_t) {});
+// Pools that redial at one pace share a schedule. With one each, the few sessions of each of many
+// routes would all leave at once.
+void WorkerPool::Evacuate(const Pools& pools, Duration over, const Filter& chosen) {
+  std::map<Duration, std::set<std::shared_ptr<UpstreamPool>>> by_spacing;
+  for (const auto& pool : pools) by_spacing[pool->redial_spacing()].insert(pool);
+  for (auto& entry : by_spacing) {
+    const auto filter = [group = std::move(entry.second), chosen](const Connection& connection) {
+      return connection.backend && group.contains(connection.binding->route.pool) &&
+             chosen(connection);
+    };
+    const auto schedule = [over, spacing = entry.first](size_t count) {
+      const auto [first, last] = DrainSchedule(over)(count);
+      return std::pair(first, std::max(last, spacing * static_cast<int64_t>(count)));
+    };
+    CloseEvenly(filter, 1, CloseReason::kUpstreamDrained, schedule, [](size_t) {});
+  }
 }
 
 }  // namespace idlegate

@@ -1,6 +1,7 @@
 """Routes through reloads, takeovers and the loss of their upstreams."""
 
 import shutil
+import time
 
 import pytest
 from harness import wait_until, websocket
@@ -104,6 +105,17 @@ def test_a_routes_sessions_move_when_their_upstream_drains_or_dies(gateway, back
     g.wait_event("reconnect", route="moves", to=third.address)
     assert echoes_message(mover)
     assert g.metric("idlegate_reconnects_total", route="moves") == 2
+
+
+def test_a_drain_is_spread_over_the_sessions_of_all_routes(gateway, backend, own):
+    upstream = backend(upgrades)
+    g = gateway(routed(*(web(f"r{n}", path=f"/{n}", upstream=upstream.address) for n in range(20))))
+    for number in range(20):
+        own(joined(g, f"/{number}"))
+    started = time.monotonic()
+    g.admin("POST", f"/upstreams/{upstream.address}/drain", {"over": "1s"})
+    g.wait_events(20, "close", reason="upstream_drained")
+    assert time.monotonic() - started >= 0.7
 
 
 def test_routes_take_up_a_changed_authority_for_their_upstreams(gateway, backend, certs, tmp_path):
