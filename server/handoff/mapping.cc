@@ -5,10 +5,10 @@
 namespace idlegate::handoff {
 
 uint32_t Mapper::PlaceOf(const ListenerPtr& listener) {
-  const auto place =
-      static_cast<uint32_t>(std::ranges::find(listeners, listener) - listeners.begin());
-  if (place == listeners.size()) listeners.push_back(listener);
-  return place;
+  const auto [entry, added] =
+      listener_places.try_emplace(listener.get(), static_cast<uint32_t>(listeners.size()));
+  if (added) listeners.push_back(listener);
+  return entry->second;
 }
 
 void Mapper::WipeSecrets() {

@@ -65,6 +65,7 @@ struct Mapper {
   std::vector<std::shared_ptr<const SharedBytes>> shared_read;
   std::map<const SharedBytes*, uint32_t> shared_written;
   std::vector<std::string*> secrets;  // The fields of the message at hand that hold keys.
+  std::map<const ListenerConfig*, uint32_t> listener_places;  // While writing.
 };
 
 // These mark a value whose type does not say how it travels.

@@ -39,7 +39,7 @@ void Map(Mapper& mapper, wire::Pool& wire, PoolSnapshot& pool) {
   FIELD(listen, pool.listen);
   FIELD(backends, pool.state.backends);
   FIELD(draining, pool.state.draining);
-  if (mapper.reading || !pool.route.empty()) FIELD(route, pool.route);
+  FIELD(route, pool.route);
 }
 
 void Map(Mapper& mapper, wire::Journal::Write& wire, Replay::Write& write) {
