@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import mqtt, run_cli, wait_until, websocket
 from harness.admin_api import curl
+from harness.messages import Receiver, fill_log, publishing
 from harness.routes import (
     ask,
     echoes_line,
@@ -95,6 +96,31 @@ def test_sni_and_alpn_choose_among_routes_without_http(gateway, backend, certs, 
     for offered in (), ("h2", "http/1.1"), ("unheard-of",):
         options = {"tls": tls_client(certs, *offered), "server_name": "chat.test"}
         assert outcome(g, host="chat.test", **options) == "chat"
+
+
+def test_presets_share_a_port_however_they_open(gateway, backend, certs, own):
+    nats, stomp, bridge = backend(None), backend(None), backend(None)
+    g = gateway(
+        routed(
+            {"name": "bridge", "path": "/mqtt", "preset": "mqtt-ws", "upstream": bridge.address},
+            {"name": "bus", "alpn": "nats", "preset": "nats", "upstream": nats.address},
+            {"name": "queue", "preset": "stomp", "upstream": stomp.address},
+            tls=certs.server._asdict(),
+        )
+    )
+    listener = own(g.connect(tls=tls_client(certs, "nats")))
+    nats.accept().send("INFO {}\r\n")
+    assert listener.read_line() == "INFO {}"
+
+    frame = b"CONNECT\naccept-version:1.2\n\n\0"
+    own(g.connect(tls=tls_client(certs))).send(frame)
+    assert stomp.accept().read_until(b"\0") == frame
+    for path, upstream, greeting in ("/ws", stomp, frame), ("/mqtt", bridge, mqtt.connect("a")):
+        browser = own(g.connect(tls=tls_client(certs)))
+        assert ask(browser, path) == 101
+        browser.send(websocket.frame(websocket.BINARY, greeting))
+        assert upstream.accept().read_until(b"\r\n").startswith(f"GET {path} ".encode())
+    assert outcome(g, "/MQTT", tls=tls_client(certs)) == 400
 
 
 def test_a_client_that_no_route_can_take_is_closed_at_once(gateway, certs, own):
@@ -301,3 +327,17 @@ def test_the_admin_api_tells_routes_apart(gateway, backend, own):
         assert g.admin("POST", "/send", {"to": {"listener": to}, "text": text}).status == 200
     assert [device.read_line(), device.read_line()] == ["one", "all"]
     assert websocket.read_frame(browser) == (websocket.TEXT, b"all")
+
+
+def test_a_full_event_log_leaves_descriptors_for_other_routes(gateway, own, tmp_path):
+    config = publishing(own(Receiver(up=False)), tmp_path / "state", max_size="8MiB")
+    senders = {**config["listeners"][0], "name": "senders"}
+    config |= routed(web("chat", path="/chat"), senders)
+    g = gateway({**config, "drain": "0s"}, descriptors=256)
+    own(fill_log(g)[0])
+    for host in range(1, 256):
+        if g.metric("idlegate_refusals_total", cause="event_log_full", route="senders"):
+            break
+        own(g.connect(source=f"127.0.1.{host}")).send_line("waits")
+    g.wait_metric("idlegate_refusals_total", cause="event_log_full", route="senders")
+    assert outcome(g, "/chat") == "chat"

@@ -1,5 +1,6 @@
 """No spelling of a request reaches an upstream past the `auth` of the route that owns it."""
 
+import contextlib
 import re
 
 import pytest
@@ -70,7 +71,7 @@ def keeps_alive(peer):
         peer.send("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
 
 
-@pytest.fixture(params=["off"])
+@pytest.fixture(params=["off", "relay"])
 def guarded(request, gateway, backend, own):
     """guarded(**listener) gives a gateway, the one backend of all its routes, and the hook."""
 
@@ -105,6 +106,16 @@ def test_each_route_has_its_own_hook(guarded):
     for path in "/private/x?let-me-in", "/public", "/privateer":
         assert answer_to(g, websocket.request(path)) == 101
     assert len(hook.requests) == 3
+
+
+@pytest.mark.parametrize("guarded", ["relay"], indirect=True)
+def test_a_plain_request_meets_the_hook_of_its_route(guarded):
+    g, upstream, hook = guarded()
+    for path, status in ("/private/x", 403), ("/private/x?let-me-in", 200), ("/public", 200):
+        assert answer_to(g, spellings(path)[1]) == status
+    assert [call.json["route"] for call in hook.requests] == ["by-path", "by-path"]
+    assert len(upstream.peers) == 2
+    assert g.metric("idlegate_http_requests_total", route="open") == 1
 
 
 def test_a_disguised_path_or_host_is_refused(guarded):
@@ -157,5 +168,10 @@ def test_no_request_follows_another_to_the_upstream(guarded):
         with g.connect() as client:
             client.send(first + SMUGGLED)
             assert client.read_to_end().count(b"HTTP/1.1 ") == 1
+        with g.connect() as client, contextlib.suppress(ConnectionError):
+            client.send(first)
+            status_of(client)
+            client.send(SMUGGLED)
+            assert b"HTTP/1.1 " not in client.read_to_end()
     assert g.stop() == 0
     assert b"/private" not in upstream.received
