@@ -16,8 +16,10 @@ from driver import (
     operation_rows,
     page,
     peer_rows,
+    preset_rows,
     reconnect_rows,
     results,
+    route_rows,
     send_rows,
     wide_rows,
 )
@@ -29,7 +31,16 @@ from driver.tables import table
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
     row.name: row
-    for rows in (peer_rows, operation_rows, reconnect_rows, log_rows, send_rows, wide_rows)
+    for rows in (
+        peer_rows,
+        operation_rows,
+        reconnect_rows,
+        log_rows,
+        send_rows,
+        wide_rows,
+        route_rows,
+        preset_rows,
+    )
     for row in rows.ROWS
 }
 # Benchmarks that are programs of their own, and print their own tables.

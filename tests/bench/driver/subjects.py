@@ -31,6 +31,8 @@ class Job:
     # The generator must sleep when the driver or a sink has work to do on its core.
     spin: bool = True
     # The rest applies to idlegate alone.
+    is_preset: bool = False  # `protocol` names one.
+    routes: Sequence[Mapping[str, object]] = ()
     listeners: int = 1
     workers: int = 1
     settings: Mapping[str, object] = field(default_factory=dict)  # None leaves a key out.
@@ -77,7 +79,11 @@ def idlegate(job: Job, site: Site) -> Command:
         listener["heartbeat"] = {"upstream_interval": "10m"}
     if job.tls:
         listener["tls"] = {"certificate": str(site.certificate), "key": str(site.certificate)}
+    if job.is_preset:
+        listener["preset"] = listener.pop("protocol")
     listener.update(job.listener)
+    if job.routes:
+        listener["routes"] = job.routes
     listeners = [
         listener | {"listen": f"{IPv4Address('127.0.0.1') + i}:{site.port}"}
         for i in range(job.listeners)

@@ -13,7 +13,7 @@ Client::Client(Poller& poller, UniqueFd fd, SSL_CTX* tls, const Script& script, 
 
 void Client::Ask(const Exchange& exchange) {
   asked_at_ = Clock::now();
-  unanswered_.push_back({asked_at_, exchange.reply});
+  unanswered_.push_back({asked_at_, exchange.reply, exchange.last_byte});
   Send(exchange.request);
 }
 
@@ -34,6 +34,11 @@ void Client::OnBytes(std::string_view bytes) {
     question.missing.remove_prefix(part.size());
     bytes.remove_prefix(part.size());
     if (!question.missing.empty()) return;
+    if (question.last_byte) {
+      const size_t end = bytes.find(*question.last_byte);
+      if (end == std::string_view::npos) return;
+      bytes.remove_prefix(end + 1);
+    }
     tally_.round_trips.push_back(Clock::now() - question.asked_at);
     unanswered_.erase(unanswered_.begin());
   }

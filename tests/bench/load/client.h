@@ -35,6 +35,7 @@ class Client final : public Link {
   struct Question {
     Clock::time_point asked_at;
     std::string_view missing;  // Of its reply.
+    std::optional<char> last_byte;
   };
 
   void OnBytes(std::string_view bytes) override;

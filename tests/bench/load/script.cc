@@ -1,5 +1,7 @@
 #include "tests/bench/load/script.h"
 
+#include <functional>
+#include <numeric>
 #include <stdexcept>
 
 namespace idlegate::bench {
@@ -48,6 +50,18 @@ std::string MqttPacket(char first, const std::string& body) {
   return header + BigEndian(rest, 1) + body;
 }
 
+std::string Jt808Frame(size_t id, const std::string& body) {
+  std::string inner = BigEndian(id, 2) + BigEndian(body.size(), 2) +
+                      BigEndian(0x0138'0000'0001, 6) + BigEndian(2, 2);
+  inner += body;
+  inner += std::reduce(inner.begin(), inner.end(), '\0', std::bit_xor<char>());
+  std::string frame = "\x7E";
+  for (const char byte : inner) {
+    frame += byte == '\x7E' ? "\x7D\x02" : byte == '\x7D' ? "\x7D\x01" : std::string(1, byte);
+  }
+  return frame + '\x7E';
+}
+
 Exchange Echoed(const std::string& frame) { return {frame, frame}; }
 
 }  // namespace
@@ -70,6 +84,18 @@ Script::Script(std::string_view protocol, size_t message_size, int keep_alive)
     framing_ = Framing::kMqtt;
     heartbeat_ = {MqttPacket('\xC0', ""), MqttPacket('\xD0', "")};
     message_ = Echoed(MqttPacket('\x30', MqttString("t") + payload));
+  } else if (protocol == "tk103") {
+    framing_ = Framing::kTk103;
+    heartbeat_ = {"(027000000001BP00027000000001HSO)", "(027000000001AP01HSO)"};
+    message_ = Echoed("(027000000001BR00" + payload + ')');
+  } else if (protocol == "jt808") {
+    framing_ = Framing::kJt808;
+    heartbeat_ = {Jt808Frame(0x0002, ""), "\x7E\x80\x01", '\x7E'};
+    message_ = Echoed(Jt808Frame(0x0900, payload));
+  } else if (protocol == "ocpp") {
+    framing_ = Framing::kWebSocket;
+    heartbeat_ = {WebSocketFrame('\x81', R"([2,"1001","Heartbeat",{}])", true), "\x81", ']'};
+    message_ = {WebSocketFrame('\x82', payload, true), WebSocketFrame('\x82', payload, false)};
   } else {
     throw std::invalid_argument("unknown protocol " + std::string(protocol));
   }
@@ -90,6 +116,10 @@ std::string Script::Greeting(size_t client) const {
       // Version 3.1.1, with a clean session.
       return MqttPacket('\x10', MqttString("MQTT") + "\x04\x02" + BigEndian(keep_alive_, 2) +
                                     MqttString(identity));
+    case Framing::kTk103:
+      return '(' + std::to_string(100'000'000'000 + client) + "BP05)";
+    case Framing::kJt808:
+      return Jt808Frame(0x0102, identity);
   }
   return {};
 }
@@ -117,6 +147,10 @@ bool Script::IsWhole(std::string_view bytes) const {
       return bytes.ends_with("\r\n\r\n");
     case Framing::kMqtt:
       return has_body(2);
+    case Framing::kTk103:
+      return bytes.ends_with(')');
+    case Framing::kJt808:
+      return bytes.size() > 1 && bytes.ends_with('\x7E');
   }
   return false;
 }
