@@ -14,7 +14,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.listener }} on {{ $labels.instance }} can reach no upstream."
+          summary: "{{ $labels.listener }}{{ with $labels.route }}/{{ . }}{{ end }} on {{ $labels.instance }} can reach no upstream."
 
       # A planned move holds a session for milliseconds, so two scrapes in a row seldom see one.
       - alert: IdlegateSessionsHeld
@@ -22,7 +22,7 @@ groups:
         for: 15s
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.listener }} on {{ $labels.instance }} holds clients that have no upstream."
+          summary: "{{ $labels.listener }}{{ with $labels.route }}/{{ . }}{{ end }} on {{ $labels.instance }} holds clients that have no upstream."
 
       - alert: IdlegateUpstreamFailing
         expr: rate(idlegate_upstream_connect_failures_total[2m]) > 0
@@ -45,7 +45,7 @@ groups:
           > clamp_min(0.25 * max_over_time(idlegate_sessions[5m]), 20)
         labels: {severity: warning}
         annotations:
-          summary: "Over a quarter of the clients of {{ $labels.listener }} fell silent."
+          summary: "Over a quarter of the clients of {{ $labels.listener }}{{ with $labels.route }}/{{ . }}{{ end }} fell silent."
 
       - alert: IdlegateOverloaded
         expr: increase(idlegate_closes_total{reason="overloaded"}[5m]) > 0
