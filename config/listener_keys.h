@@ -288,6 +288,9 @@ void ListenerKeys(auto& key, ListenerConfig& listener, ProtocolList protocols) {
       {.required = "such as 127.0.0.1:7000"});
   key.Derived("routed", listener.routed);
   key.Derived("route", listener.route);
+  key.Derived("route_hosts", listener.match.hosts);
+  key.Derived("route_alpn", listener.match.alpn);
+  key.Derived("route_path", listener.match.path);
   key("preset", listener.preset, PresetKind(), "Fills in the keys for a named protocol.");
   key("protocol", listener.protocol, ProtocolAmong(protocols), "How the stream is cut into frames.",
       {.required = "give a preset, or one of " + ProtocolNames(protocols), .decided_by = "preset"});

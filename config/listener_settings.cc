@@ -115,13 +115,15 @@ struct SettingCodec {
 
   static std::string Encode(const HeartbeatRule& value) {
     return Encode(value.ping) + kPartEnd + Encode(value.pong) + kPartEnd + Encode(value.match) +
-           kPartEnd + Encode(value.from);
+           kPartEnd + Encode(value.from) + kPartEnd + Encode(value.data) + kPartEnd;
   }
   void Decode(std::string_view text, HeartbeatRule& value) const {
     Decode(TakeUntil(text, kPartEnd), value.ping);
     Decode(TakeUntil(text, kPartEnd), value.pong);
     Decode(TakeUntil(text, kPartEnd), value.match);
-    Decode(text, value.from);
+    Decode(TakeUntil(text, kPartEnd), value.from);
+    // A later release may add parts after this one.
+    Decode(TakeUntil(text, kPartEnd), value.data);
   }
 
   static std::string Encode(const Cidr& value) {

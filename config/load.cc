@@ -124,7 +124,10 @@ class KeyReader : public KeyVisitor {
       value.node = &layers_.Filter(*value.node, [](auto key) { return key != "identity"; });
     }
     const Section map(value, "");
-    Enter(map, [&] { ListenerKeys(*this, listener, protocols_); });
+    Enter(map, [&] {
+      ListenerKeys(*this, listener, protocols_);
+      if (listener.route.empty()) place_.known.emplace_back("routes");
+    });
     if (check_ && value.reading->faults.size() == faults_before) {
       check_(listener, std::bind_front(&Section::Report, &map));
     }

@@ -102,6 +102,11 @@ inline std::string_view BackendFault(const Opening& answer) {
 struct Rejection {
   enum class Kind : uint8_t { kForbidden, kUnauthenticated, kHookFailed };
 
+  // For the client to read.
+  [[nodiscard]] std::string_view Word(CloseReason reason) const {
+    return kind == Kind::kHookFailed ? "unavailable" : Name(reason);
+  }
+
   Kind kind = Kind::kForbidden;
   std::string challenge;  // For WWW-Authenticate.
 };

@@ -57,7 +57,7 @@ def test_the_hook_sets_identity_and_timeouts_and_credentials_stay_secret(gateway
 
     hook.answer = lambda _: Answer(500, b"hunter2")
     with g.connect() as client:
-        assert " 403 " in websocket.upgrade(client, "/?t=hunter2")
+        assert " 503 " in websocket.upgrade(client, "/?t=hunter2")
     assert g.stop() == 0
     assert g.logged("status 500")
     assert "hunter2" not in g.log + str(g.events())

@@ -32,7 +32,8 @@ listeners:
      reconnect: {within: 30s}}
   - {listen: "127.0.0.1:2", protocol: length, messages: echo, length: {}, timeouts: {heartbeat: 1s},
      tls: {certificate: a, key: b}}
-  - {listen: "127.0.0.1:3", protocol: websocket, upstream: "127.0.0.1:9", websocket: {},
+  - {listen: "127.0.0.1:3", protocol: websocket, upstream: "127.0.0.1:9",
+     websocket: {http: relay}, heartbeat: {negotiated: {regex: a}, rules: {ping: a}},
      upstream_tls: {}, tls: {certificates: {certificate: a, key: b}}}
 """
 )
@@ -188,7 +189,7 @@ VALUES += ["10.0.0.0/8", "127.0.0.1:80", "http://127.0.0.1/", "all", "online"]
 # Keys whose values are text of the user's choosing, of which a schema can say little.
 FREE_TEXT = re.compile(
     r"name|node|token|secret|prefix|handoff$|goodbye|p[io]ng|delimiter|separator|certificate|key"
-    r"|ca$|^crl|ciphers|state|alpn|origins"
+    r"|ca$|^crl|ciphers|state|alpn|origins|regex|skip|http_paths|send_header|magic|^start|between"
 )
 # Faults that lie between two keys, or that need arithmetic on a unit.
 BEYOND_THE_SCHEMA = re.compile(
@@ -201,7 +202,7 @@ def test_the_schema_and_the_parser_agree_on_values(check):
     places = {}
     for path, keys in maps(SAMPLE):
         for key, schema in keys.items():
-            steers_the_rest = key in ("listeners", "protocol", "from")
+            steers_the_rest = key in ("listeners", "routes", "preset", "protocol", "from")
             if not (keys_of(schema) or FREE_TEXT.search(key) or steers_the_rest):
                 places.setdefault(within_listener((*path, key)), (*path, key))
     paths = places.values()

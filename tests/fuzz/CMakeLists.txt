@@ -1,6 +1,6 @@
 # One libFuzzer program, whose --target=NAME chooses the parser. It needs Clang.
 add_executable(fuzz main.cc event_targets.cc handoff_target.cc protocol_targets.cc
-                    tls_records_target.cc tracker_targets.cc
+                    tls_records_target.cc tracker_targets.cc preset_targets.cc
                     ../protocol/conversation.cc ../transport/openssl_peer.cc)
 target_link_libraries(fuzz PRIVATE idlegate_config idlegate_handoff idlegate_protocol
                                    idlegate_transport)
@@ -28,7 +28,7 @@ endfunction()
 foreach(target raw line length websocket upgrade mqtt proxy)
   idlegate_fuzz(${target} 5000)
 endforeach()
-foreach(target jt808 gt06 teltonika h02 dtu tk103 queclink)
+foreach(target jt808 gt06 teltonika h02 dtu tk103 queclink nats stomp mqtt-ws rules http)
   idlegate_fuzz(${target} 2000)
 endforeach()
 file(GLOB examples ${PROJECT_SOURCE_DIR}/docs/examples/*.yaml)

@@ -53,7 +53,11 @@ Opening Conversation::Open(std::string_view& stream, const Splitter& split,
       const std::vector<char> input(stream.begin(), stream.begin() + have);
       Opening opening = step({input.data(), input.size()});
       AfterRead();
-      if (opening.status == Opening::Status::kNeedMore) break;
+      if (opening.status == Opening::Status::kNeedMore) {
+        if (opening.to_client.empty()) break;
+        passed += opening.to_client;
+        continue;
+      }
       Expect(opening.size <= have, "an opening takes no more than it was given");
       const std::string_view taken = stream.substr(0, opening.size);
       stream.remove_prefix(taken.size());
@@ -136,7 +140,10 @@ bool Conversation::Record(Side from, const Piece& piece, std::string_view bytes,
                           Transcript& transcript) {
   constexpr std::array kFaults{"no fault", "malformed", "bad text", "too big"};
   switch (piece.kind) {
+    case Piece::Kind::kDiscarded:
+      return true;
     case Piece::Kind::kData:
+      saw_data = saw_data || piece.role != Piece::Role::kFiller;
       if (config->relayed()) {
         AddData(bytes, transcript);
       } else if (piece.role == Piece::Role::kStray) {

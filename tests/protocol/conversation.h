@@ -55,6 +55,7 @@ class Conversation {
   Address peer = *Address::Parse("192.0.2.1", 4711);
   bool ready = true;
   bool restores_each_read = false;  // The state is saved and restored, as in a takeover.
+  bool saw_data = false;            // Some piece would have restarted the idle clock.
   std::string passed;               // What came before the opening frame.
 
  private:

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "config/load.h"
 #include "tests/protocol/conversation.h"
+#include "tests/protocol/listener_keys.h"
 
 namespace idlegate::testing {
 
@@ -15,8 +15,7 @@ inline const std::string kPhone = "013800000001";
 
 // A listener with this preset, and these keys in YAML's flow style.
 inline ListenerConfig WithPreset(const std::string& name, const std::string& keys) {
-  const std::string text = "listeners: [{listen: 127.0.0.1:1, preset: " + name + ", " + keys + "}]";
-  return *ParseConfig(text, "/a.yaml", Protocols()).listeners.at(0);
+  return FromKeys("preset: " + name + ", " + keys);
 }
 
 inline std::string InBytes(size_t size, uint64_t value) {

@@ -135,8 +135,7 @@ class Stomp {
   }
 
   static std::string Refusal(const State&, CloseReason reason, const Rejection& rejection) {
-    const bool failed = rejection.kind == Rejection::Kind::kHookFailed;
-    return "ERROR\nmessage:" + std::string(failed ? "unavailable" : Name(reason)) + "\n\n" + '\0';
+    return "ERROR\nmessage:" + std::string(rejection.Word(reason)) + "\n\n" + '\0';
   }
 
   static std::string Farewell(const State&, CloseReason) { return {}; }

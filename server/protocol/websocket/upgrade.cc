@@ -341,7 +341,7 @@ std::string RefusalResponse(CloseReason reason, const Rejection& rejection) {
   }
   if (reason == kUpstreamStalled || reason == kHandshakeTimeout) status = "504 Gateway Timeout";
   const std::string& challenge = rejection.challenge;
-  return PlainHttpResponse(status, Name(reason),
+  return PlainHttpResponse(status, rejection.Word(reason),
                            challenge.empty() ? "" : "WWW-Authenticate: " + challenge + "\r\n");
 }
 
