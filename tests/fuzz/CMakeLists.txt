@@ -1,12 +1,12 @@
 # One libFuzzer program, whose --target=NAME chooses the parser. It needs Clang.
 add_executable(fuzz main.cc event_targets.cc handoff_target.cc protocol_targets.cc
-                    tls_records_target.cc tracker_targets.cc preset_targets.cc
+                    tls_records_target.cc tracker_targets.cc preset_targets.cc route_target.cc
                     ../protocol/conversation.cc ../transport/openssl_peer.cc)
 target_link_libraries(fuzz PRIVATE idlegate_config idlegate_handoff idlegate_protocol
-                                   idlegate_transport)
+                                   idlegate_routing idlegate_transport)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 foreach(module idlegate_auth idlegate_config idlegate_events idlegate_handoff idlegate_hub
-               idlegate_presence idlegate_protocol idlegate_transport idlegate_utf8)
+               idlegate_presence idlegate_protocol idlegate_routing idlegate_transport idlegate_utf8)
   target_compile_options(${module} PRIVATE -fsanitize=fuzzer-no-link)
   target_link_options(${module} INTERFACE -fsanitize=fuzzer-no-link)
 endforeach()
@@ -34,6 +34,7 @@ endforeach()
 file(GLOB examples ${PROJECT_SOURCE_DIR}/docs/examples/*.yaml)
 idlegate_fuzz(config 1000 ${PROJECT_SOURCE_DIR}/server.yaml ${examples})
 idlegate_fuzz(event_json 5000)
+idlegate_fuzz(routes 5000)
 # Each run has a handshake.
 idlegate_fuzz(tls_records 500)
 # These samples have every part of their format, and must not be cut.

@@ -49,6 +49,7 @@ void Choose(std::span<char*> arguments) {
                                               {"http", PlainHttp},
                                               {"proxy", Proxy},
                                               {"raw", Raw},
+                                              {"routes", Routes},
                                               {"tls_records", TlsRecordStream},
                                               {"upgrade", Upgrade},
                                               {"websocket", WebSocket}};

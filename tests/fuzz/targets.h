@@ -33,5 +33,6 @@ void Tk103(std::string_view input);
 void Queclink(std::string_view input);
 void TlsRecordStream(std::string_view input);
 void Handoff(std::string_view input);
+void Routes(std::string_view input);
 
 }  // namespace idlegate::fuzz
