@@ -172,6 +172,10 @@ void SettleHeartbeat(const Section& section, ListenerConfig& listener) {
                                "pings, and {{forward: true}} relays the peers'",
                                protocol.name));
   }
+  if (protocol.has_own_heartbeats && section.IsOff("heartbeat")) {
+    section.Report("heartbeat", fmt::format("cannot be off on {}, whose heartbeats are built in",
+                                            protocol.name));
+  }
   section.Within("heartbeat", [&](const Section& map) { SettleHeartbeatMap(map, listener); });
 }
 

@@ -18,8 +18,8 @@ namespace {
 // Whether the sessions of one could go on with the upstreams of the other.
 bool MaySharePool(const ListenerConfig& one, const ListenerConfig& other) {
   const auto dialect = [](const ListenerConfig& it) {
-    return std::tuple(it.protocol, it.line_delimiter, it.length, it.upstream_tls.has_value(),
-                      it.proxy_protocol.send);
+    return std::tuple(it.protocol, it.preset, it.line_delimiter, it.length,
+                      it.upstream_tls.has_value(), it.proxy_protocol.send);
   };
   return one.relayed() && other.relayed() &&
          (one.upstreams == other.upstreams || dialect(one) == dialect(other));

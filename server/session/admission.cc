@@ -256,10 +256,7 @@ bool Admission::Retry(Step& step, std::string_view fault) {
     return false;
   ++state_.retries;
   relay_.Flush(step, liveness_);
-  liveness_.ForgetUpstream(step);
-  step.host.Release(Side::kUpstream, true);
-  lifecycle_.Detach();
-  relay_.ForgetUpstream(step);
+  relay_.DropUpstream(step, liveness_, lifecycle_, true);
   Dial(step);
   Greet(step);
   return true;

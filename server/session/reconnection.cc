@@ -268,10 +268,7 @@ void Reconnection::Part(Step& step) {
 }
 
 void Reconnection::DropUpstream(Step& step, bool reset) {
-  liveness_.ForgetUpstream(step);
-  step.host.Release(Side::kUpstream, reset);
-  lifecycle_.Detach();
-  relay_.ForgetUpstream(step);
+  relay_.DropUpstream(step, liveness_, lifecycle_, reset);
 }
 
 // A backend that is up, and has closed this session twice while it keeps others, means it.

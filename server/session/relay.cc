@@ -345,6 +345,13 @@ void Relay::ForgetUpstream(const Step& step) {
   step.protocol.ForgetUpstream(state_.framing);
 }
 
+void Relay::DropUpstream(Step& step, Liveness& liveness, Lifecycle& lifecycle, bool reset) {
+  liveness.ForgetUpstream(step);
+  step.host.Release(Side::kUpstream, reset);
+  lifecycle.Detach();
+  ForgetUpstream(step);
+}
+
 void Relay::DropUnfinishedMessage() {
   if (state_.buffers) std::string().swap(state_.buffers->message);
 }

@@ -87,6 +87,8 @@ class Relay {
 
   // Drops what was read from the upstream and what waits for it, so that another can begin.
   void ForgetUpstream(const Step& step);
+  // Also releases it, and leaves the session as if it had never dialled.
+  void DropUpstream(Step& step, Liveness& liveness, Lifecycle& lifecycle, bool reset);
   void DropUnfinishedMessage();
   // Frees the Buffers once they are empty.
   void Trim();

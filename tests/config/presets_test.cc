@@ -79,6 +79,7 @@ TEST_CASE("a wrong preset, regex or rule is one fault that names its cause") {
   };
   check("preset: socketio, upstream: a:1", "did you mean socket.io?");
   check("preset: socket.io, upstream: a:1, reconnect: true", "since the backend holds");
+  check("preset: gt06, upstream: a:1, heartbeat: off", "cannot be off on gt06");
   check(kBareLine + "heartbeat: {match: regex, ping: '(a'}", "ping: is not a regular expression");
   check(kBareLine + "heartbeat: {match: regex, ping: '(a)', pong: $2}", "has no such group");
   check(kBareLine + "heartbeat: {match: regex, ping: a, interval: 1s}", "a ping that is a regex");

@@ -111,6 +111,22 @@ TEST_CASE("a sink that is sent no messages pauses nobody") {
   }
 }
 
+TEST_CASE("an event that is set aside is stored once, also when the end overtakes its write") {
+  LogRig rig;
+  rig.Message("refused");
+  REQUIRE(rig.keeper.Batch(1, 1) == 1);
+  const std::string line = std::string(rig.keeper[0].json) + "\n";
+  rig.keeper.SetAside();
+  LogStorage& storage = rig.log.storage();
+  // Reading begins a write, whose outcome the loop does not learn before the next.
+  storage.ReadUndelivered(0, [](const LogStore::Lines&) {});
+  REQUIRE(storage.WriteNow(LogStorage::History::kLeftOut));
+  std::optional<LogStore::Lines> later;
+  storage.ReadUndelivered(line.size(), [&](LogStore::Lines lines) { later = std::move(lines); });
+  rig.RunUntil([&] { return later.has_value(); });
+  CHECK(later->text.empty());
+}
+
 TEST_CASE("the end counts the messages that are lost, and with a directory there are none") {
   const TemporaryDirectory state;
   for (const bool durable : {false, true}) {
