@@ -52,7 +52,7 @@ struct State {
   uint16_t crc;            // Of the device's packet so far.
   bool adrift;             // No sound packet has come since bytes that could not be made out.
   bool greeted;
-  bool greeting_waits;   // For its answer.
+  bool server_spoke;
   uint8_t packets_wait;  // For their counts.
   Place place;
 };
@@ -95,8 +95,9 @@ Piece FromServer(State& state, std::string_view input) {
     if (piece.boundary == Boundary::kMessage) state.place = Place::kBetween;
     return piece;
   }
-  const bool verdict = input[0] == 1 || (state.greeting_waits && input == "\0"sv);
-  if (verdict || input[0] == 0) state.greeting_waits = false;
+  // The greeting is answered with 01, or refused with a 00 that looks like the start of a number.
+  const bool answers_greeting = !std::exchange(state.server_spoke, true) && state.greeted;
+  const bool verdict = input[0] == 1 || (answers_greeting && input == "\0"sv);
   if (!verdict && MayStartWith(input, "\0\0"sv)) {
     return input.size() < kWord ? Piece{} : ReadNumber(state, input);
   }
@@ -131,7 +132,7 @@ class Teltonika final : public FramedProtocol<Teltonika, State>, public tracker:
     if (MayStartGreeting(input)) {
       const std::string_view greeting = input.substr(0, ByteAt(input, 1) + 2U);
       if (!IsGreeting(greeting)) return {};
-      state.greeted = state.greeting_waits = true;
+      state.greeted = true;
       state.adrift = false;
       return Ending(greeting, Piece::Role::kLogin);
     }
@@ -155,7 +156,7 @@ class Teltonika final : public FramedProtocol<Teltonika, State>, public tracker:
     auto& state = opaque.Edit<State>();
     state.left[Side::kUpstream] = 0;
     state.place = Place::kBetween;
-    state.greeting_waits = state.greeted;
+    state.server_spoke = false;
   }
 
   void Acknowledge(ProtocolState&, std::string_view frame, std::string& out) const override {
@@ -175,7 +176,7 @@ class Teltonika final : public FramedProtocol<Teltonika, State>, public tracker:
     state.crc = member(3, state.crc);
     state.adrift = member(4, state.adrift);
     state.greeted = member(5, state.greeted);
-    state.greeting_waits = member(6, state.greeting_waits);
+    state.server_spoke = member(6, state.server_spoke);
     state.packets_wait = member(7, state.packets_wait);
     state.place = member(8, state.place, Place::kInCommand);
     member.Require(state.place < Place::kAfterLength || state.left[Side::kUpstream] != 0);
