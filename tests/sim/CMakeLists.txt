@@ -4,7 +4,7 @@ target_link_libraries(sim_rig PUBLIC idlegate_control)
 add_library(sim_seeds STATIC
   backends.cc control_loop.cc deadline_check.cc dialect.cc memory_check.cc peer.cc
   presence_check.cc record.cc script.cc simulation.cc situations.cc stream_check.cc
-  verdict_check.cc visits.cc witness.cc)
+  verdict_check.cc visits.cc witness.cc ../protocol/conversation.cc)
 target_link_libraries(sim_seeds PUBLIC sim_rig idlegate_hub)
 
 idlegate_test(sim LONG_RUNNING

@@ -35,7 +35,7 @@ void Dialled(FakeNetwork& network, Agenda& agenda, Record& record, FakeSocket& s
 }
 
 void Greeted(const Record& record) {
-  if (record.script.dialect.protocol != ProtocolKind::kMqtt) return;
+  if (!record.script.dialect.manners().broker) return;
   for (const Record* other : record.namesakes) {
     Peer* session = other->peers[Side::kUpstream].get();
     if (session != nullptr && session->ready && !session->socket.closed) session->Dismiss();

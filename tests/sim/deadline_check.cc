@@ -37,9 +37,11 @@ bool DeadlineCheck::HeldUpByItself() const {
 
 void DeadlineCheck::Check(Due& due) {
   const Peer* upstream = record_.upstream();
-  // A pong waits for the end of the upstream's frame. On MQTT it may be the broker's to send.
-  const bool brokered = record_.script.dialect.protocol == ProtocolKind::kMqtt &&
-                        record_.config.heartbeat.upstream_interval == kOff;
+  // A pong waits for the end of the upstream's frame, and may be the upstream's to send.
+  const Script& script = record_.script;
+  const bool brokered =
+      script.forwards || script.passes_pings ||
+      (script.dialect.manners().broker && record_.config.heartbeat.upstream_interval == kOff);
   const bool held_up =
       HeldUpByItself() ||
       (upstream != nullptr &&
@@ -137,9 +139,7 @@ void DeadlineCheck::CheckFrozenBackend(Due& due) const {
   const Circumstances& circumstances = record_.circumstances;
   const Peer& client = record_.client();
   const Peer* upstream = record_.upstream();
-  if (record_.script.dialect.protocol != ProtocolKind::kWebSocket ||
-      record_.config.heartbeat.upstream_interval != kOff || upstream == nullptr ||
-      !circumstances.frozen.Hold(due.now) ||
+  if (!record_.script.probes || upstream == nullptr || !circumstances.frozen.Hold(due.now) ||
       circumstances.freeze_shown_at < circumstances.frozen.start()) {
     return;
   }

@@ -30,8 +30,32 @@ void Wire::SayWebSocketFrame(int first_byte, const std::string& payload) {
   output_.append(masked != 0 ? 4 : 0, '\0').append(payload);
 }
 
+std::string Wire::TrackerFrame(const std::string& text) const {
+  if (text == "LOGIN") return speech_.Login(speech_.Name(1)).echo;
+  const std::string& welcome = speech_.manners.welcome;
+  if (!welcome.empty() && (text == "WELCOME" || text == "BANNED")) return welcome;
+  if (text != "PING" && text != "PONG") return speech_.Carry(side_, "[<" + text + ">]");
+  const bool ping = text == "PING";
+  if (!ping && !speech_.manners.answered) return {};
+  return speech_.Heartbeat(side_, ping ? Frame::Kind::kPing : Frame::Kind::kPong, 1);
+}
+
+std::optional<std::string> Wire::TakeTrackerMessage() {
+  const Frame found = input_.empty() ? Frame() : speech_.Scan(input_);
+  if (found.size == 0) return std::nullopt;
+  const std::string frame = input_.substr(0, found.size);
+  input_.erase(0, found.size);
+  if (found.kind != Frame::Kind::kData) return found.kind == Frame::Kind::kPing ? "PING" : "PONG";
+  if (frame == TrackerFrame("LOGIN")) return "LOGIN";
+  if (frame == speech_.manners.welcome) return "WELCOME";
+  const size_t start = frame.find("[<") + 2;
+  return frame.substr(start, frame.find(">]", start) - start);
+}
+
 void Wire::Say(const std::string& text, Random& random) {
-  if (protocol_ == ProtocolKind::kLine) {
+  if (speech_.manners.acknowledges) {
+    output_ += TrackerFrame(text);
+  } else if (protocol_ == ProtocolKind::kLine) {
     output_ += text + "\n";
   } else if (protocol_ == ProtocolKind::kLength) {
     AppendBigEndian(text.size(), 4, output_);
@@ -63,6 +87,7 @@ std::vector<std::string> Wire::Exchange(Random& random) {
 
 std::optional<std::string> Wire::TakeMessage() {
   if (protocol_ == ProtocolKind::kWebSocket) return TakeWebSocketMessage();
+  if (speech_.manners.acknowledges) return TakeTrackerMessage();
   const bool line = protocol_ == ProtocolKind::kLine;
   const size_t end = line                ? input_.find('\n')
                      : input_.size() < 4 ? std::string::npos

@@ -32,8 +32,11 @@ class Wire {
   void SayWebSocketFrame(int first_byte, const std::string& payload);
   std::optional<std::string> TakeMessage();
   std::optional<std::string> TakeWebSocketMessage();
+  [[nodiscard]] std::string TrackerFrame(const std::string& text) const;
+  std::optional<std::string> TakeTrackerMessage();
 
   ProtocolKind protocol_;
+  const Speech& speech_ = Dialect{protocol_}.speech();
   Side side_;
   bool upgraded_ = false;
   std::string input_;

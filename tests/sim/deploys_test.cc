@@ -84,14 +84,13 @@ class Deploys {
             ? "ping: {hex: '00000004 50494e47'}, pong: {hex: '00000004 504f4e47'}, "
             : "";
     return "workers: " + std::to_string(random_.Between(1, 2)) +
-           "\nlisteners:\n- listen: 127.0.0.1:7000\n  protocol: " +
-           std::string(kProtocolNames.at(static_cast<size_t>(protocol_))) +
+           "\nlisteners:\n- listen: 127.0.0.1:7000\n  " + dialect_.manners().keys +
            "\n  upstream: [127.0.0.1:9000" + (backends_.size() == 2 ? ", 127.0.0.1:9001" : "") +
            "]\n  timeouts: {heartbeat: 10m}\n  heartbeat: {" + heartbeat +
            "forward: " + (random_.OneIn(2) ? "true" : "false") +
            "}\n  reconnect: {within: 5m, rate: " + random_.Pick({"20/s", "1000/s"}) +
            ", buffer: " + random_.Pick({"1KiB", "64KiB"}) +
-           (logs_in_ ? ", replay: 1, swallow: 1}\n" : "}\n");
+           (logs_in_ && !tracker() ? ", replay: 1, swallow: 1}\n" : "}\n");
   }
 
   std::vector<Backend> Backends() {
@@ -103,7 +102,7 @@ class Deploys {
   void Join() {
     Client& client = clients_.emplace_back(Wire(rig_.Connect(), protocol_, Side::kClient));
     client.may_speak = !websocket();
-    if (websocket()) client.wire.SayRaw(Dialect{protocol_}.Greeting());
+    if (websocket()) client.wire.SayRaw(dialect_.speech().Greeting(dialect_, 0));
     if (logs_in_) client.wire.Say("LOGIN", random_);
     client.wire.Say(Numbered(++client.sent, 1), random_);
   }
@@ -190,9 +189,10 @@ class Deploys {
     if (client.may_speak && !client.finished && !quiet_ && client.wire.said_all() &&
         random_.OneIn(3)) {
       const bool ping = random_.OneIn(4);
-      const size_t size = random_.OneIn(12) ? random_.Between(0, 40'000) : random_.Between(0, 60);
+      const size_t largest = std::min<size_t>(dialect_.manners().largest_body, 40'000);
+      const size_t size = random_.OneIn(12) ? random_.Between(0, largest) : random_.Between(0, 60);
       client.wire.Say(ping ? "PING" : Numbered(++client.sent, size), random_);
-      if (ping) ++client.pings;
+      if (ping && dialect_.manners().answered) ++client.pings;
     }
     for (const std::string& text : client.wire.Exchange(random_)) {
       if (text == "HEAD") {
@@ -218,7 +218,7 @@ class Deploys {
     for (const std::string& text : served.wire.Exchange(random_)) {
       if (served.leaving) break;
       if (text == "HEAD") {
-        served.wire.SayRaw(client.banned ? "HTTP/1.1 403 No\r\n\r\n" : Dialect{protocol_}.Answer());
+        served.wire.SayRaw(client.banned ? "HTTP/1.1 403 No\r\n\r\n" : dialect_.speech().Answer(0));
         served.greeted = true;
         served.leaving = client.banned;
       } else if (text.starts_with("CLOSE")) {
@@ -285,11 +285,26 @@ class Deploys {
 
   [[nodiscard]] bool websocket() const { return protocol_ == ProtocolKind::kWebSocket; }
 
+  [[nodiscard]] bool tracker() const { return dialect_.manners().acknowledges; }
+
+  ProtocolKind ChooseProtocol() {
+    using enum ProtocolKind;
+    return random_.OneIn(3) ? random_.Pick({kJt808, kGt06, kTeltonika, kH02, kTk103, kQueclink})
+                            : random_.Pick({kLine, kLength, kWebSocket});
+  }
+
+  // A preset knows whether there is a login.
+  bool ChooseLogin() {
+    using enum ProtocolKind;
+    if (!tracker()) return random_.OneIn(2);
+    return protocol_ == kJt808 || protocol_ == kGt06 || protocol_ == kTeltonika;
+  }
+
   FakeNetwork network_;
   Random& random_ = network_.random;
-  const ProtocolKind protocol_ =
-      random_.Pick({ProtocolKind::kLine, ProtocolKind::kLength, ProtocolKind::kWebSocket});
-  const bool logs_in_ = random_.OneIn(2);
+  const ProtocolKind protocol_ = ChooseProtocol();
+  const Dialect dialect_{protocol_};
+  const bool logs_in_ = ChooseLogin();
   const bool planned_ = random_.OneIn(2);
   std::vector<Backend> backends_ = Backends();
   const std::string yaml_ = Settings();

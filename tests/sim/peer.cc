@@ -42,10 +42,14 @@ void Peer::QueueMessage(const Message& message, Duration pause) {
     const bool last = &frame == &message.frames.back();
     Queue(frame, true, true, pause).ends_message = last;
     begun += frame;
-    if (!last && network_.random.OneIn(2)) Ping();
+    if (!last && speech_.manners.beats_between_frames && network_.random.OneIn(2)) Ping();
   }
   begun_echo += message.echo;
   begun_bodies.push_back(message.body);
+}
+
+void Peer::QueueOpening(const std::string& bytes) {
+  Queue(bytes, false, false).greeting = step_ + 1 == speech_.manners.opening_steps;
 }
 
 void Peer::Begin() {
@@ -53,9 +57,11 @@ void Peer::Begin() {
   began_ = network_.now;
   next_beat_ = After(began_, habits.beat_every);
   if (side_ == Side::kClient && dialect_.logs_in) {
-    QueueMessage(dialect_.Login(), {});
+    QueueMessage(speech_.Login(dialect_.name), {});
     outbox_.back().greeting = true;
   }
+  const std::string& welcome = speech_.manners.welcome;
+  if (side_ == Side::kUpstream && !welcome.empty()) QueueMessage({{welcome}}, {});
 }
 
 void Peer::Dismiss() {
@@ -79,7 +85,7 @@ bool Peer::Act() {
   if (!greeted_ && (!tls_ || tls_->established())) {
     greeted_ = true;
     if (!dialect_.greets()) Begin();
-    if (!ready && side_ == Side::kClient) Queue(dialect_.Greeting(), false, false).greeting = true;
+    if (!ready && side_ == Side::kClient) QueueOpening(speech_.Greeting(dialect_, 0));
   }
   Parse();
   Plan();
@@ -116,18 +122,22 @@ bool Peer::Read() {
 
 void Peer::Parse() {
   std::string_view input = got_part;
-  if (!ready) {
-    const size_t size = greeted_ ? dialect_.OpeningSize(input) : 0;
-    if (size == 0) return;
-    const bool refused = input.starts_with("HTTP/1.1 ") ? !input.starts_with("HTTP/1.1 101")
-                                                        : input[0] == 0x20 && input[3] != 0;
-    if (refused) return;
+  while (!ready && greeted_ && !input.empty()) {
+    const size_t size = speech_.OpeningSize(input, step_);
+    if (size == 0) break;
     input.remove_prefix(size);
-    if (side_ == Side::kUpstream) Queue(dialect_.Answer(), false, false).greeting = true;
-    Begin();
+    if (side_ == Side::kUpstream) QueueOpening(speech_.Answer(step_));
+    if (++step_ == speech_.manners.opening_steps) {
+      Begin();
+    } else if (side_ == Side::kClient) {
+      QueueOpening(speech_.Greeting(dialect_, step_));
+    }
   }
-  for (Frame frame; (frame = dialect_.Scan(input)).size != 0; input.remove_prefix(frame.size)) {
-    Expect(!got_farewell, "a frame came after the farewell");
+  for (Frame frame; ready && !input.empty() && (frame = speech_.Scan(input)).size != 0;
+       input.remove_prefix(frame.size)) {
+    // Inside WebSocket, a Close follows the protocol's own.
+    const bool closes = frame.kind == Kind::kFarewell && speech_.manners.opening_steps == 2;
+    Expect(!got_farewell || closes, "a frame came after the farewell");
     if (frame.kind == Kind::kData) got += input.substr(0, frame.size);
     Heard(frame);
   }
@@ -137,14 +147,15 @@ void Peer::Parse() {
 void Peer::Heard(const Frame& frame) {
   if (frame.kind == Kind::kFarewell) got_farewell = true;
   if (frame.kind == Kind::kPing) {
-    got_foreign_heartbeat = got_foreign_heartbeat || frame.tag != 0;
-    if (habits.answers_pings && !Since(habits.mute_at) && !finishing) {
-      Queue(dialect_.Heartbeat(side_, Kind::kPong, frame.tag), true, false).pong = true;
+    got_foreign_ping = got_foreign_ping || frame.tag > 0;
+    const bool answered = speech_.manners.answered || frame.tag < 0;
+    if (answered && habits.answers_pings && !Since(habits.mute_at) && !finishing) {
+      Queue(speech_.Heartbeat(side_, Kind::kPong, frame.tag), true, false).pong = true;
     }
   }
   if (frame.kind == Kind::kPong) {
     const auto asked = unanswered.find(frame.tag);
-    got_foreign_heartbeat = got_foreign_heartbeat || asked == unanswered.end();
+    got_foreign_pong = got_foreign_pong || asked == unanswered.end();
     if (asked != unanswered.end()) unanswered.erase(asked);
     if (!pings_out.empty()) pings_out.pop_front();
   }
@@ -157,7 +168,13 @@ void Peer::Plan() {
   }
   for (; !habits.sends.empty() && Since(habits.sends.front().at); habits.sends.pop_front()) {
     const Habits::Send& send = habits.sends.front();
-    QueueMessage(dialect_.Data(side_, send.size, network_.random), send.pause);
+    // Where frames are small, a few of them stand for a large message.
+    const size_t size = std::min(send.size, speech_.manners.largest_body);
+    const size_t count = size == send.size ? 1 : std::min<size_t>(send.size / size, 8);
+    for (size_t index = 0; index < count; ++index) {
+      QueueMessage(speech_.Data(dialect_, side_, size, network_.random),
+                   index == 0 ? send.pause : Duration());
+    }
   }
   if (network_.now >= next_beat_) {
     next_beat_ = network_.now + habits.beat_every;
@@ -166,13 +183,13 @@ void Peer::Plan() {
 }
 
 void Peer::Ping() {
-  // The two sides' tags differ, so that one that is relayed shows. MQTT has none.
+  // The two sides' tags differ, so that one that is relayed shows.
   last_tag_ = last_tag_ % 100 + 1;
-  const int tag = dialect_.protocol == ProtocolKind::kMqtt ? 0
-                  : side_ == Side::kClient                 ? last_tag_
-                                                           : last_tag_ + 100;
+  const int tag = !speech_.manners.tagged  ? 0
+                  : side_ == Side::kClient ? last_tag_
+                                           : last_tag_ + 100;
   unanswered.insert(tag);
-  Queue(dialect_.Heartbeat(side_, Kind::kPing, tag), true, false).ping = true;
+  Queue(speech_.Heartbeat(side_, Kind::kPing, tag), true, false).ping = speech_.manners.answered;
 }
 
 bool Peer::Write() {

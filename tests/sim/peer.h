@@ -94,7 +94,8 @@ class Peer {
   bool answered_ping = false;
   bool got_farewell = false;
   bool got_close_notify = false;
-  bool got_foreign_heartbeat = false;
+  bool got_foreign_ping = false;
+  bool got_foreign_pong = false;
   FakeSocket::End end = FakeSocket::End::kOpen;
 
   [[nodiscard]] bool InsideRecord() const {
@@ -118,6 +119,7 @@ class Peer {
   void QueueMessage(const Message& message, Duration pause);
   bool Act();
   [[nodiscard]] TimePoint NextStep() const;
+  void QueueOpening(const std::string& bytes);
   void Begin();
   bool Read();
   void Parse();
@@ -131,6 +133,7 @@ class Peer {
   FakeNetwork& network_;
   Side side_;
   const Dialect& dialect_;
+  const Speech& speech_ = dialect_.speech();
   std::unique_ptr<TlsChannel> tls_;
   std::deque<Item> outbox_;
   TimePoint began_ = kNever;
@@ -140,6 +143,7 @@ class Peer {
   TimePoint paused_until_;
   int last_tag_ = 0;
   bool greeted_ = false;
+  size_t step_ = 0;  // Of the opening exchange.
 };
 
 }  // namespace idlegate::sim

@@ -43,7 +43,7 @@ bool Record::Assembling() const {
     return messages < peer.begun_bodies.size() &&
            peer.begun_bodies[messages].size() > kSmallMessage;
   }
-  return !config.relayed() && script.dialect.protocol == ProtocolKind::kWebSocket &&
+  return !config.relayed() && script.dialect.manners().websocket &&
          peer.begun_echo.size() > peer.got.size() + kSmallMessage;
 }
 

@@ -31,26 +31,37 @@ Script::Script(Random& random) {
   crowded = random.OneIn(24);
   pressed = random.OneIn(crowded ? 2 : 5);
   dialect.protocol = random.Pick({kRaw, kLine, kLine, kLength, kWebSocket, kWebSocket, kMqtt});
+  if (random.OneIn(2)) {
+    dialect.protocol = static_cast<ProtocolKind>(
+        random.Between(static_cast<size_t>(kLineRules), static_cast<size_t>(kLast)));
+  }
+  const Manners& manners = dialect.manners();
   // The rules at `max_buffered` go by seconds, and a wait there is polled every 2 ms.
   dialect.keep_alive_seconds = pressed ? 2 : random.Pick({1, 2, 20});
-  unit = dialect.protocol == kMqtt ? milliseconds(1500) * dialect.keep_alive_seconds
-         : pressed                 ? milliseconds(random.Pick({480, 3000, 3000}))
-                                   : milliseconds(random.Pick({480, 3000, 30'000}));
+  // STOMP's interval is kept in tenths of a second.
+  if (!manners.broker && dialect.keep_alive_seconds == 1) dialect.keep_alive_seconds = 2;
+  unit = manners.negotiates ? milliseconds(1500) * dialect.keep_alive_seconds
+         : pressed          ? milliseconds(random.Pick({480, 3000, 3000}))
+                            : milliseconds(random.Pick({480, 3000, 30'000}));
   horizon = 14 * unit;
   erratic = !random.OneIn(3);
   ChooseSettings(random);
   ChooseAdmission(random);
-  ChooseTiming(random);
+  ChooseHeartbeats(random);
+  ChooseTimeouts(random);
   visits = ChooseVisits(*this, random);
   for (size_t count = random.Between(0, 3); count != 0; --count) AddIncident(random);
+  // A freeze seldom meets a session that can find it, unless it follows the last arrival.
+  if (probes && relayed && random.OneIn(3)) {
+    incidents.push_back({visits.back().at + unit, Incident::Kind::kUpstreamFrozen, 5 * unit});
+  }
   std::ranges::stable_sort(incidents, {}, &Incident::at);
 }
 
 void Script::ChooseSettings(Random& random) {
-  const ProtocolKind protocol = dialect.protocol;
-  const bool framed = protocol != kRaw;
-  relayed = protocol == kMqtt || !random.OneIn(pressed ? 2 : 4);
-  publishes = !relayed && framed && !random.OneIn(pressed ? 4 : 2);
+  const Manners& manners = dialect.manners();
+  dialect.relayed = relayed = manners.needs_upstream || !random.OneIn(pressed ? 2 : 4);
+  publishes = !relayed && manners.framed && !random.OneIn(pressed ? 4 : 2);
   tls = !crowded && random.OneIn(24);
   upstream_tls = !crowded && relayed && random.OneIn(32);
   proxied = random.OneIn(6);
@@ -58,66 +69,76 @@ void Script::ChooseSettings(Random& random) {
   yaml = "workers: " + std::to_string(random.Between(1, 2)) + "\n";
   if (pressed) yaml += "max_buffered: " + std::to_string(random.Pick({24, 64, 160})) + "KiB\n";
   yaml += "listeners:\n- listen: 127.0.0.1:7000\n";
-  Add("protocol: " + std::string(kProtocolNames[static_cast<size_t>(protocol)]));
+  Add(manners.keys);
   if (relayed) {
     Add(random.OneIn(4) ? "upstream: [127.0.0.1:9001, 127.0.0.1:9000]"
                         : "upstream: 127.0.0.1:9000");
-    if (!dialect.greets()) Add(random.Pick({"dial: accept", "dial: first_byte"}));
+    if (!dialect.greets() && !manners.server_first)
+      Add(random.Pick({"dial: accept", "dial: first_byte"}));
   } else {
     Add(publishes ? "messages: event" : "messages: echo");
   }
   if (tls) Add("tls: {certificate: " + CertificatePath() + ", key: " + CertificatePath() + "}");
   if (upstream_tls) Add("upstream_tls: {ca: " + CertificatePath() + "}");
   if (proxied) Add("proxy_protocol: {accept_from: [127.0.0.1/32]}");
-  if ((protocol == kLine || protocol == kLength) && random.OneIn(2)) Add("goodbye: BYE {reason}");
+  if (!manners.goodbye.empty() && random.OneIn(2)) Add("goodbye: " + manners.goodbye);
 }
 
 void Script::ChooseAdmission(Random& random) {
-  const ProtocolKind protocol = dialect.protocol;
-  named = protocol != kRaw && random.OneIn(2);
+  const Manners& manners = dialect.manners();
+  const bool has_name = !manners.identity.empty();
+  named = has_name && random.OneIn(2);
   hooked = random.OneIn(named || dialect.greets() ? 3 : 12);
+  // With a preset, a hook turns the name on.
+  if (hooked && manners.keys.starts_with("preset")) hooked = named = has_name;
   dialect.logs_in = (named || hooked) && !dialect.greets();
   if (hooked) Add("auth: {url: 'http://127.0.0.1:1/', " + Setting("timeout", 2 * unit) + "}");
   if (!named) return;
 
-  std::string identity = protocol == kMqtt           ? "from: client_id, "
-                         : dialect.logs_in           ? "from: first_frame, prefix: 'ID ', "
-                         : hooked && random.OneIn(2) ? "from: auth, "
-                                                     : "from: header, name: X-Name, ";
-  if (protocol != kMqtt && !hooked) identity += "trust_client: true, ";
+  const bool by_hook = hooked && dialect.greets() && !manners.broker && random.OneIn(2);
+  std::string identity = by_hook ? "from: auth, " : manners.identity;
+  if (!manners.broker && !hooked) identity += "trust_client: true, ";
   if (random.OneIn(4)) identity += Setting("offline_grace", unit / 2);
   identity += random.Pick({"duplicates: allow", "duplicates: replace", "duplicates: replace",
                            "duplicates: refuse", "duplicates: refuse"});
   Add("identity: {" + identity + "}");
 }
 
-void Script::ChooseTiming(Random& random) {
-  const ProtocolKind protocol = dialect.protocol;
-  const bool framed = protocol != kRaw;
-  pings = protocol == kWebSocket || (framed && protocol != kMqtt && !random.OneIn(3));
-  const bool pings_upstream = framed && relayed && random.OneIn(3);
-  backends_answer_pings = protocol != kWebSocket || pings_upstream || !random.OneIn(4);
+void Script::ChooseHeartbeats(Random& random) {
+  using enum Manners::Forwarding;
+  const Manners& manners = dialect.manners();
+  const bool may_forward = relayed && manners.forwarding == kOptional;
+  forwards = manners.forwarding == kAlways || (may_forward && random.OneIn(2));
+  pings = manners.gateway_pings && (manners.websocket || !random.OneIn(3));
+  const bool may_feed = manners.gateway_pings || manners.passes_pings || manners.broker;
+  feeds_upstream = may_feed && relayed && !forwards && random.OneIn(3);
+  passes_pings = (feeds_upstream && manners.passes_pings) || (relayed && manners.may_miss_beats);
+  probes = manners.websocket && manners.gateway_pings && !forwards && !feeds_upstream;
+  backends_answer_pings = !probes || !random.OneIn(4);
 
-  std::string heartbeat;
-  if (protocol == kLine) heartbeat = "match: prefix, ";
-  if (protocol == kLength)
-    heartbeat =
-        "ping: {hex: '00000002 01 ?"
-        "?'}, pong: {hex: '00000002 02 ?"
-        "?'}, ";
-  if (pings) heartbeat += Setting("interval", unit / 3);
-  if (pings_upstream) heartbeat += Setting("upstream_interval", std::chrono::ceil<seconds>(unit));
+  std::string heartbeat = manners.heartbeat;
+  if (may_forward) heartbeat += forwards ? "forward: true, " : "forward: false, ";
+  // With forwarded heartbeats, only the default of a third of the timeout is to be had.
+  if (pings && !forwards) heartbeat += Setting("interval", unit / 3);
+  if (feeds_upstream || (may_forward && !forwards)) {
+    heartbeat +=
+        Setting("upstream_interval", feeds_upstream ? std::chrono::ceil<seconds>(unit) : kOff);
+  }
   if (!heartbeat.empty()) Add("heartbeat: {" + heartbeat + "}");
+}
 
+void Script::ChooseTimeouts(Random& random) {
+  const Manners& manners = dialect.manners();
+  const bool framed = manners.framed;
   const auto sometimes = [&](Duration value) { return random.OneIn(3) ? value : kOff; };
   std::string timeouts = Setting("heartbeat", framed ? unit : sometimes(unit));
   timeouts += Setting("idle", framed ? sometimes(3 * unit) : 3 * unit);
-  timeouts += Setting("client_idle", sometimes(4 * unit));
+  timeouts += Setting("client_idle", manners.may_miss_beats ? kOff : sometimes(4 * unit));
   timeouts += Setting("lifetime", sometimes(6 * unit));
   timeouts += Setting("write", random.Pick({unit / 2, 2 * unit}));
   timeouts += Setting("linger", unit / 2) + Setting("handshake", unit);
   if (relayed) timeouts += Setting("half_close", 2 * unit) + Setting("connect", unit);
-  if (pings_upstream || (relayed && dialect.greets())) timeouts += Setting("upstream", 2 * unit);
+  if (feeds_upstream || (relayed && dialect.greets())) timeouts += Setting("upstream", 2 * unit);
   Add("timeouts: {" + timeouts + "}");
 }
 
@@ -137,8 +158,7 @@ void Script::AddIncident(Random& random) {
     return;
   } else if (relayed && random.OneIn(3)) {
     incident.kind = random.Pick({kUpstreamRefuses, kUpstreamBlackHoled, kUpstreamFrozen});
-    const bool probed = dialect.protocol == kWebSocket;
-    if ((probed || incident.kind == kUpstreamFrozen) && random.OneIn(2)) {
+    if ((probes || incident.kind == kUpstreamFrozen) && random.OneIn(2)) {
       // It begins among running sessions, and outlasts `timeouts.upstream`.
       incident = {unit + incident.at / 2, kUpstreamFrozen, incident.length + 4 * unit};
       return;

@@ -53,6 +53,10 @@ struct Script {
   bool publishes = false;
   bool hooked = false;
   bool pings = false;
+  bool feeds_upstream = false;  // There is an `upstream_interval`.
+  bool forwards = false;        // Heartbeats pass end to end.
+  bool passes_pings = false;    // Some of the client's reach the upstream.
+  bool probes = false;          // The gateway follows a client's ping with its own to the upstream.
   bool backends_answer_pings = true;
   bool tls = false;
   bool upstream_tls = false;
@@ -67,7 +71,8 @@ struct Script {
   void Add(const std::string& line) { yaml += "  " + line + "\n"; }
   void ChooseSettings(Random& random);
   void ChooseAdmission(Random& random);
-  void ChooseTiming(Random& random);
+  void ChooseHeartbeats(Random& random);
+  void ChooseTimeouts(Random& random);
   void AddIncident(Random& random);
 };
 

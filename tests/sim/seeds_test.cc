@@ -14,6 +14,7 @@ constexpr uint64_t kQuickSeeds = 1000;
 TEST_CASE("every promise holds for each seed") {
   const auto [first, count] = ChosenSeeds(kQuickSeeds);
   Outcome total;
+  std::array<size_t, static_cast<size_t>(ProtocolKind::kLast) + 1> bytes_by_protocol{};
   for (uint64_t seed = first; seed < first + count; ++seed) {
     const Outcome outcome = Simulate(seed, count == 1);
     CHECK_MESSAGE(outcome.violation.empty(), outcome.violation);
@@ -21,6 +22,7 @@ TEST_CASE("every promise holds for each seed") {
     for (size_t i = 0; i < kSituationNames.size(); ++i)
       total.situations[i] += outcome.situations[i];
     total.bytes_compared += outcome.bytes_compared;
+    bytes_by_protocol[static_cast<size_t>(outcome.protocol)] += outcome.bytes_compared;
   }
   std::string summary = std::to_string(total.bytes_compared) + " bytes compared; closes:";
   for (size_t i = 0; i < total.closes.size(); ++i) {
@@ -33,6 +35,9 @@ TEST_CASE("every promise holds for each seed") {
   MESSAGE(summary);
   if (count < kQuickSeeds) return;
   // A simulation that never got to these would prove little.
+  for (size_t i = 0; i < bytes_by_protocol.size(); ++i) {
+    CHECK_MESSAGE(bytes_by_protocol[i] > 10'000, "protocol ", i);
+  }
   using enum CloseReason;
   for (const CloseReason reason :
        {kHeartbeatTimeout, kIdleTimeout, kLifetime, kWriteTimeout, kClientClosed, kClientReset,

@@ -304,7 +304,7 @@ class Simulation {
 Outcome Simulate(uint64_t seed, bool trace) {
   FakeNetwork network(seed);
   const Script script(network.random);
-  Outcome outcome;
+  Outcome outcome{.protocol = script.dialect.protocol};
   Simulation simulation(network, script, outcome);
   simulation.trace = trace;
   try {

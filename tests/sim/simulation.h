@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "server/protocol/close_reason.h"
+#include "tests/sim/dialect.h"
 #include "tests/sim/situations.h"
 
 namespace idlegate::sim {
@@ -15,6 +16,7 @@ namespace idlegate::sim {
 struct Outcome {
   std::string violation;  // Empty if every promise held. Otherwise with the settings.
   std::array<uint64_t, kCloseReasonNames.size()> closes{};
+  ProtocolKind protocol{};
   Situations situations{};
   uint64_t bytes_compared = 0;
   uint64_t fingerprint = 0;  // Of every event and its time.

@@ -15,8 +15,7 @@ void CountSituations(const Record& record, Situations& counts) {
   const bool duplicate = std::ranges::any_of(record.namesakes, [&](const Record* other) {
     return other->opened_at < record.connected_at && other->closed_at > client.ended_at;
   });
-  const bool probed = record.script.dialect.protocol == ProtocolKind::kWebSocket &&
-                      config.heartbeat.upstream_interval == kOff && record.visit.calm;
+  const bool probed = record.script.probes && record.visit.calm;
   const std::array<bool, kSituationNames.size()> met{
       paused && circumstances.at_cap.Touch(left, left),
       record.last_message_at != kNever && record.last_message_at >= left &&

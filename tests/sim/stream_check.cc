@@ -11,16 +11,25 @@ const Peer* StreamCheck::SourceFor(Side to) const {
 
 void StreamCheck::Check() {
   for (const Side side : kSides) CheckData(side);
-  Expect(!record_.denied || record_.upstream() == nullptr, "a denied client reached the upstream");
+  const Peer* upstream = record_.upstream();
+  if (!record_.denied || upstream == nullptr) return;
+  Expect(record_.script.dialect.manners().server_first && upstream->got.empty() &&
+             upstream->got_part.empty(),
+         "a denied client reached the upstream");
 }
 
 void StreamCheck::CheckData(Side to) {
   const Peer* peer = record_.peers[to].get();
   if (peer == nullptr) return;
-  Expect(!peer->got_foreign_heartbeat, "a heartbeat crossed the gateway");
+  const Script& script = record_.script;
+  Expect(!peer->got_foreign_pong, "a pong answered no ping");
+  Expect(
+      !peer->got_foreign_ping || script.forwards || (script.passes_pings && to == Side::kUpstream),
+      "a ping crossed the gateway");
+  if (script.publishes && script.dialect.manners().acknowledges) return;
   if (peer->got.size() == compared_[to]) return;
   const Peer* source = SourceFor(to);
-  Expect(source != nullptr && !record_.script.publishes, "data came from nowhere");
+  Expect(source != nullptr && !script.publishes, "data came from nowhere");
   const std::string_view sent = record_.config.relayed() ? source->begun : source->begun_echo;
   const std::string_view fresh = std::string_view(peer->got).substr(compared_[to]);
   Expect(sent.substr(compared_[to]).starts_with(fresh), "the data is not what was sent");

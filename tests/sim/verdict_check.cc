@@ -57,7 +57,7 @@ void CheckLeftFirst(const Record& record, Side side) {
 
 // When the gateway got the name: on MQTT it is the broker's CONNACK that vouches for it.
 TimePoint NamedAt(const Record& record) {
-  const bool mqtt = record.script.dialect.protocol == ProtocolKind::kMqtt;
+  const bool mqtt = record.script.dialect.manners().broker;
   return (mqtt ? *record.upstream() : record.client()).greeted_at;
 }
 

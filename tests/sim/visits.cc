@@ -46,14 +46,13 @@ void Hoard(Habits& habits, Duration unit, Random& random) {
 
 void ChooseHabits(const Script& script, Visit& visit, Side side, Random& random) {
   const Duration unit = script.unit;
-  const ProtocolKind protocol = script.dialect.protocol;
+  const Manners& manners = script.dialect.manners();
   const bool client = side == Side::kClient;
   Habits& habits = visit.habits[side];
   const Duration longest_pause = client || visit.calm ? unit / 16 : 3 * unit;
   AddSends(habits, unit, longest_pause, !visit.calm && random.OneIn(2), random);
   if (!visit.calm && random.OneIn(2)) SlowDown(habits, unit, random);
-  const bool may_ping =
-      protocol != ProtocolKind::kRaw && (client || protocol != ProtocolKind::kMqtt);
+  const bool may_ping = manners.framed && (client || manners.upstream_pings);
   if (may_ping && ((client && !script.pings) || random.OneIn(2))) {
     habits.beat_every = random.Between(unit / 4, unit / 2);
   }
@@ -88,7 +87,8 @@ std::vector<Visit> ChooseVisits(const Script& script, Random& random) {
   for (size_t index = 0; index < visits.size(); ++index) {
     Visit& visit = visits[index];
     visit.dialect = script.dialect;
-    visit.dialect.name = "n" + std::to_string(script.named ? random.Between(1, names) : index);
+    visit.dialect.name =
+        script.dialect.speech().Name(script.named ? random.Between(1, names) : index);
     visit.at = random.Between(kZero, 3 * unit);
     if (index != 0 && random.OneIn(4)) {
       // It races an earlier one, often for the same name.

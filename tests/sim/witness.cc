@@ -30,7 +30,10 @@ void Witness::OnEvent(const SessionEvent& event) {
     record.session = event.session;
     record.opened_at = event.time;
     // The login goes to the hook alone.
-    if (record.script.hooked && record.visit.dialect.logs_in) record.messages = 1;
+    const Dialect& dialect = record.visit.dialect;
+    if (record.script.hooked && dialect.logs_in && !dialect.manners().login_is_report) {
+      record.messages = 1;
+    }
   } else if (event.type == Type::kMessage) {
     const auto& bodies = record.client().begun_bodies;
     Expect(record.messages < bodies.size() && bodies[record.messages] == event.payload,
