@@ -106,6 +106,8 @@ class Tunnel final : public Protocol {
 
   Boundary Pong(ProtocolState& opaque, Side to, std::string_view ping,
                 std::string& out) const override {
+    // A bare stream's heartbeats have no answer.
+    if (opaque.Get<State>().outer.stage() == TunnelStage::kBare) return Boundary::kMessage;
     const WebSocketHeader header = *WebSocketHeader::Read(ping);
     const bool control = header.is_control();
     Write(opaque.Get<State>(), to, control ? Opcode::kPong : Inner::kOpcode,
