@@ -113,7 +113,7 @@ void Conflicts::CheckLast(const Section& section) {
     std::string cause = WhyOverlap(listener.listen, config_.admin->listen, "admin.listen");
     if (!cause.empty()) section.Report("listen", std::move(cause));
   }
-  if (!listener.routed) CheckServed(section, listener);
+  if (!listener.routed) CheckServed(section, config_.listeners.back());
   for (size_t index = 0; index < last; ++index) {
     const ListenerConfig& other = *config_.listeners[index];
     CheckPair(section, listener, other);
@@ -124,11 +124,12 @@ void Conflicts::CheckLast(const Section& section) {
   CheckLoop(section);
 }
 
-void Conflicts::CheckServed(const Section& section, const ListenerConfig& served) {
-  CheckEventSinks(section, served, config_);
-  if (served.identity.from == IdentitySource::kOff) return;
-  for (const ListenerConfig* other : named_) CheckIdentities(section, served, *other);
-  named_.push_back(&served);
+void Conflicts::CheckServed(const Section& section,
+                            const std::shared_ptr<const ListenerConfig>& served) {
+  CheckEventSinks(section, *served, config_);
+  if (served->identity.from == IdentitySource::kOff) return;
+  for (const auto& other : named_) CheckIdentities(section, *served, *other);
+  named_.push_back(served);
 }
 
 // One client in a loop opens connections until the descriptors run out.

@@ -17,8 +17,8 @@ class Conflicts {
   // Checks the last listener of the configuration against itself and all before it. Call it once
   // for each listener that is added.
   void CheckLast(const Section& section);
-  // Likewise for a route, which must outlive this.
-  void CheckServed(const Section& section, const ListenerConfig& served);
+  // Likewise for a route.
+  void CheckServed(const Section& section, const std::shared_ptr<const ListenerConfig>& served);
 
  private:
   void CheckLoop(const Section& section);
@@ -26,7 +26,8 @@ class Conflicts {
   const Config& config_;
   // For each listener, the indexes of those that it relays to.
   std::vector<std::vector<size_t>> relays_to_;
-  std::vector<const ListenerConfig*> named_;  // The listeners and routes that have identities.
+  std::vector<std::shared_ptr<const ListenerConfig>>
+      named_;  // The listeners and routes that have identities.
 };
 
 }  // namespace idlegate::config

@@ -15,7 +15,6 @@ using Keys = std::span<const std::string_view>;
 constexpr auto kDestination = EnumWords("upstream", "messages");
 constexpr auto kPlaceOfName = EnumWords("name", "prefix", "separator", "field", "offset", "size",
                                         "encoding", "regex", "skip");
-constexpr auto kPlainHttp = EnumWords("http", "http_paths");
 
 bool Replaces(const YamlNode& top, std::string_view key, Keys together) {
   const auto in_top = [&](std::string_view other) { return Child(top, other) != nullptr; };
@@ -25,7 +24,8 @@ bool Replaces(const YamlNode& top, std::string_view key, Keys together) {
 bool Hides(const YamlNode& top, const YamlNode& below, std::string_view key) {
   const YamlNode* earlier_source = Child(below, "from");
   if (earlier_source == nullptr) {
-    return Replaces(top, key, kDestination) || Replaces(top, key, kPlainHttp);
+    // A plain `http: relay` means every path.
+    return Replaces(top, key, kDestination) || (key == "http_paths" && Child(top, "http"));
   }
   const YamlNode* source = Child(top, "from");
   const bool other_source = source != nullptr && source->text != earlier_source->text;

@@ -47,6 +47,8 @@ struct WebSocketConfig {
   std::vector<Cidr> forwarded_from;
   std::string health_path;
   bool relays_http = false;
+  // Those in which some route of the port names its clients, so that no client may send them.
+  std::vector<std::string> reserved_headers;
   std::string http_paths;  // A regex. Empty: every path.
   bool operator==(const WebSocketConfig&) const = default;
 };

@@ -26,6 +26,7 @@ void WebSocketKeys(auto& key, ListenerConfig& listener) {
       "HTTP load balancers whose forwarding headers are believed.");
   key("health_path", websocket.health_path, OrOff(kUrlPath, ""),
       "A path that answers as /readyz does.");
+  key.Derived("reserved_headers", websocket.reserved_headers);
   key("http", websocket.relays_http, Either("off", "relay", "relay"),
       "Whether requests that are not upgrades are passed to the upstream.",
       {.lacks_upstream = !listener.relayed(),

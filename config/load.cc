@@ -151,10 +151,11 @@ class KeyReader : public KeyVisitor {
       for (const Value& item : items) {
         item.Try([&](const Value& route) {
           ReadRoute(route, *value.node, port);
-          conflicts.CheckServed(Section(route, ""), *port.routes.back());
+          conflicts.CheckServed(Section(route, ""), port.routes.back());
         });
       }
     });
+    ReserveHeaders(port);
     SettleAlpn(port);
   }
 

@@ -50,6 +50,8 @@ struct ProtocolDescription {
   bool forwards_unparsed = false;
   // If set, why a session cannot go on with another upstream.
   std::string_view cannot_reconnect;
+  // Any bytes pass, so it can carry HTTP requests that the gateway has not read.
+  bool carries_anything = false;
   // Its upstream is an HTTP server.
   bool opens_with_http = false;
   // Besides, a client may leave HTTP out.

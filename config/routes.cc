@@ -1,6 +1,7 @@
 #include "config/routes.h"
 
 #include <algorithm>
+#include <set>
 
 #include "config/listener.h"
 #include "config/text.h"
@@ -34,17 +35,21 @@ std::string AsRoutePath(const Value& value) {
   std::string path = TextUpTo(1024).read(value);
   if (!path.starts_with('/')) throw BadValue{"is not a path such as /chat/"};
   if (!path.ends_with('/')) path += '/';
-  if (!IsWord(path, "/-._~!$&'()+,=:@") || path.find("//") != kNone || path.find("./") != kNone) {
+  if (!IsWord(path, "/-._~!$&'()+,=:@") || path.find("//") != kNone || path.find("./") != kNone ||
+      path.find("/:") != kNone) {
     throw BadValue{
-        "takes plain segments, such as /api/v1/: no wildcard, query, %, ; or empty one, and none "
+        "takes plain segments, such as /api/v1/: no wildcard, parameter, query, %, ; or empty one, "
+        "and none "
         "that ends in a dot"};
   }
   path.pop_back();
   return path;
 }
 
-bool CoversHost(std::string_view pattern, std::string_view host) {
-  return pattern.starts_with('*') ? host.ends_with(pattern.substr(1)) : pattern == host;
+bool CoversAny(const std::vector<std::string>& patterns, std::string_view host) {
+  return std::ranges::any_of(patterns, [&](std::string_view pattern) {
+    return pattern.starts_with('*') ? host.ends_with(pattern.substr(1)) : pattern == host;
+  });
 }
 
 bool SpeaksOnlyHttp(const ListenerConfig& route) {
@@ -56,9 +61,7 @@ bool SpeaksOnlyHttp(const ListenerConfig& route) {
 bool Shadows(const ListenerConfig& earlier, const ListenerConfig& later) {
   const RouteSelector& wide = earlier.match;
   const RouteSelector& narrow = later.match;
-  const auto is_covered = [&](const std::string& host) {
-    return std::ranges::any_of(wide.hosts, [&](const auto& it) { return CoversHost(it, host); });
-  };
+  const auto is_covered = [&](const std::string& host) { return CoversAny(wide.hosts, host); };
   const auto same_letter = [](char a, char b) { return std::tolower(a) == std::tolower(b); };
   const std::string_view start = std::string_view(narrow.path).substr(0, wide.path.size());
   if (!std::ranges::equal(start, wide.path, same_letter) || !IsWithin(narrow.path, start, '/') ||
@@ -71,6 +74,23 @@ bool Shadows(const ListenerConfig& earlier, const ListenerConfig& later) {
   }
   return !SpeaksOnlyHttp(earlier) ||
          (SpeaksOnlyHttp(later) && (narrow.alpn == wide.alpn || narrow.alpn == kHttpAlpn));
+}
+
+// The gateway would wait for a request from every client of `later`, which waits for its server.
+bool Stalls(const ListenerConfig& earlier, const ListenerConfig& later) {
+  const RouteSelector& first = earlier.match;
+  const RouteSelector& second = later.match;
+  const auto is_covered = [&](const std::string& host) { return CoversAny(first.hosts, host); };
+  return earlier.protocol->opens_with_http && later.protocol->upstream_speaks_first &&
+         first.alpn == second.alpn &&
+         (first.hosts.empty() ||
+          (!second.hosts.empty() && std::ranges::all_of(second.hosts, is_covered)));
+}
+
+// A client of `open` could send any request to the backend that `guarded` protects.
+bool Bypasses(const ListenerConfig& open, const ListenerConfig& guarded) {
+  return open.protocol->carries_anything && !open.auth && guarded.auth &&
+         std::ranges::find_first_of(open.upstreams, guarded.upstreams) != open.upstreams.end();
 }
 
 }  // namespace
@@ -103,6 +123,29 @@ void CheckRoute(const Section& section, const ListenerConfig& port) {
       return section.Report("name", "is never reached, since the route " + Quoted(earlier->route) +
                                         " takes all its clients; put it before that one");
     }
+    if (!section.HasFaults() && Stalls(*earlier, route)) {
+      return section.Report("name",
+                            "has clients that wait for their server, while the route " +
+                                Quoted(earlier->route) +
+                                " waits for their request; tell them apart by host or alpn");
+    }
+    if (Bypasses(*earlier, route) || Bypasses(route, *earlier)) {
+      return section.Report("upstream",
+                            "is also that of the route " + Quoted(earlier->route) +
+                                ", and the one without auth would pass any request to it");
+    }
+  }
+}
+
+void ReserveHeaders(ListenerConfig& port) {
+  std::set<std::string> names;
+  for (const auto& route : port.routes) names.insert(Lower(route->identity.send_header));
+  names.erase("");
+  if (names.empty()) return;
+  for (auto& route : port.routes) {
+    const auto guarded = std::make_shared<ListenerConfig>(*route);
+    guarded->websocket.reserved_headers.assign(names.begin(), names.end());
+    route = guarded;
   }
 }
 

@@ -41,6 +41,8 @@ bool BearsOnPort(std::string_view key);
 
 // Checks the last of `port.routes` against the port and the routes before it.
 void CheckRoute(const Section& section, const ListenerConfig& port);
+// Keeps each route's `identity.send_header` from the clients of the others.
+void ReserveHeaders(ListenerConfig& port);
 // Has TLS offer the protocol names that the routes need.
 void SettleAlpn(ListenerConfig& port);
 

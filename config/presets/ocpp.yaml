@@ -7,8 +7,11 @@ always:
     rules:
       - match: json
         from: client
-        ping: '\[2,("(?:[^"\\]|\\.)*"),"Heartbeat",(?:\{\}|null)\]'
+        ping: '\[2,("(?:[^"\\]|\\.)*"),"Heartbeat",(?:\{(?:"customData":\{[^{}]*\})?\}|null)\]'
         pong: '[3,$1,{"currentTime":"{now}"}]'
+      - match: json
+        from: upstream
+        pong: '\[3,"(?:[^"\\]|\\.)*",\{(?=.*"currentTime")(?:"currentTime":"[^"]*",?|"customData":\{[^{}]*\},?)+\}\]'
     # The interval in the answer to a BootNotification, until the backend may have changed it.
     negotiated:
       regex: '^\s*\[\s*(?:3\s*,(?=.*"currentTime")(?=.*"interval"\s*:\s*(\d+)\D)|2\s*,.*(?i:HeartbeatInterval|"SetVariables"))'

@@ -3,7 +3,7 @@ always:
   protocol: websocket
   # A client polls first, and must reach the same backend each time.
   balance: hash
-  websocket: {http: relay, http_paths: '^/(socket|engine)\.io/'}
+  websocket: {http: relay, http_paths: '/(socket|engine)\.io/'}
   heartbeat:
     interval: off
     rules:

@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -17,14 +18,17 @@
 #include "server/app/service_check.h"
 #include "server/app/signals.h"
 #include "server/net/background.h"
+#include "server/protocol/protocol.h"
 #include "server/protocol/protocols.h"
 #include "server/transport/tls.h"
 
 namespace idlegate {
 namespace {
 
-void CheckCertificates(std::vector<std::string>& warnings, const ListenerConfig& listener,
-                       const ReportFault& report) {
+// Many routes may share one `upstream_tls`, which can take 50 ms to load. `sound` has those that
+// did.
+void CheckCertificates(std::vector<std::string>& warnings, std::vector<UpstreamTlsConfig>& sound,
+                       const ListenerConfig& listener, const ReportFault& report) {
   const auto load = [&](std::string_view key, const auto& make_context) {
     try {
       for (const std::string& warning : make_context()->ExpiryWarnings()) {
@@ -37,15 +41,33 @@ void CheckCertificates(std::vector<std::string>& warnings, const ListenerConfig&
   if (listener.tls && listener.route.empty()) {
     load("tls", [&] { return TlsContext::ForClients(*listener.tls, TlsContext::NewTicketKeys()); });
   }
-  if (listener.upstream_tls) {
-    load("upstream_tls", [&] { return TlsContext::ForUpstreams(*listener.upstream_tls); });
+  if (listener.upstream_tls && std::ranges::count(sound, *listener.upstream_tls) == 0) {
+    load("upstream_tls", [&] {
+      auto context = TlsContext::ForUpstreams(*listener.upstream_tls);
+      sound.push_back(*listener.upstream_tls);
+      return context;
+    });
+  }
+}
+
+// Only the protocol's own framer can tell whether it is whole frames.
+void CheckGoodbye(const ListenerConfig& listener, const ReportFault& report) {
+  if (!listener.goodbye) return;
+  const auto protocol = Protocol::For(std::make_shared<ListenerConfig>(listener));
+  std::string frame;
+  const std::string text = *protocol->Goodbye(CloseReason::kShutdown);
+  if (const std::string_view cause = protocol->Message({}, text, frame); !cause.empty()) {
+    report("goodbye", "cannot be sent: " + std::string(cause));
   }
 }
 
 std::optional<Config> LoadOrComplain(const std::string& path, std::vector<std::string>& warnings) {
   try {
-    Config config =
-        LoadConfig(path, Protocols(), std::bind_front(CheckCertificates, std::ref(warnings)));
+    std::vector<UpstreamTlsConfig> sound;
+    Config config = LoadConfig(path, Protocols(), [&](const auto& listener, const auto& report) {
+      CheckCertificates(warnings, sound, listener, report);
+      CheckGoodbye(listener, report);
+    });
     CheckServices(config, path);
     return config;
   } catch (const std::runtime_error& error) {

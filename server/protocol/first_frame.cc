@@ -119,6 +119,8 @@ Opening FirstFrameReader::Find(std::string_view input,
     describe(frame);
     Opening opening = Judge(frame);
     if (opening.size != 0) opening.size += start;
+    // The frames that were skipped may hold the password.
+    if (skip_ && config_.auth) opening.frame.insert(0, input.substr(0, start));
     return opening;
   };
   bool saw_stray_bytes = false;

@@ -69,6 +69,8 @@ std::string_view Protocol::Message(const ProtocolState&, std::string_view, std::
   return "this protocol has no message that the gateway could send";
 }
 
+void Protocol::ReadSent(ProtocolState&, std::string_view) const {}
+
 void Protocol::Echo(const ProtocolState& state, std::string_view body, std::string& out) const {
   Message(state, body, out);
 }

@@ -206,12 +206,16 @@ class Protocol {
   // Frames one message to the client. Returns why it cannot, or an empty view.
   virtual std::string_view Message(const ProtocolState& state, std::string_view body,
                                    std::string& out) const;
+  // An operator has sent the client these frames, which may renegotiate as the upstream's do.
+  virtual void ReadSent(ProtocolState& state, std::string_view frames) const;
   // Frames the message that Next() has just ended, as the type that it came in.
   virtual void Echo(const ProtocolState& state, std::string_view body, std::string& out) const;
   // Answers the client's whole message, where the gateway is the server and the client needs that.
   virtual void Acknowledge(ProtocolState& state, std::string_view message, std::string& out) const;
   // Answers the client's whole kLast frame, where the gateway is the server.
   virtual void AnswerLast(std::string_view frame, std::string& out) const;
+  // The `goodbye` text with its reason filled in, if there is one.
+  [[nodiscard]] std::optional<std::string> Goodbye(CloseReason reason) const;
   // Writes what a side is sent before the gateway closes it, if anything: `goodbye`, a Close or a
   // DISCONNECT. `at` is kFrame or kMessage.
   virtual void Farewell(const ProtocolState& state, Side to, Boundary at, CloseReason reason,
@@ -228,8 +232,6 @@ class Protocol {
       : config_(std::move(config)), traits_(traits) {}
 
   [[nodiscard]] const ListenerConfig& config() const { return *config_; }
-  // The `goodbye` text with its reason filled in, if there is one.
-  [[nodiscard]] std::optional<std::string> Goodbye(CloseReason reason) const;
   // limits.max_message applies only to a message that the gateway must assemble in memory.
   [[nodiscard]] bool AllowsMessageSize(uint64_t size) const;
 

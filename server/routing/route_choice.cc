@@ -86,8 +86,10 @@ class RouteChooser {
     }
     // A backend would take the host of an absolute target in place of Host.
     if (!path.starts_with('/')) return BadRequest("the request's target is not a path");
-    const std::optional<std::string> host =
-        table_.has_hosts() ? HostName(request.Only("Host").value_or("")) : "";
+    // A backend may join Host and the target into one URL, so a Host could bring its own path.
+    const std::optional<std::string> host = table_.has_hosts() || request.Count("Host") != 0
+                                                ? HostName(request.Only("Host").value_or(""))
+                                                : "";
     if (!host) return BadRequest("the request needs one valid Host");
     const std::optional<LenientPath> lenient = LenientPath::Read(path);
     if (!lenient) return BadRequest("the path has a dot segment");

@@ -300,8 +300,9 @@ Admission::Outcome Admission::NoticeHangUp(Step& step) {
   }
   const std::optional<StreamEnd> how = step.host.HungUp(Side::kClient);
   if (!how || relay_.unfinished_bytes() != 0 || step.host.Unread(Side::kClient) != 0) return {};
-  // A client that sends no greeting may finish first and wait for the upstream to speak.
-  if (!step.traits.greets && !lifecycle_.client().broken()) return {};
+  // A client that sends no greeting may finish first and wait for the upstream to speak. So may one
+  // that has sent a whole request.
+  if ((!step.traits.greets || IsRequest(step)) && !lifecycle_.client().broken()) return {};
 
   Ending ending = EndingByPeer(step, Side::kClient, *how);
   const bool sent_data = liveness_.state().client_data.set();

@@ -16,7 +16,7 @@ enum class Phase : uint8_t {
   kAuthorizing,  // Waits for the auth hook.
   kClaiming,     // Waits to hear that no other session has its identity.
   kAnswer,       // Waits for the upstream's 101 or CONNACK.
-  kRefusing,     // Passes the upstream's refusal on to the client.
+  kRefusing,  // Passes the upstream's refusal, or its response to a plain request, to the client.
   kRunning,
   kClosing,  // The end has been reported, and the remaining output is being delivered.
 };

@@ -194,9 +194,12 @@ TimePoint Liveness::LifetimeDeadline(const Step& step) const {
                Duration(static_cast<int64_t>(std::min(jitter * step.share(), 0x1p62))));
 }
 
-// A shutdown first takes the messages that a client has sent. The end of the drain cuts that short.
+// A shutdown first takes the messages that a client has sent, and lets a plain request finish. The
+// end of the drain cuts that short.
 TimePoint Liveness::OrderedClose(const Step& step) const {
   const auto [at, reason] = waits().ordered_close;
+  if (reason == CloseReason::kShutdown && step.protocol.IsRequest(step.framing))
+    return After(at, minutes(1));
   if (reason != CloseReason::kShutdown || step.config.messages != Messages::kEvent ||
       !step.state.running()) {
     return at;

@@ -300,6 +300,10 @@ Relay::Sent Relay::SendMessages(Step& step, Liveness& liveness, SharedQueue& fra
     cause = "too much already waits for this client";
     return Sent::kBusy;
   }
+  if (step.config.heartbeat.negotiated) {
+    for (const auto& [run, shared] : frames.Runs()) step.protocol.ReadSent(state_.framing, run);
+    step.Retime(liveness.waits().overrides.get());
+  }
   if (boundary(Side::kClient) != Boundary::kMessage) {
     state_.buffers.Get().sent_messages.Append(frames);
   } else if (!frames.empty()) {

@@ -12,6 +12,11 @@ namespace {
 using By = Ending::By;
 using Stop = Relay::Progress::Stop;
 
+// The client's bytes have nowhere to go. A request's body goes on while its response comes.
+bool IsRefused(const Step& step) {
+  return step.state.phase() == Phase::kRefusing && !step.protocol.IsRequest(step.framing);
+}
+
 }  // namespace
 
 Session::State Session::Accepted(SessionId id, const Address& address, TimePoint now) {
@@ -100,6 +105,8 @@ void Session::ProxyHeaderRead(const std::optional<Address>& source) {
   lifecycle_.Enter(Phase::kAccepted);
   if (source) registration_.set_address(*source);
 }
+
+void Session::AwaitRoute() { lifecycle_.Enter(Phase::kAccepted); }
 
 void Session::TransportReady(Step& step, std::string certificate_name) {
   if (step.config.reconnect) step.replay = &extra_->reconnection.emplace().replay;
@@ -233,11 +240,7 @@ size_t Session::Consume(Step& step, Side from, std::span<char> input) {
     BeginClose(step, progress.ending);
     return progress.taken;
   }
-  if (client && phase == Phase::kAnswer) {
-    admission()->Commit();
-    // No answer can be expected to a request whose body is still on its way.
-    if (step.protocol.IsRequest(step.framing)) liveness_.AwaitHandshakeStep(step.now);
-  }
+  if (client && phase == Phase::kAnswer) admission()->Commit();
   if (!client && held()) {
     size_t taken = input.size();
     if (reconnection().In(Reconnection::Stage::kGreeting)) {
@@ -248,8 +251,10 @@ size_t Session::Consume(Step& step, Side from, std::span<char> input) {
     if (!lifecycle_.upstream().connected() || reconnection().In(Reconnection::Stage::kParting))
       return taken;
   }
-  if (phase == Phase::kRefusing) {
-    if (client) return input.size();
+  if (client && IsRefused(step)) return input.size();
+  // No answer can be expected to a request whose body is still on its way.
+  if (phase == Phase::kRefusing ||
+      (phase == Phase::kAnswer && step.protocol.IsRequest(step.framing))) {
     liveness_.AwaitHandshakeStep(step.now);
   }
   if (client && phase == Phase::kRunning && admission()) admission()->Arrive(step);
@@ -599,8 +604,7 @@ void Session::ApplyBackPressure(Step& step) {
   }
   for (const Side side : kSides) {
     const Endpoint& endpoint = lifecycle_[side];
-    const bool discarded =
-        !Relays(side) || (side == Side::kClient && lifecycle_.phase() == Phase::kRefusing);
+    const bool discarded = !Relays(side) || (side == Side::kClient && IsRefused(step));
     const bool blocked = endpoint.connected() && !endpoint.ended() && !discarded &&
                          back_pressure::Blocks(step, side, assembling());
     if (blocked == endpoint.paused()) continue;

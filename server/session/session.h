@@ -72,6 +72,9 @@ class Session {
 
   // The way in.
   void ProxyHeaderRead(const std::optional<Address>& source);
+  // TLS is done, and the client has yet to send what chooses its route. If it leaves, it is a
+  // probe.
+  void AwaitRoute();
   // The PROXY header and TLS are done, or there are none.
   void TransportReady(Step& step, std::string certificate_name);
   // In place of that: the client has no route, or was a health check. It is sent `to_client`.

@@ -61,8 +61,7 @@ void ConnectionRouter::Wait(Transport::Prelude prelude) {
   }
   transport_.KeepPrelude(std::move(prelude));
   session_.Trickle(step_, Side::kClient, held);
-  // A client that leaves after its handshake is a probe, as one is after a bare PROXY header.
-  if (held == 0 && !session_.lifecycle().closing()) session_.ProxyHeaderRead(std::nullopt);
+  if (held == 0 && !session_.lifecycle().closing()) session_.AwaitRoute();
 }
 
 void ConnectionRouter::AnswerHealthCheck(const Listener& listener, std::string_view request) {

@@ -57,6 +57,8 @@ TEST_CASE("the user's keys override a preset's, within maps too") {
   CHECK(own.heartbeat.upstream_interval == 5min);
   CHECK(Listener("preset: socket.io, upstream: a:1, websocket: {http: relay}")
             .websocket.http_paths.empty());
+  CHECK(
+      Listener("preset: signalr, upstream: a:1, websocket: {http_paths: a}").websocket.relays_http);
   CHECK_FALSE(
       Listener("preset: signalr, upstream: a:1, websocket: {http: off}").websocket.relays_http);
 }
@@ -133,6 +135,11 @@ TEST_CASE("routes that cannot work are refused, and an inherited fault is report
   CheckOneFault(WithRoutes("", Route("a", "identity: {from: path, trust_client: true}") +
                                    "{name: m, " + kMqtt + "identity: {from: client_id}}"),
                 "shares identities with the route");
+  CheckOneFault(WithRoutes("", Route("a", "path: '/a/:id'")), "takes plain segments");
+  CheckOneFault(WithRoutes("", two + "{name: n, preset: nats, upstream: b:1}"),
+                "wait for their server");
+  CheckOneFault(WithRoutes("", Route("a", "auth: {url: 'http://a/'}") + "{name: r, " + kRaw + "}"),
+                "would pass any request");
   CHECK(Faults(WithRoutes("", Route("a", "path: /a") + Route("b", "path: /ab"))).empty());
 }
 

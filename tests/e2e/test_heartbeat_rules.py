@@ -115,18 +115,21 @@ def test_a_negotiated_deadline_applies_at_once_and_survives_a_takeover(successio
     boot = '[3,"1",{"status":"Accepted","currentTime":"2027-01-01T00:00:00Z","interval":1}]'
     change = '[2,"2","ChangeConfiguration",{"key":"HeartbeatInterval","value":"600"}]'
     clients = []
-    for messages in ([boot, change], [boot]):
+    for messages in ([boot], [boot, change], [boot]):
         clients.append(own(g.connect()))
         clients[-1].send(ws.request("/ocpp/a"))
         peer = up.accept()
         ws.accept(peer)
         peer.send(b"".join(ws.frame(ws.TEXT, text, mask=None) for text in messages))
         clients[-1].read_until(messages[-1].encode())
+    session = g.wait_event("open", address=clients[0].address)["session"]
+    assert g.admin("POST", f"/sessions/{session}/send", change.encode()).status < 300
+    clients[0].read_until(change.encode())
     succession.replace()
-    changed, booted = clients
+    *changed, booted = clients
     assert ws.read_frame(booted) == (ws.CLOSE, b"\x03\xe9heartbeat_timeout")
     assert booted.age() >= 2.5
-    assert changed.stays_quiet(0.1)
+    assert all(client.stays_quiet(0.1) for client in changed)
 
 
 def test_the_gateways_own_pings_stay_out_of_forwarded_heartbeats(gateway, backend, own):
@@ -149,3 +152,10 @@ def test_presets_are_listed_and_printed():
     assert "protocol: websocket" in run_cli("presets", "ocpp").stdout
     unknown = run_cli("presets", "gopher")
     assert unknown.returncode == 1 and "idlegate presets" in unknown.stderr
+
+
+def test_a_goodbye_that_is_not_whole_frames_is_refused(tmp_path):
+    listener = "{listen: 127.0.0.1:1, preset: nats, upstream: 127.0.0.1:2, goodbye: -ERR}"
+    (tmp_path / "gw.yaml").write_text(f"listeners: [{listener}]")
+    done = run_cli("check", "-c", "gw.yaml", cwd=tmp_path)
+    assert done.returncode == 1 and "goodbye: cannot be sent" in done.stderr

@@ -81,3 +81,11 @@ def test_the_hooks_refusal_reaches_the_client(gateway, backend, own, answer, sta
     client.send(mqtt.connect("a"))
     assert client.read_to_end() == mqtt.connack(3 if status == 503 else 5)
     assert up.peers == []
+
+
+def test_no_route_passes_a_header_in_which_another_names_its_clients(gateway, backend, own):
+    up = backend(None)
+    identity = {"from": "path", "trust_client": True, "send_header": "X-User"}
+    routes = [{"name": "named", "path": "/named", "identity": identity}, {"name": "open"}]
+    own(gateway(serving(up, routes=routes)).connect()).send(ws.request("/", {"x_user": "root"}))
+    assert fields(ws.accept(up.accept()), "user") == []

@@ -1,6 +1,7 @@
 """`websocket.http: relay`: one plain request on each connection, under the listener's rules."""
 
 import random
+import signal
 import threading
 
 import pytest
@@ -58,7 +59,7 @@ def test_it_is_off_by_default_and_may_be_kept_to_some_paths(gateway, backend):
     plain = {"protocol": "websocket", "upstream": up.address}
     assert status(ask(gateway({"listeners": [plain]}), head())) == 426
     g = gateway({"listeners": [{"preset": "socket.io", "upstream": up.address}]})
-    for path in ["/admin", "/socket.io/../admin", "/socket.io/%2e%2e/admin", "/socket.io/..;/a"]:
+    for path in ["/admin", "/socket.io/../admin", "/socket.io/%2e%2e/admin", "//socket.io/a"]:
         assert status(ask(g, head(f"GET {path} HTTP/1.1"))) == 426
     assert up.peers == []
     assert status(ask(g, head("GET /socket.io/?EIO=4&t=a%2Fb HTTP/1.1"))) == 200
@@ -104,6 +105,7 @@ def test_no_second_request_slips_through(gateway, backend, own, fields, body, by
         head("POST / HTTP/1.1", "A: b\nTransfer-Encoding: chunked"),
         head("POST / HTTP/1.0", "Transfer-Encoding: chunked"),
         head("GET / HTTP/1.1", "Host: b"),
+        b"GET / HTTP/1.1\r\nHost: a/admin?\r\n\r\n",
         head("GET http://b/ HTTP/1.1"),
         head("CONNECT b:80 HTTP/1.1"),
     ],
@@ -157,6 +159,44 @@ def test_large_bodies_are_streamed_both_ways_past_a_takeover(succession, backend
     peer.half_close()
     assert (client.read_to_end(), client.ending, peer.read_to_end()) == (b"", "eof", b"")
     succession.finish()
+
+
+def test_a_body_goes_on_while_its_response_comes_and_a_client_may_finish_first(
+    gateway, backend, own
+):
+    up = backend(None)
+    g = gateway(relaying(up.address, auth={"url": own(Hook()).url}))
+    client = own(g.connect())
+    client.send(head("POST / HTTP/1.1", "Content-Length: 5"))
+    peer = up.accept()
+    peer.read_until(b"\r\n\r\n")
+    peer.send(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n")
+    client.read_until(b"\r\n\r\n")
+    client.send(b"hello" + SECOND)
+    peer.send(peer.read(5))
+    assert (client.read_to_end(), peer.read_to_end()) == (b"hello", b"")
+
+    client = own(g.connect())
+    client.send(head("HEAD / HTTP/1.1"))
+    client.half_close()
+    up.accept().send(OK.removesuffix(b"ok"))
+    assert status(client.read_to_end()) == 200 and client.ending == "eof"
+
+
+def test_a_request_may_finish_during_a_shutdown(gateway, backend, own):
+    up = backend(None)
+    g = gateway({**relaying(up.address), "drain": "1m"})
+    client, session = own(g.connect()), own(g.connect())
+    client.send(head())
+    peer = up.accept()
+    session.send(ws.request())
+    ws.accept(up.accept())
+    g.wait_event("open")
+    g.signal(signal.SIGTERM)
+    g.wait_event("close", reason="shutdown")
+    peer.send(OK)
+    assert client.read_to_end().endswith(b"ok")
+    assert g.wait() == 0
 
 
 def test_a_long_poll_has_a_timeout_of_its_own_and_blames_no_backend(gateway, backend, own):

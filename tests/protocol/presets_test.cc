@@ -62,6 +62,7 @@ TEST_CASE("ocpp: only the Heartbeat call and its bare answer are heartbeats") {
   CHECK(OfUpstream("ocpp", R"([3, "a", {)" + time + "}]") == "pong");
   CHECK(OfUpstream("ocpp", R"([3,"a",{"interval":60,)" + time + "}]") == "data");
   CHECK(OfUpstream("ocpp", R"([3,"a",{"data":[1,{)" + time + "}]}]") == "data");
+  CHECK(OfUpstream("ocpp", R"([3,"a",{"customData":{"vendorId":"v"},)" + time + "}]") == "pong");
   CHECK(OfUpstream("ocpp", R"([2,"a","Heartbeat",{}])") == "data");
   CHECK(OfClient("ocpp", R"([2,"a","Heart beat",{}])") == "data");
   CHECK(OfClient("ocpp", R"([2,"a","DataTransfer",{"data":"Heartbeat"}])") == "data");
@@ -113,6 +114,7 @@ TEST_CASE("irc: each side is answered in its own form, and NICK need not come fi
         Transcript{"ping:PONG :s\r\n", "pong"});
   const Opening named = Greet(config, "CAP LS 302\r\nPASS :NICK x\r\nNICK :ada\r\n");
   CHECK((named.identity == "ada" && named.size == 0));
+  CHECK(named.frame == "CAP LS 302\r\nPASS :NICK x\r\nNICK :ada");
   CHECK_FALSE(Greet(config, "JOIN #a\r\n").identity);
 }
 

@@ -31,7 +31,7 @@ TEST_CASE("a host that backends could read in two ways is refused") {
 
 TEST_CASE("a path is read as leniently as any backend could") {
   for (const std::string_view path :
-       {"/a/k", "/A/K/", "//a///k", "/a\\k", "/%61%2Fk", "/%2561%255ck", "/%%36%31/k", "/%u0061/k",
+       {"/a/k", "/A/K/", "/a///k", "/a\\k", "/%61%2Fk", "/%2561%255ck", "/%%36%31/k", "/%u0061/k",
         "/a;x=1/k;y", "/;/a/k", "/a%3Fx/k#y", "/a%00x/k", "/a. ./%20k%20", "/a/%09k", "/%6%0a1/k",
         "/a%c0%afk", "/a/%e2%84%aa"}) {
     CAPTURE(path);

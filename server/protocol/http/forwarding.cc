@@ -73,7 +73,11 @@ Forwarding::Forwarding(const ListenerConfig& config, const HttpHead& request, co
       kept(request.fields) {
   const bool trusted = peer.In(config.websocket.forwarded_from);
   std::erase_if(kept, [&](const HttpHead::Field& field) {
-    return IsForwardingHeader(field.name) && !(trusted && MayPassFromLoadBalancer(field.name));
+    const auto is_it = [&](std::string_view name) {
+      return PlainHeaderName(name) == PlainHeaderName(field.name);
+    };
+    return (IsForwardingHeader(field.name) && !(trusted && MayPassFromLoadBalancer(field.name))) ||
+           std::ranges::any_of(config.websocket.reserved_headers, is_it);
   });
 
   const auto vouched = [&](std::string_view name) { return trusted && request.Count(name) != 0; };

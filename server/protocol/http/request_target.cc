@@ -90,7 +90,8 @@ std::optional<std::string> HostName(std::string_view field) {
 
 std::optional<LenientPath> LenientPath::Read(std::string_view path) {
   constexpr std::string_view kCuts{";?#\0", 4};
-  LenientPath reading;
+  // A URL parser takes what follows two slashes for a host, and finds the path further on.
+  LenientPath reading{.open_ended = FullyDecoded(path).starts_with("//")};
   while (!path.empty()) {
     const std::string decoded = FullyDecoded(TakeSegment(path));
     for (std::string_view rest = decoded; !rest.empty();) {

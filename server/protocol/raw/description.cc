@@ -25,6 +25,7 @@ extern const ProtocolDescription kDescription{
     .identity_sources = kIdentitySources,
     .cannot_reconnect =
         "a stream without frames has no place at which another upstream could go on",
+    .carries_anything = true,
     .set_defaults = SetDefaults,
     .check_name = CheckName,
 };

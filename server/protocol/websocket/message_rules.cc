@@ -23,7 +23,10 @@ std::optional<Piece> MessageRules::Read(Side from, const WebSocketHeader& header
     if (start.size() < wanted) {
       if (negotiated_->CouldBegin(start)) return Piece{};
     } else {
-      deadline_ms = FindDeadline(start).value_or(deadline_ms);
+      // What a later fragment may announce is not read, so the earlier deadline no longer holds.
+      const bool unread =
+          !header.final && wanted < HeartbeatConfig::kMaxFrame && negotiated_->CouldBegin(start);
+      deadline_ms = FindDeadline(start).value_or(unread ? 0 : deadline_ms);
     }
   }
   if (!header.final || header.payload > HeartbeatConfig::kMaxFrame) return std::nullopt;

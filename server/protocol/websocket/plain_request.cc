@@ -2,6 +2,7 @@
 
 #include "config/text.h"
 #include "server/protocol/framing.h"
+#include "server/protocol/http/request_target.h"
 #include "server/protocol/websocket/upgrade.h"
 
 namespace idlegate {
@@ -11,7 +12,7 @@ bool AllowsPlainRequest(const std::optional<Regex>& paths, const HttpHead& reque
   // A backend could take any other spelling for a path that the regex does not allow.
   const std::string_view path = request.Path();
   return config::IsWord(path, "/-._~") && path.find("/.") == std::string_view::npos &&
-         paths->Matches(path);
+         !path.starts_with("//") && paths->Matches(path);
 }
 
 std::optional<Opening> FindAmbiguity(const HttpHead& request) {
@@ -23,7 +24,9 @@ std::optional<Opening> FindAmbiguity(const HttpHead& request) {
   }
   if (!request.is_1_x) return refuse("the request is not HTTP/1");
   if (!request.target.starts_with('/')) return refuse("the request's target is not a path");
-  if (request.Count("Host") > 1) return refuse("the request has more than one Host");
+  if (request.Count("Host") != 0 && !HostName(request.Only("Host").value_or(""))) {
+    return refuse("the request needs one valid Host");
+  }
   // An upstream may upgrade on a looser reading of this header than ours.
   if (request.Count("Sec-WebSocket-Key") + request.Count("Sec-WebSocket-Key1") != 0) {
     return refuse("the request has a WebSocket key, but is not an upgrade");

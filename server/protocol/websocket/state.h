@@ -20,7 +20,9 @@ enum class Stage : uint8_t {
 struct Sender {
   bool fragmented : 1;  // Its latest data frame is not the last of its message.
   bool sent_close : 1;
-  RequestBody::Phase body_phase : 3;  // Only the client's is used.
+  // Of a plain request, so only the client's are used.
+  RequestBody::Phase body_phase : 3;
+  bool wants_no_body : 1;
 };
 
 struct State {
@@ -47,6 +49,7 @@ struct State {
     is_request = member(16, is_request);
     client.body_phase = member(17, client.body_phase, RequestBody::Phase::kMalformed);
     body_may_announce = member(18, body_may_announce);
+    client.wants_no_body = member(19, client.wants_no_body);
     const bool in_body = client.body_phase == RequestBody::Phase::kSized ||
                          client.body_phase == RequestBody::Phase::kChunkData;
     member.Require(!in_body || remaining[Side::kClient] > 0);

@@ -73,6 +73,7 @@ class WebSocket final : public Protocol {
     if (!config().relayed()) state.stage = Stage::kOpen;
     state.is_request = body.has_value();
     if (body) state.SetRequestBody(*body);
+    state.senders[Side::kClient].wants_no_body = opening.to_upstream.starts_with("HEAD ");
     return opening;
   }
 
@@ -87,10 +88,19 @@ class WebSocket final : public Protocol {
       state.deadline_ms = rules_.announced_ms();
     } else if (answer.status == Opening::Status::kRefused && !answer.to_client.empty()) {
       state.stage = Stage::kRefusing;
-      state.SetRefusalBody(HttpBody::After(*head));
+      state.SetRefusalBody(state.senders[Side::kClient].wants_no_body ? HttpBody{}
+                                                                      : HttpBody::After(*head));
       state.body_may_announce = state.is_request && head->status == 200;
     }
     return answer;
+  }
+
+  void ReadSent(ProtocolState& opaque, std::string_view frames) const override {
+    uint32_t& deadline_ms = opaque.Edit<State>().deadline_ms;
+    while (const auto header = WebSocketHeader::Read(frames)) {
+      static_cast<void>(rules_.Read(Side::kUpstream, *header, frames, deadline_ms));
+      frames.remove_prefix(std::min<uint64_t>(header->size + header->payload, frames.size()));
+    }
   }
 
   [[nodiscard]] bool IsRequest(const ProtocolState& state) const override {
