@@ -82,7 +82,10 @@ void DeadlineCheck::CheckTimeouts(Due& due) const {
         client.socket.keepalive != kOff ? client.socket.keepalive : config.client_keepalive;
     if (probed_after != kOff && probed_after <= std::max<Duration>(timeouts.heartbeat, seconds(1)))
       return;
+    // An acknowledgement shows it alive, and may end its pause for an instant in which it is not
+    // read.
     return due.By(Promptly(std::max({since, client.socket.last_arrival, client.socket.last_read,
+                                     client.socket.last_acknowledgement,
                                      record_.circumstances.taken_over_at})) +
                       seconds(1),
                   "nothing watches a client whose clocks have stopped");
