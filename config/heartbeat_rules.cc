@@ -32,10 +32,43 @@ void CheckFrame(const BytePattern& frame, Match match, const ListenerConfig& lis
   }
 }
 
+// Refuses a regex that was written as if it were the frame itself.
+void CheckRegex(std::string_view regex, Match match, const ListenerConfig& listener) {
+  if (!listener.protocol->default_ping.empty() &&
+      (regex.ends_with("\\n") || regex.ends_with('\n'))) {
+    throw BadValue{"holds the line's delimiter; leave it out, as the line is matched without it"};
+  }
+  if (match != Match::kJson) return;
+  if (regex.starts_with('[')) throw BadValue{"is a regex, so write \\[ and \\] for brackets"};
+  if (regex.find("\": ") != kNone || regex.find(", \"") != kNone) {
+    throw BadValue{"has white space between tokens, which match: json removes from each frame"};
+  }
+}
+
+void CheckPattern(const BytePattern& it, Match match, const ListenerConfig& listener) {
+  IsRegex(match) ? CheckRegex(it.bytes, match, listener) : CheckFrame(it, match, listener);
+}
+
+void CheckBetweenFrames(const Section& section, const std::vector<std::string>& entries) {
+  const auto is_long = [](const std::string& bytes) { return bytes.size() > 16; };
+  if (entries.size() > 8 || std::ranges::any_of(entries, is_long)) {
+    section.Report("between_frames", "takes at most 8 entries of at most 16 bytes");
+  }
+  for (const Value& item : section.At("between_frames").Items()) {
+    const std::string& text = item.node->text;
+    if (text.size() == 2 && text.find_first_not_of("0123456789ABCDEF") == kNone) {
+      item.Report(fmt::format("would be taken as two characters; write {{hex: \"{}\"}}", text));
+    }
+  }
+}
+
 // Leaves only frames that the protocol can carry, so that the later checks can rely on them.
 void SettleFrames(const Section& section, ListenerConfig& listener) {
   const auto settle = [&](auto key, std::optional<BytePattern>& frame, std::string_view usual) {
-    section.CheckValue(key, [&] { CheckFrame(*frame, listener.heartbeat.match, listener); });
+    section.CheckValue(key, [&] {
+      (&frame == &listener.heartbeat.ping ? CheckPattern : CheckFrame)(
+          *frame, listener.heartbeat.match, listener);
+    });
     if (section.IsFaulty(key)) frame.reset();
     if (!section.Has(key) && !usual.empty() && !listener.heartbeat.has_rules())
       frame = Literal(usual);
@@ -74,21 +107,17 @@ void CheckRules(const Section& section, const ListenerConfig& listener) {
   for (size_t i = 0; i < items.size() && items.size() == heartbeat.rules.size(); ++i) {
     const HeartbeatRule& rule = heartbeat.rules[i];
     const Section map(items[i], "");
-    if (rule.ping) map.CheckValue("ping", [&] { CheckFrame(*rule.ping, rule.match, listener); });
+    if (rule.ping) map.CheckValue("ping", [&] { CheckPattern(*rule.ping, rule.match, listener); });
     if (rule.data && (!rule.ping || !rule.pong || listener.relayed() || !listener.whole_frames)) {
       map.Report("data", "needs a ping, a pong, whole_frames: true and no upstream");
     }
     if (!rule.pong) continue;
     map.CheckValue("pong", [&] {
-      CheckFrame(*rule.pong, rule.match, listener);
+      (rule.ping ? CheckFrame : CheckPattern)(*rule.pong, rule.match, listener);
       if (rule.ping) CheckAnswer(*rule.ping, *rule.pong, rule.match);
     });
   }
-  const auto is_long = [](const std::string& bytes) { return bytes.size() > 16; };
-  if (heartbeat.between_frames.size() > 8 ||
-      std::ranges::any_of(heartbeat.between_frames, is_long)) {
-    section.Report("between_frames", "takes at most 8 entries of at most 16 bytes");
-  }
+  CheckBetweenFrames(section, heartbeat.between_frames);
 }
 
 // Empty if the gateway can send pings of its own.

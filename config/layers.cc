@@ -13,8 +13,8 @@ using Keys = std::span<const std::string_view>;
 
 // The keys of each list answer one question together, so a layer that has one replaces them all.
 constexpr auto kDestination = EnumWords("upstream", "messages");
-constexpr auto kPlaceOfName = EnumWords("name", "prefix", "separator", "field", "offset", "size",
-                                        "encoding", "regex", "skip");
+constexpr auto kPlaceOfName =
+    EnumWords("name", "prefix", "separator", "field", "offset", "size", "encoding", "regex");
 
 bool Replaces(const YamlNode& top, std::string_view key, Keys together) {
   const auto in_top = [&](std::string_view other) { return Child(top, other) != nullptr; };
@@ -30,7 +30,7 @@ bool Hides(const YamlNode& top, const YamlNode& below, std::string_view key) {
   const YamlNode* source = Child(top, "from");
   const bool other_source = source != nullptr && source->text != earlier_source->text;
   return Replaces(top, key, kPlaceOfName) ||
-         (other_source && std::ranges::count(kPlaceOfName, key) != 0);
+         (other_source && (key == "skip" || std::ranges::count(kPlaceOfName, key) != 0));
 }
 
 // `true` stands for an empty map.

@@ -16,6 +16,6 @@ answering:
 naming:
   identity:
     from: first_frame
-    regex: '(?i)^(?:@\S+ +)?NICK +:?(\S+)'
+    regex: '(?i)^(?:@\S+ +)?NICK +:?([^\s:]\S*)'
     skip: '(?i)^(?:@\S+ +)?(?:CAP|PASS|USER|AUTHENTICATE|WEBIRC|PROTOCTL|PING|PONG)\b|^$'
 reconnecting: the server holds the channels that a client has joined

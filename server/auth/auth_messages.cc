@@ -39,7 +39,8 @@ bool ReadTimeouts(const nlohmann::json& object, AuthAnswer& answer) {
 
 bool ReadHeaders(const nlohmann::json& object, AuthAnswer& answer) {
   constexpr size_t kMostBytes = size_t{16} << 10;
-  if (!object.is_object()) return false;
+  // PHP writes an empty map as a list.
+  if (!object.is_object()) return object.is_array() && object.empty();
   size_t size = 0;
   for (const auto& [name, value] : object.items()) {
     if (value.is_structured() || !config::MayAddHeader(name)) return false;

@@ -147,11 +147,13 @@ Opening FirstFrameReader::Find(std::string_view input,
     start = end;
   }
   if (input.size() == FirstFrame::kMaxSize) return judge(start, {.bytes = input.substr(start)});
+  if (config_.auth) return {};
   // A device whose frames cannot be made out is served without a name.
-  if (saw_stray_bytes && start == input.size() && !config_.auth) {
-    return {.status = Opening::Status::kAccepted};
-  }
-  return {};
+  if (saw_stray_bytes && start == input.size()) return {.status = Opening::Status::kAccepted};
+  // Its frame may have an ending that the framer does not know, so its name is enough.
+  Opening early =
+      name_ && config_.passes_stray_bytes ? Judge({.bytes = input.substr(start)}) : Opening{};
+  return early.identity ? early : Opening{};
 }
 
 }  // namespace idlegate

@@ -45,7 +45,7 @@ struct Piece {
   // What kData is.
   enum class Role : uint8_t {
     kFrame,
-    kLogin,   // A whole frame that a reconnect must replay. Only with Traits::marks_login.
+    kLogin,   // A whole login, or the answer that accepts one. Only with Traits::marks_login.
     kStray,   // Bytes that are in no frame. They are data, but no message is counted for them.
     kFiller,  // Relayed like data, but only a sign of life. As a kPing, it has no answer.
     kOwn,     // A kPong that answers the gateway's own ping, where other heartbeats are forwarded.
@@ -139,7 +139,7 @@ class Protocol {
     bool opaque_upstream = false;    // The upstream's bytes are not parsed, and are all kMidFrame.
     bool fin_ends_message = false;   // An unfinished last frame is still a message.
     bool hears_any_byte = false;     // Even part of a frame shows that the client is alive.
-    bool marks_login = false;        // Only a Piece::Role::kLogin counts for `reconnect.replay`.
+    bool marks_login = false;        // A reconnect replays and swallows only a Piece::Role::kLogin.
     bool acknowledges = false;       // As the server, it answers some messages: see Acknowledge().
   };
 

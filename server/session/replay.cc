@@ -20,6 +20,11 @@ bool EndsMessage(const Piece& piece) {
   return piece.kind == Piece::Kind::kData && piece.boundary == Boundary::kMessage;
 }
 
+// Where the protocol cannot tell a login and its answer, they are the first frames.
+Piece::Role LoginRole(const Step& step) {
+  return step.traits.marks_login ? Piece::Role::kLogin : Piece::Role::kFrame;
+}
+
 }  // namespace
 
 std::string_view Replay::BrokenInvariant() const {
@@ -81,8 +86,7 @@ bool Replay::FromClient(Step& step, std::string_view bytes, const Piece& piece) 
     return false;
   }
   state_.awaits_reply = state_.awaits_reply || piece.role != Piece::Role::kFiller;
-  const Piece::Role login = step.traits.marks_login ? Piece::Role::kLogin : Piece::Role::kFrame;
-  if (state_.login_frames < step.config.reconnect->replay && piece.role == login) {
+  if (state_.login_frames < step.config.reconnect->replay && piece.role == LoginRole(step)) {
     static_cast<void>(Keep(step, state_.opening.size(), bytes));
     if (ends) ++state_.login_frames;
   } else {
@@ -106,11 +110,9 @@ bool Replay::FromUpstream(const Step& step, std::string_view bytes, const Piece&
     state_.journal->pruned_at = step.now - kAcknowledgementDelay;
   }
   state_.awaits_reply = false;
-  if (piece.role == Piece::Role::kStray) return true;
+  if (piece.role != LoginRole(step)) return true;
   if (state_.answers_to_swallow == 0) {
-    const bool after_login = !step.traits.marks_login || state_.login_frames != 0;
-    if (ends && after_login && state_.answers_passed < step.config.reconnect->swallow)
-      ++state_.answers_passed;
+    if (ends && state_.answers_passed < step.config.reconnect->swallow) ++state_.answers_passed;
     return true;
   }
   if (ends) --state_.answers_to_swallow;

@@ -574,12 +574,13 @@ void Session::FollowUpstream(Step& step) {
     BeginClose(step, reconnection().Advance(step));
     return relay_.Flush(step, liveness_);
   }
-  if (step.now < liveness_.waits().leave_at || !lifecycle_.running() ||
-      lifecycle_.upstream().link == Link::kDialling)
+  if (step.now < liveness_.waits().leave_at || lifecycle_.upstream().link == Link::kDialling)
     return;
-  // One that has begun to finish gets some time to do so.
-  constexpr Duration kFinishPatience = std::chrono::seconds(10);
-  if (lifecycle_.half_closed() && step.now < liveness_.waits().leave_at + kFinishPatience) return;
+  const bool request = !teardown() && step.protocol.IsRequest(step.framing);
+  if (!lifecycle_.running() && !request) return;
+  // One that has begun to finish gets some time to do so, and a request enough for a long poll.
+  const Duration patience = std::chrono::seconds(request ? 30 : lifecycle_.half_closed() ? 10 : 0);
+  if (step.now < liveness_.waits().leave_at + patience) return;
   liveness_.LeaveAt(kNever);
   if (step.backends.standing() == Backends::Standing::kDraining) {
     BeginClose(step, Ending{CloseReason::kUpstreamDrained});

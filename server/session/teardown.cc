@@ -40,6 +40,10 @@ void Teardown::Begin(Step& step, const Ending& ending) {
     // A response that is cut short may have no length by which the client could tell.
     if (phase == Phase::kRefusing && verdict && side == Side::kClient) exit.reset = true;
     if (endpoint.end_announced || !verdict) exit.not_before = step.now + kCourtesy;
+    // A client that is answered early goes on sending its request's body before it reads.
+    if (side == Side::kClient && step.protocol.IsRequest(step.framing)) {
+      exit.not_before = After(step.now, std::min(step.timing.linger, Timeouts().linger));
+    }
     const bool more_to_come = side == Side::kClient ? state_.owes_farewell : ending.drains_client;
     if (!more_to_come) lifecycle_.Seal(side);
   }

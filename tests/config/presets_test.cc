@@ -81,6 +81,11 @@ TEST_CASE("a wrong preset, regex or rule is one fault that names its cause") {
   };
   check("preset: socketio, upstream: a:1", "did you mean socket.io?");
   check("preset: socket.io, upstream: a:1, reconnect: true", "since the backend holds");
+  check(kBareLine + R"(heartbeat: {match: json, ping: '{"type": "ping"}'})", "has white space");
+  check(kBareLine + R"(heartbeat: {match: json, ping: '["ping"]'})", "for brackets");
+  check(kBareLine + R"(heartbeat: {match: regex, ping: 'HB\r\n'})", "the line's delimiter");
+  check(kBareLine + "heartbeat: {between_frames: FF}", "two characters");
+  check(kLength + "heartbeat: {between_frames: {hex: '00'}}", "a frame can start too");
   check("preset: gt06, upstream: a:1, heartbeat: off", "cannot be off on gt06");
   check(kBareLine + "heartbeat: {match: regex, ping: '(a'}", "ping: is not a regular expression");
   check(kBareLine + "heartbeat: {match: regex, ping: '(a)', pong: $2}", "has no such group");

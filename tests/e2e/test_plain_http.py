@@ -3,6 +3,7 @@
 import random
 import signal
 import threading
+import time
 
 import pytest
 from harness import wait_until
@@ -197,6 +198,18 @@ def test_a_request_may_finish_during_a_shutdown(gateway, backend, own):
     peer.send(OK)
     assert client.read_to_end().endswith(b"ok")
     assert g.wait() == 0
+
+
+def test_an_early_refusal_reaches_a_client_that_is_still_uploading(gateway, backend, own):
+    auth = {"url": own(Hook(lambda _: Answer(401))).url}
+    g = gateway(relaying(backend(None).address, auth=auth))
+    client = own(g.connect())
+    client.send(head("POST / HTTP/1.1", "Content-Length: 1000"))
+    g.wait_metric("idlegate_failed_handshakes_total", reason="denied")
+    for _ in range(10):
+        time.sleep(0.05)
+        client.send(bytes(100))
+    assert status(client.read_to_end()) == 401 and client.ending == "eof"
 
 
 def test_a_long_poll_has_a_timeout_of_its_own_and_blames_no_backend(gateway, backend, own):

@@ -14,6 +14,8 @@ DISGUISED_PATHS = [
     "/%u0070rivate",
     "/PRIVATE/x",
     "//private/x",
+    "//x/private",
+    "/\\x/private",
     "/%2fprivate",
     "/private%2Fx",
     "/private%5Cx",
@@ -125,6 +127,17 @@ def test_a_disguised_path_or_host_is_refused(guarded):
     requests += ["GET / HTTP/1.0\r\n\r\n", "CONNECT secret.test:80 HTTP/1.1\r\nHost: a\r\n\r\n"]
     for request in requests:
         assert answer_to(g, request) == 400, request
+    assert not upstream.peers
+
+
+def test_a_host_cannot_bring_a_path_where_routes_have_none(gateway, backend):
+    upstream = backend(None)
+    routes = [{"name": "private", "path": "/private"}, {"name": "open"}]
+    g = gateway(
+        {"listeners": [{"protocol": "websocket", "upstream": upstream.address, "routes": routes}]}
+    )
+    for host in "x/private", "":
+        assert answer_to(g, websocket.request("/x", {"Host": host})) == 400
     assert not upstream.peers
 
 

@@ -236,7 +236,9 @@ def test_a_device_stays_through_a_restart_of_its_backend(relay, backend):
         d, server = link.device, accept_session(upstream)
         if d.replayed:
             assert server.read(len(d.first)) == d.first
-            server.send(d.welcome)
+            # Only the answer to the login is swallowed, although it does not come first.
+            server.send(d.command + d.welcome if d.welcome else b"")
+            assert not d.welcome or link.client.read(len(d.command)) == d.command
         assert server.read(len(d.report)) == d.report
         assert passes(server, link.client, d.command)
     gw.wait_events(len(links), "reconnect")

@@ -70,6 +70,7 @@ TEST_CASE("stomp: either side can turn heartbeats off, and only a CONNECT opens"
       FromKeys("preset: stomp, upstream: a:1, identity: {trust_client: true}");
   CHECK(Greet(config, "\n" + kStompConnect).identity == "ada");
   CHECK_FALSE(Greet(config, "STOMP\n\nlogin:ada\n\0"s).identity);
+  CHECK(Greet(config, "CONNECT\nlogin:a\nlogin:b\n\n\0"s).status == Opening::Status::kRefused);
   CHECK(Greet(config, "SEND\n").status == Opening::Status::kRefused);
   CHECK(Greet(config, "CONNECT\n" + std::string(16384, 'a')).status == Opening::Status::kRefused);
 }

@@ -57,6 +57,7 @@ TEST_CASE("queclink: heartbeats, the binary mode and the name") {
   CHECK(queclink.Name(beat) == kImei);
   CHECK(queclink.Name(report) == kImei);
   CHECK(queclink.Name("+RESP:GTFRI,1A0401,8600,van,11F1$") == "absent");
+  CHECK(queclink.Name(report.substr(0, report.size() - 1) + '\0') == kImei);
   CHECK(queclink.NameInOneRead(binary) == "absent");
 }
 

@@ -51,8 +51,9 @@ TEST_CASE("a dot segment is found in any disguise") {
   }
 }
 
-TEST_CASE("a slash inside a parameter leaves the rest of the path open") {
+TEST_CASE("a slash inside a parameter, or two at the start, leaves the rest of the path open") {
   CHECK(LenientText("/a;x%2Fy/b") == "/a...");
+  CHECK(LenientText("//a/b") == "...");
   CHECK(LenientText("/a;x%2Fy/..") == "refused");
 }
 

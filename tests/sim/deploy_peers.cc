@@ -32,8 +32,10 @@ void Wire::SayWebSocketFrame(int first_byte, const std::string& payload) {
 
 std::string Wire::TrackerFrame(const std::string& text) const {
   if (text == "LOGIN") return speech_.Login(speech_.Name(1)).echo;
-  const std::string& welcome = speech_.manners.welcome;
-  if (!welcome.empty() && (text == "WELCOME" || text == "BANNED")) return welcome;
+  const Manners& manners = speech_.manners;
+  // A device that must be welcomed first understands nothing else until then.
+  if (text == "BANNED" && !manners.welcome.empty()) return manners.welcome;
+  if (text == "WELCOME" && !manners.login_accepted.empty()) return manners.login_accepted;
   if (text != "PING" && text != "PONG") return speech_.Carry(side_, "[<" + text + ">]");
   const bool ping = text == "PING";
   if (!ping && !speech_.manners.answered) return {};
@@ -47,7 +49,7 @@ std::optional<std::string> Wire::TakeTrackerMessage() {
   input_.erase(0, found.size);
   if (found.kind != Frame::Kind::kData) return found.kind == Frame::Kind::kPing ? "PING" : "PONG";
   if (frame == TrackerFrame("LOGIN")) return "LOGIN";
-  if (frame == speech_.manners.welcome) return "WELCOME";
+  if (frame == speech_.manners.login_accepted) return "WELCOME";
   const size_t start = frame.find("[<") + 2;
   return frame.substr(start, frame.find(">]", start) - start);
 }

@@ -125,7 +125,7 @@ class Gt06 final : public FramedProtocol<Gt06, State>, public tracker::Framer {
     const Piece piece = Continue(stream, input);
 
     const uint8_t type = IsLong(input) ? 0 : ByteAt(input, 3);
-    const bool logs_in = type == kLogin && from == Side::kClient;
+    const bool logs_in = type == kLogin;
     const bool beats = type == kStatus || type == kHeartbeat;
     if (piece.size > (logs_in ? kLongestLogin : beats ? kLongestHeartbeat : 0)) return piece;
     if (piece.boundary == Boundary::kMidFrame) {

@@ -68,6 +68,10 @@ bool MayBeHeartbeatOrLogin(Side from, std::string_view input) {
 Piece Classify(Side from, const Packet& packet, std::string_view frame) {
   if (packet.id() == kAuthentication) return Ending(frame, Piece::Role::kLogin);
   const std::string_view body = packet.body();
+  // The serial number is followed by the message that is answered, and 0 for success.
+  if (from == Side::kUpstream && body.size() >= 5 && body.substr(2, 3) == "\x01\x02\x00"sv) {
+    return Ending(frame, Piece::Role::kLogin);
+  }
   const bool beat =
       from == Side::kClient || (body.size() >= 4 && ReadBigEndian(body.substr(2, 2)) == kHeartbeat);
   return beat ? Heartbeat(from, frame.size()) : Ending(frame);

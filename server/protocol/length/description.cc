@@ -98,8 +98,21 @@ bool AnswerKeepsItsLength(const ListenerConfig& listener) {
   return !LengthIsOpen(ping, length) && MissingBytes(ping, length) == MissingBytes(pong, length);
 }
 
+// Whether frames of ordinary sizes can start with `bytes`, which are not a frame themselves.
+bool MayStartFrame(std::string_view bytes, const LengthConfig& length) {
+  if (!length.magic.empty()) return length.magic.starts_with(bytes);
+  if (length.offset != 0) return false;
+  if (IsVarint(length)) return bytes.size() == 1 && bytes[0] != 0;
+  return bytes.size() < length.size && (!length.big_endian || bytes[0] == 0);
+}
+
 void CheckHeartbeat(const config::Section& section, const ListenerConfig& listener) {
   const HeartbeatConfig& heartbeat = listener.heartbeat;
+  for (const std::string& bytes : heartbeat.between_frames) {
+    if (MayStartFrame(bytes, listener.length)) {
+      section.Report("between_frames", "has bytes with which a frame can start too");
+    }
+  }
   if (heartbeat.match == Match::kPattern) {
     section.Report("match", "pattern is for text; in a length frame, ?? matches any byte");
   }

@@ -79,6 +79,11 @@ class Stomp {
     // With a body, a broker could end the frame elsewhere.
     if (head.Header("content-length").value_or("0") != "0")
       return Malformed("the CONNECT has a body");
+    // Some brokers would take the last, and the hook has seen the first.
+    for (const std::string_view line : {"\nlogin:", "\npasscode:"}) {
+      if (head.text.find(line) != head.text.rfind(line))
+        return Malformed("the CONNECT has two logins");
+    }
     state.beat = head.Beat(false);
     Opening opening{.status = Opening::Status::kAccepted,
                     .size = head.size,

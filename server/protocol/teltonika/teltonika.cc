@@ -102,7 +102,8 @@ Piece FromServer(State& state, std::string_view input) {
     return input.size() < kWord ? Piece{} : ReadNumber(state, input);
   }
   state.place = Place::kBetween;
-  if (verdict) return Ending(input.substr(0, 1));
+  if (verdict)
+    return Ending(input.substr(0, 1), input[0] == 1 ? Piece::Role::kLogin : Piece::Role::kFrame);
   return StrayBefore(input, [](std::string_view rest) {
     return rest.size() >= kWord && rest.starts_with("\0\0"sv);
   });

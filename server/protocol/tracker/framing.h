@@ -11,7 +11,7 @@ inline constexpr size_t kNotFound = std::string_view::npos;
 
 // The members of a `Framer` that are the same for all.
 struct Framer {
-  static constexpr bool kFinEndsMessage = false;
+  static constexpr bool kFinEndsMessage = true;
 
   static std::string_view Frame(const auto&, std::string_view body, std::string& out) {
     out += body;

@@ -36,7 +36,8 @@ struct Manners {
   std::string heartbeat;
   std::string identity = "from: first_frame, ";
   std::string goodbye;
-  std::string welcome;  // What an upstream must say first.
+  std::string welcome;         // What an upstream must say first.
+  std::string login_accepted;  // Where the protocol has a frame for that.
 
   size_t opening_steps = 0;  // Greetings, each of which has an answer.
   size_t largest_body = SIZE_MAX;

@@ -52,6 +52,7 @@ struct Jt808 : Tracker {
 
   Jt808() : Tracker("jt808", 12, testing::Jt808Frame(0x8105, 0, "\3")) {
     manners.largest_body = 12'000;
+    manners.login_accepted = testing::Jt808Response(0, 0, 0x0102);
     lure = "~}\2";
   }
 
@@ -86,6 +87,7 @@ struct Gt06 : Tracker {
 
   Gt06() : Tracker("gt06", 15, testing::Gt06Frame(0x80, 0, "RESET#")) {
     manners.largest_body = 20'000;
+    manners.login_accepted = testing::Gt06Frame(0x01, 0);
     lure = "\r\n";
   }
 
@@ -112,7 +114,7 @@ struct Gt06 : Tracker {
 struct Teltonika : Tracker {
   Teltonika() : Tracker("teltonika", 15, testing::TeltonikaCommand("cpureset")) {
     manners.largest_body = 16'000;
-    manners.welcome = "\1";
+    manners.welcome = manners.login_accepted = "\1";
     manners.answered = manners.tagged = false;
   }
 
