@@ -50,7 +50,7 @@ const YamlNode* Child(const YamlNode& map, std::string_view key) {
 }
 
 const YamlNode& Layers::Overlay(const YamlNode& top, const YamlNode& below) {
-  if (below.kind != YamlNode::Kind::kMap || !IsOpenMap(top)) return top;
+  if (below.kind != YamlNode::Kind::kMap || !IsOpenMap(top)) return nodes_.emplace_back(top);
   YamlNode& both = nodes_.emplace_back(YamlNode{.kind = below.kind, .position = top.position});
   for (YamlNode::Entry entry : top.entries) {
     if (const YamlNode* earlier = Child(below, entry.key->text)) {
@@ -69,7 +69,7 @@ const YamlNode& Layers::Overlay(const YamlNode& top, const YamlNode& below) {
 const YamlNode& Layers::Filter(const YamlNode& map,
                                const std::function<bool(std::string_view)>& keep,
                                const std::string& prefix) {
-  if (map.kind != YamlNode::Kind::kMap) return map;
+  if (map.kind != YamlNode::Kind::kMap) return nodes_.emplace_back(map);
   YamlNode& kept = nodes_.emplace_back(YamlNode{.kind = map.kind, .position = map.position});
   for (YamlNode::Entry entry : map.entries) {
     const std::string name = prefix + entry.key->text;

@@ -226,6 +226,7 @@ struct ListenerConfig {
   [[nodiscard]] std::vector<const ListenerConfig*> Served() const {
     if (!routed) return {this};
     std::vector<const ListenerConfig*> all;
+    all.reserve(routes.size());
     for (const auto& one : routes) all.push_back(one.get());
     return all;
   }

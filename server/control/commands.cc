@@ -69,7 +69,7 @@ void List(Worker& worker, const SessionQuery& query,
   const auto found = std::make_shared<std::vector<SessionInfo>>();
   worker.Sweep(
       query.after,
-      [&worker, query, found](Connection& connection) {
+      [query, found](Connection& connection) {
         if (Matches(query, connection)) found->push_back(Describe(connection));
         return found->size() <= query.limit;
       },

@@ -9,7 +9,8 @@
 //   write_timeout      `timeouts.write` after it last acknowledged output that waits for it. While
 //                      that key is at its default, a client that is still heard has 10 minutes.
 //   client_closed,     `timeouts.half_close` after the last data, once that side has sent a FIN or
-//   upstream_closed    a Close. The FIN counts as data, and it stops the heartbeat clock.
+//   upstream_closed    a Close. The FIN counts as data, and it stops the heartbeat clock, except
+//                      for a client with forwarded heartbeats that has yet to answer a Close.
 //   lifetime           `timeouts.lifetime` after the accept, whatever the client does.
 //
 // A client is not blamed for time in which it could not be heard: from the moment at which bytes of
@@ -49,6 +50,14 @@ void Shift(Stamp& stamp, Duration excused, TimePoint now) {
 bool UpstreamHeldUpByPause(const Step& step) {
   return step.host.InputWaiting(Side::kUpstream) &&
          step.host.Buffered(Side::kUpstream) < back_pressure::kReplyHighWater;
+}
+
+// A backend that gets the heartbeats may find a client dead a moment before the gateway does. Its
+// Close must not give that client the time of a half-close.
+bool OwesAnswerToClose(const Step& step) {
+  const Lifecycle& session = step.state;
+  return step.traits.forwards_heartbeats && session.client().end_announced &&
+         !session.upstream().end_announced && !session.client().ended();
 }
 
 // With `upstream_interval` each session pings its own upstream, and needs no probes of the backend.
@@ -93,6 +102,8 @@ void Liveness::ConsiderSilence(const Step& step, Verdict& first) const {
   const Timing& timing = step.timing;
   if (HeartbeatClockRuns(step)) {
     Consider(first, HeartbeatDeadline(step), CloseReason::kHeartbeatTimeout);
+  } else if (OwesAnswerToClose(step) && !ClientUnread() && !BehindZeroWindow(step, Side::kClient)) {
+    Consider(first, state_.heard.Plus(timing.heartbeat), CloseReason::kHeartbeatTimeout);
   }
   Consider(first, LifetimeDeadline(step), CloseReason::kLifetime);
   if (!session.half_closed() && !session.upstream().paused() &&

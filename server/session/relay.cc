@@ -207,7 +207,8 @@ void Relay::Heartbeat(Step& step, Liveness& liveness, Side from, std::string_vie
     if (step.replay && answerable) step.replay->HeartbeatForwarded(from, frame, kind);
     return step.Forward(Other(from), frame);
   }
-  if (piece.crosses && !(kind == Kind::kPong && pinged && !client)) {
+  const bool answers_gateway = kind == Kind::kPong && pinged && !client;
+  if (piece.crosses && !answers_gateway) {
     if (step.replay && !client && answerable) step.replay->HeartbeatForwarded(from, frame, kind);
     if (step.state[Other(from)].takes_gateway_frames()) step.Forward(Other(from), frame);
     if (kind == Kind::kPong) return;

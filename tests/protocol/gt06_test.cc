@@ -49,7 +49,7 @@ TEST_CASE("gt06: a frame with a wrong length ends at its CRLF") {
     CHECK(gt06.Served(frame) == AsMessages({frame}));
     // With no right CRC, it may take the next frame to show that this one has ended.
     const std::string bare = frame.substr(0, frame.size() - 4) + "??\r\n";
-    CHECK(gt06.Served(bare + kBeat + bare + kPosition) ==
+    CHECK(gt06.Served(Joined({bare, kBeat, bare, kPosition})) ==
           Transcript{"message:" + bare, kAnswered, "message:" + bare, "message:" + kPosition});
     CHECK(gt06.PassesWhole(Side::kClient, bare) == (error <= 3));
   }

@@ -35,7 +35,8 @@ TEST_CASE("h02: a position of any size ends with its read, or where the next fra
     CAPTURE(position.size());
     CHECK(h02.PassesWhole(Side::kClient, position));
     const std::string message = "message:" + position;
-    CHECK(Conversation(h02.server).Read(Side::kClient, position + position + kBeat + position) ==
+    CHECK(Conversation(h02.server)
+              .Read(Side::kClient, Joined({position, position, kBeat, position})) ==
           Transcript{message, message, kAnswered, message});
   }
   const std::string distance = "X" + kPositions[0].substr(1);

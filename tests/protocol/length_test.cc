@@ -4,7 +4,7 @@ namespace idlegate::testing {
 namespace {
 
 ListenerConfig Frames(LengthConfig field = {}, Messages messages = Messages::kEvent) {
-  return {.protocol = FindProtocol("length"), .messages = messages, .length = field};
+  return {.protocol = FindProtocol("length"), .messages = messages, .length = std::move(field)};
 }
 
 TEST_CASE("length: a frame is offset + size + value + adjust bytes") {

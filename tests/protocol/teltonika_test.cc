@@ -40,11 +40,12 @@ TEST_CASE("teltonika: after damage no FF is removed until a sound packet has com
     damaged.push_back(std::string(plain).replace(4, 4, InBytes(4, 43 + error)));
   }
   for (const std::string& start : damaged) {
-    const std::string bytes = start + plain + "\xFF" + plain;
+    const std::string bytes = Joined({start, plain, "\xFF", plain});
     const Transcript found = teltonika.Relayed(Side::kClient, bytes + "\xFF");
     if (found.size() == 4) {
       // The first packet after the damage was already found.
-      REQUIRE(found == Transcript{"data:" + start + plain, "ping:", "data:" + plain, "ping:"});
+      REQUIRE(found ==
+              Transcript{Joined({"data:", start, plain}), "ping:", "data:" + plain, "ping:"});
     } else {
       REQUIRE(found == Transcript{"data:" + bytes, "ping:"});
     }

@@ -6,6 +6,12 @@
 
 namespace idlegate::testing {
 
+inline std::string Joined(std::initializer_list<std::string_view> parts) {
+  std::string all;
+  for (const std::string_view part : parts) all += part;
+  return all;
+}
+
 struct TrackerPreset {
   explicit TrackerPreset(const std::string& name, const std::string& keys = "")
       : relay(WithPreset(name, "upstream: a:1, " + keys)),

@@ -41,7 +41,8 @@ Piece Scanner::Step(std::string_view input) {
       if (remaining == 0) place = kUntilNul;
       continue;
     }
-    if (place == kUntilNul && (at = input.find('\0', at)) == std::string_view::npos) break;
+    if (place == kUntilNul) at = input.find('\0', at);
+    if (at == std::string_view::npos) break;
     if (input[at] == '\0') {
       *this = {};
       return {.kind = Piece::Kind::kData, .size = at + 1};

@@ -15,8 +15,8 @@ MessageRules::MessageRules(const HeartbeatConfig& config) : config_(config), mat
 std::optional<Piece> MessageRules::Read(Side from, const WebSocketHeader& header,
                                         std::string_view input, uint32_t& deadline_ms) const {
   const bool is_text = header.opcode == Opcode::kText;
-  if (header.reserved || !(is_text || (header.opcode == Opcode::kBinary && config_.has_rules())))
-    return std::nullopt;
+  const bool is_read = is_text || (header.opcode == Opcode::kBinary && config_.has_rules());
+  if (header.reserved || !is_read) return std::nullopt;
   if (negotiated_ && from == Side::kUpstream) {
     const size_t wanted = std::min<uint64_t>(header.payload, HeartbeatConfig::kMaxFrame);
     const std::string_view start = input.substr(header.size, wanted);
