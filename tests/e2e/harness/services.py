@@ -1,7 +1,8 @@
-"""Real third-party servers on loopback: Redis, Mosquitto and HAProxy."""
+"""Real third-party servers on loopback: Redis, Mosquitto, HAProxy, NATS, ngIRCd and RabbitMQ."""
 
 import os
 import random
+import signal
 import socket
 import subprocess
 
@@ -28,11 +29,13 @@ def free_port():
 class Service:
     """A server process that can be killed and started again on the same port."""
 
-    def __init__(self, command, port, directory):
+    def __init__(self, command, port, directory, env=None, patience=PATIENCE):
         self.port = port
         self.address = f"127.0.0.1:{port}"
         self.log_path = directory / f"{port}.log"
         self._command = [str(word) for word in command]
+        self._env = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin", **(env or {})}
+        self._patience = patience
         self.start()
 
     def start(self):
@@ -40,12 +43,19 @@ class Service:
             self.process = subprocess.Popen(
                 self._command,
                 cwd=self.log_path.parent,
-                env={**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin"},
+                env=self._env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
-        wait_until(self._listens, f"{self._command[0]} to listen")
+        try:
+            wait_until(self._listens, f"{self._command[0]} to listen", self._patience)
+        except BaseException:
+            self.process.kill()
+            raise
+
+    def stall(self):
+        self.process.send_signal(signal.SIGSTOP)
 
     def close(self):
         self.process.kill()
@@ -92,3 +102,92 @@ def start_haproxy(directory, sections):
         + "\n"
     )
     return Service(["haproxy", "-db", "-f", path], port, directory)
+
+
+def start_mosquitto_websockets(directory):
+    """Its `address` is that of the WebSocket listener."""
+    port = free_port()
+    path = directory / f"mosquitto{port}.conf"
+    # Mosquitto 2.0 does not start with WebSocket listeners alone.
+    path.write_text(
+        f"user root\nallow_anonymous true\nlistener {free_port()} 127.0.0.1\n"
+        f"listener {port} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4\n"
+    )
+    return Service(["mosquitto", "-v", "-c", path], port, directory)
+
+
+def start_nats(directory, more_config=""):
+    port = free_port()
+    path = directory / f"nats{port}.conf"
+    path.write_text(f"listen: 127.0.0.1:{port}\n{more_config}\n")
+    return Service(["nats-server", "-c", path], port, directory)
+
+
+def start_ngircd(directory, more_limits=""):
+    port = free_port()
+    path = directory / f"ngircd{port}.conf"
+    path.write_text(
+        f"[Global]\nName = irc.example.com\nInfo = Test\nListen = 127.0.0.1\nPorts = {port}\n"
+        "MotdPhrase = Hello\n"
+        # Behind a gateway all clients have one address.
+        f"[Limits]\nMaxConnectionsIP = 0\n{more_limits}\n"
+        "[Options]\nDNS = no\nIdent = no\nPAM = no\n"
+    )
+    return Service(["ngircd", "--nodaemon", "--config", path], port, directory)
+
+
+class RabbitMq(Service):
+    """STOMP over TCP at `address`, and over WebSocket at `websocket_address`."""
+
+    def __init__(self, directory):
+        port, web_port, epmd_port, node_port = (free_port() for _ in range(4))
+        self.websocket_address = f"127.0.0.1:{web_port}"
+        home = directory / f"rabbitmq{port}"
+        home.mkdir()
+        (home / "plugins").write_text("[rabbitmq_stomp, rabbitmq_web_stomp].\n")
+        (home / "rabbitmq.conf").write_text(
+            f"listeners.tcp = none\nstomp.listeners.tcp.1 = 127.0.0.1:{port}\n"
+            f"web_stomp.tcp.ip = 127.0.0.1\nweb_stomp.tcp.port = {web_port}\n"
+        )
+        # Erlang would start an epmd that outlives it, and RabbitMQ a node on every interface.
+        node = "rabbit@localhost"
+        erlang = (
+            f"-noinput +S 1 -start_epmd false -sname {node}"
+            " -kernel inet_dist_use_interface {127,0,0,1}"
+            f" -kernel inet_dist_listen_min {node_port} -kernel inet_dist_listen_max {node_port}"
+        )
+        env = {
+            "HOME": home,
+            "ERL_EPMD_PORT": epmd_port,
+            # The script then becomes the server, and does not fork it.
+            "RABBITMQ_ALLOW_INPUT": "true",
+            "RABBITMQ_CONF_ENV_FILE": home / "absent",
+            "RABBITMQ_ADVANCED_CONFIG_FILE": home / "absent.config",
+            "RABBITMQ_CONFIG_FILE": home / "rabbitmq.conf",
+            "RABBITMQ_DIST_PORT": node_port,
+            "RABBITMQ_ENABLED_PLUGINS_FILE": home / "plugins",
+            "RABBITMQ_LOG_BASE": home,
+            "RABBITMQ_LOGS": "-",
+            "RABBITMQ_MNESIA_BASE": home / "data",
+            "RABBITMQ_NODENAME": node,
+            "RABBITMQ_SCHEDULER_BIND_TYPE": "u",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": erlang,
+        }
+        env = {name: str(value) for name, value in env.items()}
+        self._epmd = Service(["epmd", "-address", "127.0.0.1", "-port", epmd_port], epmd_port, home)
+        try:
+            # The command on PATH would change to the user `rabbitmq`.
+            command = ["/usr/lib/rabbitmq/bin/rabbitmq-server"]
+            super().__init__(command, port, directory, env, patience=3 * PATIENCE)
+        except BaseException:
+            self._epmd.close()
+            raise
+
+    def close(self):
+        super().close()
+        self._epmd.close()
+
+    def _listens(self):
+        log = self.log_path.read_text()
+        assert self.process.poll() is None, log
+        return "Server startup complete" in log
