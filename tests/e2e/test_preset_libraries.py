@@ -27,13 +27,14 @@ ocpp = partial(
     "ocpp",
     negotiated=True,
     identity=CLAIMED,
+    spares_server=True,
     client_reports="answered",
     server_reports="beat",
 )
-graphql_ws = partial(Library, "graphql-ws")
+graphql_ws = partial(Library, "graphql-ws", spares_server=True)
 phoenix = partial(Library, "phoenix", client_reports="answered", server_reports="beat")
 signalr = partial(Library, "signalr", server_reports="beat")
-stomp = partial(Library, "stomp", negotiated=True, identity=CLAIMED, name="guest")
+stomp = partial(Library, "stomp", negotiated=True, identity=CLAIMED, name="guest", answering=None)
 mqtt_ws = partial(
     Library,
     "mqtt-ws",

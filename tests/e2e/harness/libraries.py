@@ -76,6 +76,8 @@ class Library:
     name: str = ""
     # The listener's `heartbeat` with which the gateway answers, or None if there is none.
     answering: dict | None = dataclasses.field(default_factory=lambda: {"forward": False})
+    # No heartbeat then reaches the server. Most presets pass some on, to feed the server's timer.
+    spares_server: bool = False
     # What the client and the server report for each heartbeat that goes end to end.
     client_reports: str = ""
     server_reports: str = ""
@@ -97,6 +99,7 @@ class Trial:
         self._nodes = {"kept": live, "idle": live}
         if library.answering:
             self._nodes["answered"] = live
+        # A deadline beyond the watch is too long to wait for, and is only read from the admin API.
         if library.deadline < library.watch:
             self._nodes["dead"] = own(Node(module))
         self._servers = {scene: self._serve(scene) for scene in self._nodes}
@@ -112,9 +115,9 @@ class Trial:
             self._servers[scene].wait_reports(event)
 
     def answered(self, scene):
-        """The same, while the gateway keeps the heartbeats from the server."""
+        """The same, while the gateway answers the heartbeats."""
         self._stays(scene)
-        if self.library.server_reports == "beat" and self.library.answering == {"forward": False}:
+        if self.library.spares_server:
             assert self._servers[scene].reports("beat") == []
 
     def dead(self, scene):
