@@ -18,7 +18,6 @@ socket_io = partial(
     Library,
     "socket.io",
     negotiated=True,
-    server_races=True,
     identity={"from": "query", "name": "user", **CLAIMED},
     server_reports="beat",
 )

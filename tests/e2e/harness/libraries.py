@@ -69,7 +69,7 @@ class Library:
     client: dict = dataclasses.field(default_factory=dict)
     # Those of its server, or else a function that returns a server with an `address`.
     server: dict | Callable = dataclasses.field(default_factory=dict)
-    # The server keeps the very same deadline, and could be the first to close a dead client.
+    # The server, a Service, has the very same deadline, so it is stopped with a dead client.
     server_races: bool = False
     # The listener's `identity`, and the name to expect if it is not the one given to the client.
     identity: dict | None = None
@@ -102,7 +102,7 @@ class Trial:
         # A deadline beyond the watch is too long to wait for, and is only read from the admin API.
         if library.deadline < library.watch:
             self._nodes["dead"] = own(Node(module))
-        self._servers = {scene: self._serve(scene) for scene in self._nodes}
+        self._servers = {scene: self._serve() for scene in self._nodes}
         self.gw = gateway({"listeners": [self._listener(scene) for scene in self._nodes]})
 
     def run(self):
@@ -126,7 +126,7 @@ class Trial:
         last_heard = time.monotonic()
         client.echo("last words")
         self._nodes[scene].stall()
-        if self.library.server_races and callable(self.library.server):
+        if self.library.server_races:
             self._servers[scene].stall()
         self._closes(scene, "heartbeat_timeout", last_heard + self.library.deadline)
 
@@ -139,12 +139,10 @@ class Trial:
         self._closes(scene, "idle_timeout", last_data + self.library.idle)
         client.wait_reports("trouble")
 
-    def _serve(self, scene):
+    def _serve(self):
         if callable(self.library.server):
             return self.library.server()
-        # A server that races is put in the dead client's process, and stops with it.
-        node = self._nodes[scene if self.library.server_races else "kept"]
-        return node.serve(**self.library.server)
+        return self._nodes["kept"].serve(**self.library.server)
 
     def _listener(self, scene):
         library = self.library
