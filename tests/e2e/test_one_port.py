@@ -29,7 +29,7 @@ def example(upstreams):
 
 
 def browser_trusting(pair):
-    """Chromium, which can reach only the chat, on loopback, and accepts only this certificate's key."""
+    """Chromium, which can reach only the chat, and accepts only this certificate's key."""
     key = x509.load_pem_x509_certificate(Path(pair.certificate).read_bytes()).public_key()
     digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
     options = webdriver.ChromeOptions()
