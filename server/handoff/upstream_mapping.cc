@@ -117,6 +117,7 @@ void Map(Mapper& mapper, wire::Reconnection& wire, Reconnection::State& state) {
   BIT_FIELD(awaits_reply, replay.awaits_reply);
   BIT_FIELD(lacks_opening, replay.lacks_opening);
   BIT_FIELD(stops_at_boundaries, replay.stops_at_boundaries);
+  BIT_FIELD(answered_otherwise, replay.answered_otherwise);
   state.replay = Replay(std::move(replay));
   FIELD(outage, state.outage);
   FIELD(on_trial_until, state.on_trial_until);

@@ -217,7 +217,7 @@ Reconnection::Outcome Reconnection::UpstreamEnded(Step& step, StreamEnd how, Clo
 // the end any other.
 bool Reconnection::FailsLogin(const Step& step) const {
   constexpr uint8_t kMostAttempts = 4;
-  return In(Stage::kLoggingIn) && replay().NoAnswerSwallowed() &&
+  return In(Stage::kLoggingIn) && replay().LoginUnanswered() &&
          step.backends.address() != outage().from && outage().attempts < kMostAttempts;
 }
 
@@ -278,7 +278,7 @@ Reconnection::Outcome Reconnection::Judge(Step& step) {
   const Backends::Motive motive = step.backends.MotiveOf(now.ended_by, now.since);
   if (motive == Backends::Motive::kUnknown) return {};
   // A port proxy in front of a backend that restarts takes every login, and answers none.
-  const bool unanswered = replay().state().answers_passed != 0 && replay().NoAnswerSwallowed();
+  const bool unanswered = replay().state().answers_passed != 0 && replay().LoginUnanswered();
   const std::string last_words = replay().TakeSwallowed() + now.last_frame[Side::kUpstream];
   if (motive == Backends::Motive::kWentDown ||
       (motive == Backends::Motive::kEndedAll && (unanswered || ++now.mass_ends < kMostMassEnds))) {

@@ -110,7 +110,10 @@ bool Replay::FromUpstream(const Step& step, std::string_view bytes, const Piece&
     state_.journal->pruned_at = step.now - kAcknowledgementDelay;
   }
   state_.awaits_reply = false;
-  if (piece.role != LoginRole(step)) return true;
+  if (piece.role != LoginRole(step)) {
+    if (state_.answers_to_swallow != 0) state_.answered_otherwise = true;
+    return true;
+  }
   if (state_.answers_to_swallow == 0) {
     if (ends && state_.answers_passed < step.config.reconnect->swallow) ++state_.answers_passed;
     return true;

@@ -45,6 +45,8 @@ class Replay {
     bool awaits_reply : 1 = false;
     bool lacks_opening : 1 = false;  // There was no room for it.
     bool stops_at_boundaries : 1 = false;
+    bool answered_otherwise : 1 =
+        false;  // A replayed login has had a frame that does not accept it.
   };
 
   explicit Replay(State state) : state_(std::move(state)) {}
@@ -85,9 +87,12 @@ class Replay {
   [[nodiscard]] bool TakeBack(const Step& step, size_t undelivered);
 
   // The login is sent again, so the answers that the client has had are swallowed.
-  void BeginSwallowing() { state_.answers_to_swallow = state_.answers_passed; }
-  [[nodiscard]] bool NoAnswerSwallowed() const {
-    return state_.answers_to_swallow == state_.answers_passed;
+  void BeginSwallowing() {
+    state_.answers_to_swallow = state_.answers_passed;
+    state_.answered_otherwise = false;
+  }
+  [[nodiscard]] bool LoginUnanswered() const {
+    return state_.answers_to_swallow == state_.answers_passed && !state_.answered_otherwise;
   }
   void StopAtBoundaries(bool stop) { state_.stops_at_boundaries = stop; }
   [[nodiscard]] std::string TakeUnansweredPing();

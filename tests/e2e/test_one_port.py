@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 import shutil
 from pathlib import Path
 
@@ -10,9 +9,8 @@ import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from harness import ROOT, wait_until
+from harness.browser import chromium
 from harness.node import Node
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
@@ -32,16 +30,8 @@ def browser_trusting(pair):
     """Chromium, which can reach only the chat, and accepts only this certificate's key."""
     key = x509.load_pem_x509_certificate(Path(pair.certificate).read_bytes()).public_key()
     digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in [
-        *"headless disable-gpu disable-quic disable-component-update disable-dev-shm-usage".split(),
-        *["no-sandbox"] * (os.geteuid() == 0),
-        f"host-resolver-rules=MAP {CHAT} 127.0.0.1, MAP * ~NOTFOUND",
-        f"ignore-certificate-errors-spki-list={base64.b64encode(digest.digest()).decode()}",
-    ]:
-        options.add_argument(f"--{flag}")
-    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+    trusted = base64.b64encode(digest.digest()).decode()
+    return chromium(f"ignore-certificate-errors-spki-list={trusted}", local_name=CHAT)
 
 
 def wait_for(browser, selector, *expected):

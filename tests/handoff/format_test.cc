@@ -298,7 +298,7 @@ TEST_CASE("no struct has gained a field that the format does not know") {
   CHECK(FieldCount<Opening>() == 13);  // Some are acted on in the step that reads them.
   CHECK(FieldCount<Reconnection::State>() == 3);
   CHECK(FieldCount<Reconnection::Outage>() == 18);
-  CHECK(FieldCount<Replay::State>() == 11);
+  CHECK(FieldCount<Replay::State>() == 12);
   CHECK(FieldCount<Replay::Journal>() == 9);
   CHECK(FieldCount<Health::State>() == 9);
   CHECK(FieldCount<Teardown::State>() == 7);
