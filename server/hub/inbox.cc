@@ -63,7 +63,12 @@ void Inbox::Tick() {
   {
     const std::lock_guard lock(mutex_);
     tick_due_ = !waiting_.empty();
-    if (!tick_due_) return;
+    if (!tick_due_) {
+      // A lull, so the buffers of the burst are given back.
+      waiting_.shrink_to_fit();
+      spare_.shrink_to_fit();
+      return;
+    }
   }
   next_tick_.SetIn(message_bytes_ != 0 ? kGatherMessages : kGather);
   Drain();
