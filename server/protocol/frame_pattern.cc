@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <iterator>
 
 namespace idlegate {
 namespace {
@@ -46,9 +45,12 @@ void AppendNow(std::string& out) {
   const auto now = system_clock::now();
   if (const sys_seconds second = floor<seconds>(now); second != formatted_at) {
     formatted_at = second;
-    formatted = fmt::format("{:%FT%T}", fmt::gmtime(system_clock::to_time_t(second)));
+    formatted = fmt::format("{:%FT%T}.", fmt::gmtime(system_clock::to_time_t(second)));
   }
-  fmt::format_to(std::back_inserter(out), "{}.{:03}Z", formatted, (now - formatted_at) / 1ms);
+  const auto millis = (now - formatted_at) / 1ms;
+  out += formatted;
+  for (const int place : {100, 10, 1}) out += static_cast<char>('0' + millis / place % 10);
+  out += 'Z';
 }
 
 }  // namespace
