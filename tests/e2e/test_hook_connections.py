@@ -229,7 +229,7 @@ def test_a_secret_without_its_prefix_suits_either_kind_of_receiver(
     wait_until(lambda: hook.events("start"))
     with sign_in(g, "ann"):
         wait_until(lambda: hook.events("online"))
-    assert len(hook.requests) - len(hook.accepted) == failures
+    assert len(hook.refused) == failures
 
 
 @pytest.mark.parametrize("status", [429, 403])

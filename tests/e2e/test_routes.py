@@ -1,5 +1,6 @@
 """One port serves several routes, chosen by host, ALPN, path and the first bytes."""
 
+import contextlib
 import ssl
 from pathlib import Path
 
@@ -235,8 +236,9 @@ def test_the_ports_limits_count_the_clients_of_all_routes(gateway, backend, own)
     g = gateway(routed(*routes, limits=limits, websocket={"forwarded_from": ["127.0.0.3/32"]}))
     browser, device = own(g.connect()), own(g.connect())
     assert ask(browser, "/chat") == 101 and echoes_line(device)
-    own(g.connect()).read_to_end()
-    assert g.metric("idlegate_refusals_total", cause="per_address") == 1
+    with contextlib.suppress(ConnectionResetError):  # The reset can overtake connect().
+        assert own(g.connect()).read_to_end() == b""
+    assert g.wait_metric("idlegate_refusals_total", 1, cause="per_address") == 1
 
     # A load balancer's own address counts only where no request names another.
     for named, status in ("192.0.2.1", 101), ("192.0.2.3", 403):

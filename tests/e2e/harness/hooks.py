@@ -39,8 +39,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         request = Request(self.headers, body, time.monotonic())
         hook.requests.append(request)
         status, body, headers = hook.answer(request)
-        if status // 100 == 2:
-            hook.accepted.append(request)
+        (hook.accepted if status // 100 == 2 else hook.refused).append(request)
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
@@ -65,6 +64,7 @@ class Hook(http.server.ThreadingHTTPServer):
         self.answer = answer
         self.requests = []
         self.accepted = []
+        self.refused = []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def events(self, type=None):
