@@ -64,11 +64,9 @@ void CheckBetweenFrames(const Section& section, const std::vector<std::string>& 
 
 // Leaves only frames that the protocol can carry, so that the later checks can rely on them.
 void SettleFrames(const Section& section, ListenerConfig& listener) {
-  const auto settle = [&](auto key, std::optional<BytePattern>& frame, std::string_view usual) {
-    section.CheckValue(key, [&] {
-      (&frame == &listener.heartbeat.ping ? CheckPattern : CheckFrame)(
-          *frame, listener.heartbeat.match, listener);
-    });
+  const auto settle = [&](auto key, std::optional<BytePattern>& frame, std::string_view usual,
+                          auto check) {
+    section.CheckValue(key, [&] { check(*frame, listener.heartbeat.match, listener); });
     if (section.IsFaulty(key)) frame.reset();
     if (!section.Has(key) && !usual.empty() && !listener.heartbeat.has_rules())
       frame = Literal(usual);
@@ -77,8 +75,8 @@ void SettleFrames(const Section& section, ListenerConfig& listener) {
     section.Report("ping", "cannot be off; interval: off stops the gateway's own pings");
   }
   listener.heartbeat.pong_off = section.IsOff("pong");
-  settle("ping", listener.heartbeat.ping, listener.protocol->default_ping);
-  settle("pong", listener.heartbeat.pong, listener.protocol->default_pong);
+  settle("ping", listener.heartbeat.ping, listener.protocol->default_ping, CheckPattern);
+  settle("pong", listener.heartbeat.pong, listener.protocol->default_pong, CheckFrame);
 }
 
 // The gateway builds each pong from the ping that it answers.

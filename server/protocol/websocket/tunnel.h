@@ -14,12 +14,13 @@ namespace idlegate::websocket {
 
 // `Inner` has a State of at most 12 bytes, and:
 //
-//   kSubprotocol, kOpcode                      What it is offered as, and sent as.
-//   kMayGoBare                                 A client may leave WebSocket out.
-//   Greeting(), Answer()                       As in Protocol, but an accepted answer takes no
-//   bytes. Step(State&, Side, bytes)                  Takes some of the bytes, to a frame's end at
-//   most. AtFrameStart(State, Side), Beat(Side, message) Refusal(), Farewell(), kPing, kPong,
-//   HeartbeatTimeout(), UpstreamInterval(), ListMembers()
+//   kSubprotocol, kOpcode        What it is offered as, and sent as.
+//   kMayGoBare                   A client may leave WebSocket out.
+//   Greeting(), Answer()         As in Protocol, but an accepted answer takes no bytes.
+//   Step(State&, Side, bytes)    Takes some of the bytes, to a frame's end at most.
+//
+// It also has AtFrameStart(State, Side), Beat(Side, message), Refusal(), Farewell(), kPing, kPong,
+// HeartbeatTimeout(), UpstreamInterval() and ListMembers().
 template <typename Inner>
 class Tunnel final : public Protocol {
  public:
