@@ -89,14 +89,14 @@ def test_the_memory_of_an_idle_session(gateway, own, relayed, most):
             joined = crowd.join(gw.address(), 250, lambda _: "hello\n")
             wait_until(lambda: all(member.received for member in joined), "the echoes")
         gw.wait_events(count, "open")
-        time.sleep(0.2)
-        return gw.rss()
 
-    # The first few hundred also touch what any number of sessions needs once.
-    base = grow_to(500)
-    each = (grow_to(CLIENTS) - base) / (CLIENTS - 500)
-    print(f"{each:.0f} bytes a session")
-    assert each <= most
+    # The first few hundred also touch what any number of sessions needs once. What a burst of
+    # arrivals leaves free goes back a few tenths of a second after it.
+    grow_to(500)
+    time.sleep(1)
+    base = gw.rss()
+    grow_to(CLIENTS)
+    wait_until(lambda: (gw.rss() - base) / (CLIENTS - 500) <= most, f"{most} bytes a session")
 
 
 def test_memory_does_not_depend_on_the_descriptor_limit(gateway):
